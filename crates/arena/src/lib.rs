@@ -1,0 +1,1 @@
+//! Workspaces, scopes and placement for ndspace.

@@ -1,0 +1,1 @@
+//! The array type of ndspace.

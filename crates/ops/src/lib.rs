@@ -1,0 +1,1 @@
+//! Allocation-free CPU kernels for ndspace.

@@ -1,0 +1,1 @@
+//! Scoped workspace memory for array compute.
