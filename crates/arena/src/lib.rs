@@ -1,1 +1,56 @@
-//! Workspaces, scopes and placement for ndspace.
+//! Workspaces, scopes and placement for ndspace. This crate knows bytes, not arrays.
+//!
+//! A [`Workspace`] takes a block of memory once and hands it out again on every turn of a loop.
+//! A turn is a *cycle*: it begins when the first [`Scope`] opens and ends when the last closes.
+//!
+//! ```
+//! use ndspace_arena::{Config, Workspace};
+//!
+//! let workspace = Workspace::new(&Config::strict(1 << 20))?;
+//! for _ in 0..3 {
+//!     let _scope = workspace.enter();
+//! }
+//! assert_eq!(workspace.stats().cycles, 3);
+//! # Ok::<(), ndspace_arena::Error>(())
+//! ```
+//!
+//! # Why it is sound
+//!
+//! 1. Whatever points into a cycle borrows one of its guards, and a guard keeps its workspace
+//!    alive. So when the last guard closes, all that is left was forgotten and can be reclaimed.
+//! 2. Only the owning thread touches a workspace's state. Another thread reads the fields that
+//!    never change, and gives buffers back through an atomic list.
+//! 3. A ring's buffer can outlive everything else, so it holds its own block and that list, and
+//!    its bytes are reused only after it has come back.
+//! 4. No subscriber and no [`BlockSource`] runs while a workspace's state is borrowed.
+
+mod arena;
+mod buffer;
+mod config;
+mod error;
+mod events;
+mod header;
+mod home;
+mod host;
+mod ledger;
+mod memory;
+mod placer;
+mod records;
+mod ring;
+mod stats;
+mod sync;
+mod thread;
+mod workspace;
+
+pub use config::{Config, Learning, Spill};
+pub use error::{Error, ErrorKind, Result};
+pub use memory::{BlockSource, Memory};
+pub use stats::Stats;
+pub use workspace::{Scope, Workspace};
+
+/// The byte-level interface on which the other ndspace crates build.
+pub mod raw {
+    pub use crate::buffer::{Buffer, Request};
+    pub use crate::home::Home;
+    pub use crate::records::Records;
+}

@@ -1,0 +1,120 @@
+//! What a workspace tells `tracing`, and its callers when it refuses them.
+//!
+//! A subscriber may use the very workspace that reports, so nothing here is called under a borrow.
+
+use std::cell::Cell;
+use std::fmt;
+
+use tracing::span::EnteredSpan;
+
+use crate::arena::Arena;
+use crate::raw::Request;
+use crate::{Error, ErrorKind, Memory, Spill};
+
+/// Reports unless a report is under way: a subscriber that spills must not recurse without end.
+fn report(event: impl FnOnce()) {
+    thread_local!(static REPORTING: Cell<bool> = const { Cell::new(false) });
+    struct Done;
+    impl Drop for Done {
+        fn drop(&mut self) {
+            REPORTING.set(false);
+        }
+    }
+    if !REPORTING.replace(true) {
+        let _done = Done;
+        event();
+    }
+}
+
+pub(crate) fn cycle(arena: &Arena, cycle: u64) -> Option<EnteredSpan> {
+    let span = tracing::debug_span!("cycle", workspace = arena.id(), cycle);
+    (!span.is_disabled()).then(|| span.entered())
+}
+
+pub(crate) fn spill(arena: &Arena, request: &Request<'_>) {
+    let (workspace, Request { op, bytes, .. }) = (arena.id(), request);
+    let (shape, at) = (request.shape, request.caller);
+    report(|| tracing::debug!(workspace, op, ?shape, bytes, %at, "spill"));
+}
+
+pub(crate) fn growth(arena: &Arena, from: usize, to: usize) {
+    report(|| tracing::info!(workspace = arena.id(), from, to, "growth"));
+}
+
+pub(crate) fn failed_growth(arena: &Arena, from: usize, to: usize, error: &Error) {
+    let workspace = arena.id();
+    report(|| tracing::warn!(workspace, from, to, %error, "growth failed; keeping the old block"));
+}
+
+pub(crate) fn heap_fallback(arena: &Arena, request: &Request<'_>) {
+    let (workspace, Request { op, bytes, .. }) = (arena.id(), request);
+    let (shape, at) = (request.shape, request.caller);
+    report(|| {
+        tracing::warn!(
+            workspace, op, ?shape, bytes, %at,
+            "heap fallback: no operand lives in a scope; use `within(&scope)` on one"
+        );
+    });
+}
+
+/// The error for a request that may not spill.
+#[cold]
+pub(crate) fn full(arena: &Arena, request: &Request<'_>, size: usize) -> Error {
+    let stats = arena.stats();
+    let (name, capacity, live) = (Name(arena.id()), stats.capacity, stats.live_bytes);
+    let need = format!("{} needs {size} bytes", Subject(request));
+    let remedy = "make the workspace larger, or allow Spill::External";
+    let (kind, message) = match arena.config.spill {
+        _ if size > capacity => (
+            ErrorKind::WorkspaceFull,
+            format!("{need}, but {name} has only {capacity} in all; {remedy}"),
+        ),
+        Spill::Wait(limit) => (
+            ErrorKind::Timeout,
+            format!(
+                "{need}, but after {limit:?} readers still hold {live} of the {capacity} bytes of \
+                 {name}; drop or detach arrays sooner, wait longer, {remedy}"
+            ),
+        ),
+        _ => (
+            ErrorKind::WorkspaceFull,
+            format!(
+                "{need} in one piece, but {name} has {} of its {capacity} bytes free; drop arrays \
+                 sooner, {remedy}",
+                capacity.saturating_sub(live)
+            ),
+        ),
+    };
+    Error::new(kind, message)
+}
+
+/// The error for a request that the memory itself cannot meet.
+#[cold]
+pub(crate) fn unavailable(request: &Request<'_>, memory: Memory, cause: Error) -> Error {
+    let message = format!(
+        "{} needs {} bytes, which cannot be had on {memory}; use smaller arrays or keep fewer",
+        Subject(request),
+        request.bytes
+    );
+    Error::new(cause.kind(), message).with_source(cause)
+}
+
+struct Subject<'a>(&'a Request<'a>);
+
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: an array of shape {:?}", self.0.op, self.0.shape)
+    }
+}
+
+/// A workspace, as messages call it.
+pub(crate) struct Name<'a>(pub(crate) Option<&'a str>);
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(id) => write!(f, "workspace {id:?}"),
+            None => f.write_str("an unnamed workspace"),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Blocks of ordinary host memory.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::fmt;
+use std::ptr::NonNull;
+
+use crate::{BlockSource, Error, ErrorKind, Result};
+
+/// A cache line, and the widest SIMD vector.
+pub(crate) const ALIGNMENT: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+
+pub(crate) struct Host;
+
+fn layout(bytes: usize) -> Option<Layout> {
+    let alignment = if bytes >= HUGE_PAGE {
+        HUGE_PAGE
+    } else {
+        ALIGNMENT
+    };
+    Layout::from_size_align(bytes.max(1), alignment).ok()
+}
+
+pub(crate) fn refusal() -> Error {
+    Error::new(ErrorKind::OutOfMemory, "the system refused the allocation")
+}
+
+// SAFETY: blocks come from the global allocator, aligned to at least `ALIGNMENT`.
+unsafe impl BlockSource for Host {
+    fn device(&self) -> Option<u32> {
+        None
+    }
+
+    fn alignment(&self) -> usize {
+        ALIGNMENT
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
+        let layout = layout(bytes).ok_or_else(refusal)?;
+        // SAFETY: the layout's size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(refusal)?;
+        #[cfg(all(target_os = "linux", not(miri)))]
+        if bytes >= HUGE_PAGE {
+            let whole_pages = bytes - bytes % HUGE_PAGE;
+            // SAFETY: the range is ours and page-aligned, and this advice changes no content.
+            // A kernel that declines it leaves the block as good as before.
+            unsafe { libc::madvise(start.as_ptr().cast(), whole_pages, libc::MADV_HUGEPAGE) };
+        }
+        Ok(start)
+    }
+
+    unsafe fn release(&self, start: NonNull<u8>, bytes: usize) {
+        let layout = layout(bytes).expect("the block was allocated with this layout");
+        // SAFETY: the caller passes what `allocate` took and gave, so the layout is the same.
+        unsafe { alloc::dealloc(start.as_ptr(), layout) }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cpu")
+    }
+}

@@ -1,0 +1,222 @@
+//! A workspace's bytes: its block, its spills, what lies where, and the counters.
+//!
+//! The ledger is used under a borrow, so it never makes or drops a [`Block`], which would run a
+//! source's code. Blocks are passed in, and wait in `retired` to be dropped by the caller.
+#![forbid(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use crate::config::Kind;
+use crate::memory::Block;
+use crate::placer::{Placer, Range};
+use crate::ring::Slots;
+use crate::sync::Arc;
+use crate::{Config, Learning, Spill, Stats};
+
+/// What a buffer hands in to give its bytes back. The default stands for no bytes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ticket {
+    size: usize,
+    range: Option<Range>,
+    spilled: bool,
+}
+
+/// Bytes granted to a buffer.
+pub(crate) struct Grant {
+    pub(crate) data: NonNull<u8>,
+    pub(crate) ticket: Ticket,
+    /// The block or spill, when the buffer must keep it alive itself, as a ring's does.
+    pub(crate) block: Option<Arc<Block>>,
+}
+
+impl Grant {
+    /// No bytes, at an aligned address.
+    #[inline]
+    pub(crate) fn empty(alignment: usize) -> Self {
+        Self {
+            data: NonNull::dangling().map_addr(|one| one.saturating_add(alignment - 1)),
+            ticket: Ticket::default(),
+            block: None,
+        }
+    }
+}
+
+pub(crate) struct Ledger {
+    pub(crate) stats: Stats,
+    placer: Placer,
+    /// Present in a ring.
+    slots: Option<Slots>,
+    block: Option<Arc<Block>>,
+    /// A scoped workspace's live spills by range index, so that forgotten ones can be freed.
+    spills: Vec<Option<Arc<Block>>>,
+    retired: Vec<Arc<Block>>,
+    live_spilled_bytes: usize,
+    bytes_this_cycle: usize,
+    has_learned: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            stats: Stats::default(),
+            placer: Placer::new(),
+            slots: (config.kind == Kind::Ring).then(Slots::default),
+            block: None,
+            spills: Vec::new(),
+            retired: Vec::new(),
+            live_spilled_bytes: 0,
+            bytes_this_cycle: 0,
+            has_learned: config.learning == Learning::Off,
+        }
+    }
+
+    /// Grants `size` bytes of the block, or changes nothing.
+    #[inline]
+    pub(crate) fn place(&mut self, size: usize) -> Option<Grant> {
+        let block = self.block.as_ref()?;
+        let (range, kept) = match &mut self.slots {
+            None => (self.placer.place(size, block.len())?, None),
+            Some(slots) => {
+                let range = slots.place(&mut self.placer, size, block.len())?;
+                (range, Some(Arc::clone(block)))
+            }
+        };
+        let offset = self.placer.offset(range);
+        let data = block.at(offset);
+        self.count(size, offset + size);
+        let ticket = Ticket {
+            size,
+            range: Some(range),
+            spilled: false,
+        };
+        Some(Grant {
+            data,
+            ticket,
+            block: kept,
+        })
+    }
+
+    /// Grants a whole separate block, unless the offsets overflow.
+    pub(crate) fn spill(&mut self, spill: &Arc<Block>) -> Option<Grant> {
+        let size = spill.len();
+        let (range, end, kept) = if self.slots.is_some() {
+            // A ring never empties, so holes past its end would draw requests there for ever.
+            let end = self.placer.top().checked_add(self.live_spilled_bytes)?;
+            (None, end.checked_add(size)?, Some(Arc::clone(spill)))
+        } else {
+            // The spill holds the range that it would have in a larger block, so that later
+            // choices, and with them `required_bytes`, do not depend on the capacity.
+            let range = self.placer.place(size, usize::MAX)?;
+            if self.spills.len() <= range.index() {
+                self.spills.resize(range.index() + 1, None);
+            }
+            self.spills[range.index()] = Some(Arc::clone(spill));
+            (Some(range), self.placer.offset(range) + size, None)
+        };
+        self.count(size, end);
+        self.live_spilled_bytes += size;
+        self.stats.spills += 1;
+        self.stats.spilled_bytes = self.stats.spilled_bytes.saturating_add(size);
+        let ticket = Ticket {
+            size,
+            range,
+            spilled: true,
+        };
+        Some(Grant {
+            data: spill.at(0),
+            ticket,
+            block: kept,
+        })
+    }
+
+    #[inline]
+    fn count(&mut self, size: usize, end: usize) {
+        let stats = &mut self.stats;
+        stats.live_bytes += size;
+        stats.peak_live_bytes = stats.peak_live_bytes.max(stats.live_bytes);
+        stats.required_bytes = stats.required_bytes.max(end);
+        self.bytes_this_cycle = self.bytes_this_cycle.saturating_add(size);
+    }
+
+    /// Takes bytes back, and says whether that may have retired a block.
+    #[inline]
+    pub(crate) fn release(&mut self, ticket: Ticket) -> bool {
+        self.stats.live_bytes -= ticket.size;
+        if let Some(range) = ticket.range {
+            self.placer.release(range);
+        }
+        if ticket.spilled {
+            self.retire_spill(ticket);
+        }
+        ticket.spilled
+    }
+
+    #[cold]
+    fn retire_spill(&mut self, ticket: Ticket) {
+        self.live_spilled_bytes -= ticket.size;
+        if let Some(range) = ticket.range {
+            self.retired.extend(self.spills[range.index()].take());
+        }
+    }
+
+    pub(crate) fn pop_retired(&mut self) -> Option<Arc<Block>> {
+        self.retired.pop()
+    }
+
+    pub(crate) fn reserve(&mut self, buffers: usize) {
+        self.placer.reserve(buffers);
+    }
+
+    pub(crate) fn snapshot(&self) -> Stats {
+        Stats {
+            cycle_bytes: self.stats.cycle_bytes.max(self.bytes_this_cycle),
+            ..self.stats
+        }
+    }
+
+    pub(crate) fn begin_cycle(&mut self) {
+        self.stats.spilled_bytes = 0;
+    }
+
+    /// Reclaims what was forgotten, except in a ring, whose live buffers may be leases.
+    pub(crate) fn end_cycle(&mut self) {
+        self.stats.cycles += 1;
+        self.stats.cycle_bytes = self.stats.cycle_bytes.max(self.bytes_this_cycle);
+        self.bytes_this_cycle = 0;
+        if let Some(slots) = &mut self.slots {
+            slots.end_cycle(&mut self.placer, self.stats.cycle_bytes);
+        } else if self.stats.live_bytes > 0 {
+            self.placer.clear();
+            self.retired.extend(self.spills.drain(..).flatten());
+            (self.stats.live_bytes, self.live_spilled_bytes) = (0, 0);
+        }
+    }
+
+    /// The larger capacity that the cycle just ended calls for, if any.
+    pub(crate) fn plan_growth(&mut self, config: &Config) -> Option<usize> {
+        let stats = &self.stats;
+        let wanted = if self.has_learned {
+            let regrows = config.spill == Spill::Reallocate && stats.spilled_bytes > 0;
+            regrows.then(|| config.regrown_capacity(stats.required_bytes, stats.capacity))?
+        } else {
+            let watching =
+                matches!(config.learning, Learning::OverTime { cycles } if stats.cycles < cycles);
+            if watching || stats.required_bytes == 0 {
+                return None;
+            }
+            let learned = config.learned_capacity(stats.required_bytes);
+            // Otherwise the lesson counts only once the block has been had.
+            self.has_learned = learned <= stats.capacity;
+            learned
+        };
+        (wanted > stats.capacity).then_some(wanted)
+    }
+
+    /// Replaces the block with a larger one. No scoped buffer may be alive. A ring's buffers keep
+    /// the old block, and their ranges in the new one stay unused until they come back.
+    pub(crate) fn install(&mut self, block: Arc<Block>) {
+        self.stats.capacity = block.len();
+        self.has_learned |= self.stats.cycles > 0;
+        self.retired.extend(self.block.replace(block));
+    }
+}

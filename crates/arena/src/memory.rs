@@ -1,0 +1,140 @@
+//! Where blocks come from.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::fmt;
+use std::ptr::{self, NonNull};
+
+use crate::Result;
+use crate::host::{self, Host};
+
+/// A supplier of blocks, such as a device. `Display` gives its name for messages.
+///
+/// No method is called while a workspace is borrowed, so each may log or use workspaces.
+///
+/// # Safety
+///
+/// - `device` and `alignment` always give the same answers, and the alignment is a power of two
+///   of at least 64.
+/// - A block from `allocate` has that alignment and the size asked for, and overlaps nothing else
+///   until it is released, which may happen on any thread.
+/// - If `device` is `None`, every host thread can read and write the block.
+pub unsafe trait BlockSource: Any + fmt::Display + Send + Sync {
+    /// The device that holds the memory, or `None` if the host can read it.
+    fn device(&self) -> Option<u32>;
+
+    /// The alignment of every block, and so of every buffer.
+    fn alignment(&self) -> usize;
+
+    /// Takes an uninitialised block. `bytes` is never zero.
+    fn allocate(&self, bytes: usize) -> Result<NonNull<u8>>;
+
+    /// Gives a block back.
+    ///
+    /// # Safety
+    ///
+    /// `start` came from this source's `allocate(bytes)`, and is not used or released again.
+    unsafe fn release(&self, start: NonNull<u8>, bytes: usize);
+}
+
+/// A handle to a [`BlockSource`]. Two are equal when they refer to the same source.
+#[derive(Clone, Copy)]
+pub struct Memory(Option<&'static dyn BlockSource>);
+
+impl Memory {
+    /// Ordinary host memory.
+    #[inline]
+    pub const fn host() -> Self {
+        Self(None)
+    }
+
+    /// The memory that `source` supplies.
+    pub const fn new(source: &'static dyn BlockSource) -> Self {
+        Self(Some(source))
+    }
+
+    /// The device that holds the memory, or `None` if the host can read it.
+    #[inline]
+    pub fn device(self) -> Option<u32> {
+        self.0?.device()
+    }
+
+    /// The alignment of every buffer: 64 on the host.
+    #[inline]
+    pub fn alignment(self) -> usize {
+        self.0.map_or(host::ALIGNMENT, BlockSource::alignment)
+    }
+
+    fn source(self) -> &'static dyn BlockSource {
+        self.0.unwrap_or(&Host)
+    }
+}
+
+impl PartialEq for Memory {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (self.0, other.0) {
+            (None, None) => true,
+            // Zero-sized sources can share an address, and one type can have several vtables.
+            (Some(a), Some(b)) => {
+                ptr::addr_eq(a, b) && (a as &dyn Any).type_id() == (b as &dyn Any).type_id()
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Memory {}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source().fmt(f)
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Memory({self})")
+    }
+}
+
+/// An owned block. Making or dropping one runs its source's code.
+pub(crate) struct Block {
+    start: NonNull<u8>,
+    bytes: usize,
+    memory: Memory,
+}
+
+// SAFETY: a block only lends its address, and a source releases on any thread.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub(crate) fn new(memory: Memory, bytes: usize) -> Result<Self> {
+        assert!(bytes > 0, "empty buffers have no block");
+        Ok(Self {
+            start: memory.source().allocate(bytes)?,
+            bytes,
+            memory,
+        })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.bytes
+    }
+
+    /// Plain address arithmetic, since a device's block is no allocation of the host.
+    #[inline]
+    pub(crate) fn at(&self, offset: usize) -> NonNull<u8> {
+        debug_assert!(offset < self.bytes);
+        self.start.map_addr(|start| start.saturating_add(offset))
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `new` got the block from this source, and this is its only owner.
+        unsafe { self.memory.source().release(self.start, self.bytes) }
+    }
+}

@@ -1,0 +1,323 @@
+//! The online placer: constant-time good fit over offsets, merging free neighbours.
+//!
+//! Ranges and holes tile `0..top`, linked to their neighbours, and everything past `top` is free.
+//! No two holes touch, and the highest node is never a hole. Holes are also listed by size class,
+//! 32 classes to a power of two, with two levels of bitmaps to find the next class in use.
+#![forbid(unsafe_code)]
+
+use std::iter::successors;
+use std::num::NonZeroU32;
+
+const STEP_BITS: u32 = 5;
+const STEPS: usize = 1 << STEP_BITS;
+const LEVELS: usize = 64;
+/// How many holes a search examines, which keeps its time constant.
+const PROBES: usize = 16;
+/// Node 0 ends every list and closes the circle of neighbours, so that linking needs no branch.
+const END: u32 = 0;
+
+/// A placed range, valid until it is released or the placer is cleared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Range(NonZeroU32);
+
+impl Range {
+    #[inline]
+    fn new(id: u32) -> Self {
+        Self(NonZeroU32::new(id).expect("the end node is never placed"))
+    }
+
+    /// A small number that no other live range has.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0.get() as usize
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    offset: usize,
+    size: usize,
+    below: u32,
+    above: u32,
+    /// Links among the holes of a class. `next` also links unused nodes.
+    previous: u32,
+    next: u32,
+    class: u16,
+    is_hole: bool,
+}
+
+pub(crate) struct Placer {
+    nodes: Vec<Node>,
+    unused: u32,
+    top: usize,
+    levels: u64,
+    steps: [u32; LEVELS],
+    heads: Box<[u32; LEVELS * STEPS]>,
+}
+
+/// The position of the leading bit, then the bits that follow it.
+#[inline]
+fn class_of(size: usize) -> usize {
+    let zeros = (size as u64 | 1).leading_zeros();
+    let step = ((size as u64) << zeros >> (63 - STEP_BITS)) as usize % STEPS;
+    (63 - zeros) as usize * STEPS + step
+}
+
+impl Placer {
+    pub(crate) fn new() -> Self {
+        Self {
+            nodes: vec![Node::default()],
+            unused: END,
+            top: 0,
+            levels: 0,
+            steps: [0; LEVELS],
+            heads: Box::new([END; LEVELS * STEPS]),
+        }
+    }
+
+    /// Releases every range.
+    pub(crate) fn clear(&mut self) {
+        if self.top > 0 {
+            self.nodes.clear();
+            self.nodes.push(Node::default());
+            (self.unused, self.top, self.levels) = (END, 0, 0);
+            self.steps.fill(0);
+            self.heads.fill(END);
+        }
+    }
+
+    /// Makes room to track this many live ranges, and the holes between them.
+    pub(crate) fn reserve(&mut self, ranges: usize) {
+        let nodes = 2 * ranges + 4;
+        self.nodes.reserve(nodes.saturating_sub(self.nodes.len()));
+    }
+
+    /// The end of the highest live range.
+    pub(crate) fn top(&self) -> usize {
+        self.top
+    }
+
+    #[inline]
+    pub(crate) fn offset(&self, range: Range) -> usize {
+        self.nodes[range.index()].offset
+    }
+
+    pub(crate) fn size(&self, range: Range) -> usize {
+        self.nodes[range.index()].size
+    }
+
+    /// Places `size` bytes, which is not zero. The choice does not depend on `limit`: if it would
+    /// end past that, nothing changes.
+    #[inline]
+    pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<Range> {
+        let Some(hole) = self.find_hole(size) else {
+            let end = self.top.checked_add(size)?;
+            return (end <= limit).then(|| Range::new(self.append(size)));
+        };
+        if self.node(hole).offset + size > limit {
+            return None;
+        }
+        self.unlist(hole);
+        self.trim(hole, size);
+        Some(Range::new(hole))
+    }
+
+    /// Places `size` bytes at a multiple of `size`, ending within `limit`.
+    pub(crate) fn place_slot(&mut self, size: usize, limit: usize) -> Option<Range> {
+        let padding_within = |start: usize, end: usize| {
+            let offset = start.checked_next_multiple_of(size)?;
+            (offset.checked_add(size)? <= end.min(limit)).then_some(offset - start)
+        };
+        let found = successors(Some(class_of(size)), |&class| self.class_above(class))
+            .flat_map(|class| self.holes(class))
+            .take(PROBES)
+            .find_map(|(id, hole)| {
+                Some((id, padding_within(hole.offset, hole.offset + hole.size)?))
+            });
+        let (mut id, padding) = match found {
+            Some((hole, padding)) => {
+                self.unlist(hole);
+                (hole, padding)
+            }
+            None => {
+                let padding = padding_within(self.top, limit)?;
+                (self.append(padding + size), padding)
+            }
+        };
+        if padding > 0 {
+            let front = id;
+            id = self.cut(front, padding);
+            self.list(front);
+        }
+        self.trim(id, size);
+        Some(Range::new(id))
+    }
+
+    /// Shortens `range` to `size` bytes, and makes the rest, if any, a range of its own.
+    pub(crate) fn split(&mut self, range: Range, size: usize) -> Option<Range> {
+        (self.size(range) > size).then(|| Range::new(self.cut(range.0.get(), size)))
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, range: Range) {
+        let mut id = range.0.get();
+        let Node { below, above, .. } = *self.node(id);
+        if self.node(below).is_hole {
+            self.unlist(below);
+            self.absorb(below, id);
+            id = below;
+        }
+        if above == END {
+            self.top = self.node(id).offset;
+            self.remove(id);
+            return;
+        }
+        if self.node(above).is_hole {
+            self.unlist(above);
+            self.absorb(id, above);
+        }
+        self.list(id);
+    }
+
+    /// The tightest of the first holes in the class of `size`, or else one of the next class.
+    #[inline]
+    fn find_hole(&self, size: usize) -> Option<u32> {
+        if self.levels == 0 {
+            return None;
+        }
+        let class = class_of(size);
+        let (mut best, mut best_size) = (None, usize::MAX);
+        for (id, hole) in self.holes(class).take(PROBES) {
+            if hole.size == size {
+                return Some(id);
+            }
+            if hole.size > size && hole.size < best_size {
+                (best, best_size) = (Some(id), hole.size);
+            }
+        }
+        best.or_else(|| Some(self.heads[self.class_above(class)?]))
+    }
+
+    #[inline]
+    fn holes(&self, class: usize) -> impl Iterator<Item = (u32, &Node)> {
+        let mut next = self.heads[class];
+        std::iter::from_fn(move || {
+            let id = next;
+            let hole = (id != END).then(|| self.node(id))?;
+            next = hole.next;
+            Some((id, hole))
+        })
+    }
+
+    #[inline]
+    fn class_above(&self, class: usize) -> Option<usize> {
+        let mut level = class / STEPS;
+        let mut steps = self.steps[level] & (!1 << (class % STEPS));
+        if steps == 0 {
+            level = (self.levels & (!1 << level)).trailing_zeros() as usize;
+            steps = *self.steps.get(level)?;
+        }
+        Some(level * STEPS + steps.trailing_zeros() as usize)
+    }
+
+    #[inline]
+    fn list(&mut self, id: u32) {
+        let class = class_of(self.node(id).size);
+        let next = std::mem::replace(&mut self.heads[class], id);
+        self.node_mut(next).previous = id;
+        let node = self.node_mut(id);
+        (node.previous, node.next) = (END, next);
+        (node.class, node.is_hole) = (class as u16, true);
+        self.steps[class / STEPS] |= 1 << (class % STEPS);
+        self.levels |= 1 << (class / STEPS);
+    }
+
+    #[inline]
+    fn unlist(&mut self, id: u32) {
+        let node = self.node_mut(id);
+        node.is_hole = false;
+        let (previous, next, class) = (node.previous, node.next, usize::from(node.class));
+        self.node_mut(next).previous = previous;
+        if previous != END {
+            self.node_mut(previous).next = next;
+            return;
+        }
+        self.heads[class] = next;
+        if next == END {
+            let level = class / STEPS;
+            self.steps[level] &= !(1 << (class % STEPS));
+            if self.steps[level] == 0 {
+                self.levels &= !(1 << level);
+            }
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, size: usize) -> u32 {
+        let offset = self.top;
+        self.top += size;
+        self.insert(self.node(END).below, END, offset, size)
+    }
+
+    /// Makes a hole of what a node has beyond `size` bytes.
+    #[inline]
+    fn trim(&mut self, id: u32, size: usize) {
+        if self.node(id).size > size {
+            let rest = self.cut(id, size);
+            self.list(rest);
+        }
+    }
+
+    /// Cuts a node after `size` bytes, and returns the upper part.
+    #[inline]
+    fn cut(&mut self, id: u32, size: usize) -> u32 {
+        let whole = *self.node(id);
+        self.node_mut(id).size = size;
+        self.insert(id, whole.above, whole.offset + size, whole.size - size)
+    }
+
+    #[inline]
+    fn absorb(&mut self, lower: u32, upper: u32) {
+        self.node_mut(lower).size += self.node(upper).size;
+        self.remove(upper);
+    }
+
+    #[inline]
+    fn insert(&mut self, below: u32, above: u32, offset: usize, size: usize) -> u32 {
+        if self.unused == END {
+            self.add_node();
+        }
+        let id = self.unused;
+        let node = &mut self.nodes[id as usize];
+        self.unused = node.next;
+        (node.offset, node.size, node.below, node.above) = (offset, size, below, above);
+        self.node_mut(below).above = id;
+        self.node_mut(above).below = id;
+        id
+    }
+
+    #[cold]
+    fn add_node(&mut self) {
+        self.unused = u32::try_from(self.nodes.len()).expect("fewer than 2^32 live ranges");
+        self.nodes.push(Node::default());
+    }
+
+    #[inline]
+    fn remove(&mut self, id: u32) {
+        let node = &mut self.nodes[id as usize];
+        node.next = std::mem::replace(&mut self.unused, id);
+        let (below, above) = (node.below, node.above);
+        self.node_mut(below).above = above;
+        self.node_mut(above).below = below;
+    }
+
+    #[inline]
+    fn node(&self, id: u32) -> &Node {
+        &self.nodes[id as usize]
+    }
+
+    #[inline]
+    fn node_mut(&mut self, id: u32) -> &mut Node {
+        &mut self.nodes[id as usize]
+    }
+}

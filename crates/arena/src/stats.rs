@@ -1,0 +1,60 @@
+//! What a workspace holds and has needed.
+
+use std::fmt;
+
+/// A snapshot of a workspace's counters. Each array counts rounded up to the alignment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Completed cycles.
+    pub cycles: u64,
+    /// The size of the block.
+    pub capacity: usize,
+    /// The bytes alive now, spills included.
+    pub live_bytes: usize,
+    /// The most bytes ever alive at once: the floor for any placement.
+    pub peak_live_bytes: usize,
+    /// The placer's high-water mark, spills included and refused requests not. A strict workspace
+    /// of this size runs the same cycles without a spill.
+    pub required_bytes: usize,
+    /// The largest sum of one cycle's allocations: what an arena without reuse would need.
+    pub cycle_bytes: usize,
+    /// The bytes placed outside the block in the open cycle, or else in the last one.
+    pub spilled_bytes: usize,
+    /// How many arrays were ever placed outside the block.
+    pub spills: u64,
+    /// How many results reached the heap unasked while this was the thread's newest open cycle.
+    pub heap_fallbacks: u64,
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "capacity {}, required {}, peak live {} ({} without reuse), live {}; \
+             cycles {}, spills {} ({} in the latest cycle), heap fallbacks {}",
+            Bytes(self.capacity),
+            Bytes(self.required_bytes),
+            Bytes(self.peak_live_bytes),
+            Bytes(self.cycle_bytes),
+            Bytes(self.live_bytes),
+            self.cycles,
+            self.spills,
+            Bytes(self.spilled_bytes),
+            self.heap_fallbacks,
+        )
+    }
+}
+
+struct Bytes(usize);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+        let bytes = self.0 as u64;
+        match units.into_iter().find(|(shift, _)| bytes >> shift > 0) {
+            Some((shift, unit)) => write!(f, "{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),
+            None => write!(f, "{bytes} B"),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The arena through its public and raw interfaces.
+
+mod policies;
+mod support;
