@@ -134,7 +134,8 @@ impl Ledger {
         let stats = &mut self.stats;
         stats.live_bytes += size;
         stats.peak_live_bytes = stats.peak_live_bytes.max(stats.live_bytes);
-        stats.required_bytes = stats.required_bytes.max(end);
+        // A ring's spills hold no range, so there the live bytes can exceed every end.
+        stats.required_bytes = stats.required_bytes.max(end).max(stats.live_bytes);
         self.bytes_this_cycle = self.bytes_this_cycle.saturating_add(size);
     }
 

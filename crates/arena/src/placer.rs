@@ -321,3 +321,6 @@ impl Placer {
         &mut self.nodes[id as usize]
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use ndspace_arena::raw::Home;
 use ndspace_arena::{Config, ErrorKind, Learning, Spill, Workspace};
 
+use crate::source::TestSource;
 use crate::support::*;
 
 fn capacities(config: Config, cycles: &[usize]) -> Vec<usize> {
@@ -58,7 +59,7 @@ fn regrowth_is_geometric_and_reaches_the_cap() {
 
 #[test]
 fn dropped_bytes_are_reused_and_a_full_workspace_recovers() {
-    let workspace = Workspace::named("FULL", &Config::strict(2 * MIB).spill(Spill::Fail)).unwrap();
+    let workspace = named("FULL", &Config::strict(2 * MIB).spill(Spill::Fail)).unwrap();
     let scope = workspace.enter();
     let mut kept = stamped(&scope, MIB, 0);
     for stamp in 1..=9 {
@@ -121,21 +122,38 @@ fn contradictory_configs_are_refused() {
             "at least 1",
         ),
     ] {
-        let error = Workspace::named("REFUSED", &config).unwrap_err();
+        let error = named("REFUSED", &config).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Config);
         assert!(error.to_string().contains(fact), "{error} lacks {fact}");
     }
-    assert!(Workspace::named("REFUSED", &Config::learning()).is_ok());
+    assert!(named("REFUSED", &Config::learning()).is_ok());
 }
 
 #[test]
-fn a_ring_reuses_what_comes_back() {
-    let ring = workspace(Config::circular(2 * 448).spill(Spill::Fail));
-    let mut previous = stamped(&ring.enter(), 400, 0).lease().unwrap();
-    for stamp in 1..20 {
-        let next = stamped(&ring.enter(), 400, stamp).lease().unwrap();
-        assert_stamp(&previous, stamp - 1);
-        previous = next;
+fn failed_growth_keeps_the_old_block_and_is_tried_again() {
+    let source = TestSource::pinned();
+    let workspace = workspace(Config::strict(64).spill(Spill::Reallocate).on(source));
+    for (refuses, capacity) in [(true, 64), (false, 640)] {
+        let scope = workspace.enter();
+        drop((stamped(&scope, 64, 1), stamped(&scope, 576, 2)));
+        assert_eq!(workspace.stats().spilled_bytes, 576);
+        source.refuse(refuses);
+        drop(scope);
+        source.refuse(false);
+        assert_eq!(
+            (workspace.stats().capacity, source.held()),
+            (capacity, capacity)
+        );
     }
-    assert_eq!(ring.stats().live_bytes, 448);
+}
+
+#[test]
+fn a_dropped_spill_is_freed_and_its_range_reused() {
+    let source = TestSource::pinned();
+    let scope = workspace(Config::learning().on(source)).enter();
+    for _ in 0..5 {
+        drop(take(&scope, 640));
+        assert_eq!(source.held(), 0);
+    }
+    assert_eq!(scope.workspace().stats().required_bytes, 640);
 }

@@ -18,7 +18,13 @@ pub fn request(bytes: usize) -> Request<'static> {
     }
 }
 
+pub fn named(id: &str, config: &Config) -> Result<Workspace> {
+    crate::callbacks::subscribe();
+    Workspace::named(id, config)
+}
+
 pub fn workspace(config: Config) -> Workspace {
+    crate::callbacks::subscribe();
     Workspace::new(&config).unwrap()
 }
 
