@@ -1,1 +1,44 @@
 //! Allocation-free CPU kernels for ndspace.
+//!
+//! Every kernel works on borrowed slices, and is written once over a small SIMD abstraction.
+//! The instruction set is chosen at run time (see [`Isa`]), so no `RUSTFLAGS` are needed.
+//!
+//! All kernels keep these promises:
+//!
+//! - They never allocate: the output and any scratch are passed in.
+//! - When one returns normally (with `Ok`, if it can fail), all of its output is initialised.
+//! - Results depend on the values, the shapes, the strides and the instruction set, never on
+//!   addresses.
+//! - Lengths that do not fit together are a bug in the caller, and panic.
+//!
+//! ```
+//! use ndspace_ops::{Binary, Dst, Formula, Src, Unary};
+//!
+//! let mut x = [-2.0_f32, 0.5, 3.0];
+//! Binary::Mul.run([Src::Dst, Src::Scalar(2.0)], Dst::Init(&mut x));
+//! Unary::Relu.run([Src::Dst], Dst::Init(&mut x));
+//! assert_eq!(x, [0.0, 1.0, 6.0]);
+//! ```
+//!
+//! Element-wise ops and optimiser updates are formulas over [`Arithmetic`] and [`Real`].
+//! Another back end implements those traits and calls `eval` to get the same ops.
+
+mod element;
+mod formula;
+mod isa;
+mod kernels;
+mod matmul;
+mod operand;
+mod optim;
+mod reduce;
+mod simd;
+mod softmax;
+
+pub use element::{DType, Element, Float, Number};
+pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Real, Unary, UnaryGrad};
+pub use isa::Isa;
+pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch};
+pub use operand::{Dst, Src};
+pub use optim::{AdamStep, SgdStep, adam, sgd};
+pub use reduce::{Extreme, Reduce, arg_reduce, dot, reduce};
+pub use softmax::{BadLabel, cross_entropy, log_softmax, softmax};

@@ -1,0 +1,65 @@
+//! The abstract arithmetic that formulas are written in.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+/// Values of any [`Number`](crate::Number) type, as a formula sees them.
+///
+/// On the CPU they are SIMD vectors. A code generator can implement this trait for handles
+/// to the expressions that it has emitted. Integers follow the rules of `Number`.
+pub trait Arithmetic:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    /// The larger value, or NaN if either is.
+    fn maximum(self, other: Self) -> Self;
+    /// The smaller value, or NaN if either is.
+    fn minimum(self, other: Self) -> Self;
+}
+
+/// Values of a [`Float`](crate::Float) type, as a formula sees them.
+///
+/// A comparison with NaN is false.
+pub trait Real: Arithmetic + Neg<Output = Self> {
+    /// The outcome of a comparison.
+    type Mask: Copy;
+
+    /// `value`, rounded to this type. `self` gives only the context, not its value.
+    fn constant(self, value: f64) -> Self;
+    /// `self * factor + term`, which may be fused.
+    fn mul_add(self, factor: Self, term: Self) -> Self;
+
+    /// `self < other`
+    fn less(self, other: Self) -> Self::Mask;
+    /// `self <= other`
+    fn less_equal(self, other: Self) -> Self::Mask;
+    /// `self == other`
+    fn equal(self, other: Self) -> Self::Mask;
+    /// `yes` where `mask` holds, and `no` elsewhere.
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    /// The absolute value.
+    fn abs(self) -> Self;
+    /// The largest integer that is not greater.
+    fn floor(self) -> Self;
+    /// The square root.
+    fn sqrt(self) -> Self;
+    /// The exponential.
+    fn exp(self) -> Self;
+    /// The natural logarithm.
+    fn ln(self) -> Self;
+    /// The sine, of radians.
+    fn sin(self) -> Self;
+    /// The cosine, of radians.
+    fn cos(self) -> Self;
+    /// The hyperbolic tangent.
+    fn tanh(self) -> Self;
+    /// The error function.
+    fn erf(self) -> Self;
+    /// `1 - erf(self)`, without the cancellation.
+    fn erfc(self) -> Self;
+}
+
+/// Zero where `|x| < floor`, else `x`. It only compares, so a denormal costs no time.
+#[inline(always)]
+pub(crate) fn flush<R: Real>(x: R, floor: R) -> R {
+    R::select(x.abs().less(floor), x.constant(0.0), x)
+}

@@ -1,0 +1,94 @@
+//! Ops with two or three inputs.
+
+use super::map::Operands;
+use crate::simd::{Backend, FloatBackend};
+use crate::{Arithmetic, Dst, Real, Src};
+
+macro_rules! binary_ops {
+    ($($(#[$doc:meta])* $variant:ident $name:ident = |$a:ident, $b:ident| $value:expr;)*) => {
+        /// An element-wise op on two numbers.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Binary {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Binary {
+            /// Every op.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The op's name in snake case.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($name),)*
+                }
+            }
+
+            /// The op's formula.
+            pub fn eval<A: Arithmetic>(self, [a, b]: [A; 2]) -> A {
+                match self {
+                    $(Self::$variant => {
+                        let ($a, $b) = (a, b);
+                        $value
+                    })*
+                }
+            }
+        }
+
+        pub(crate) fn binary_kernel<B: Backend>(
+            op: Binary,
+            inputs: &[Src<'_, B::Scalar>; 2],
+            out: Dst<'_, B::Scalar>,
+        ) {
+            let cpu = B::new();
+            Operands::with(inputs, out, |operands| match op {
+                $(Binary::$variant => operands.map(cpu, #[inline(always)] |[$a, $b]| $value),)*
+            });
+        }
+    };
+}
+
+binary_ops! {
+    /// `a + b`
+    Add add = |a, b| a + b;
+    /// `a - b`
+    Sub sub = |a, b| a - b;
+    /// `a * b`
+    Mul mul = |a, b| a * b;
+    /// `a / b`. For integers it rounds down, and is 0 if `b` is.
+    Div div = |a, b| a / b;
+    /// The larger value, or NaN if either is.
+    Maximum maximum = |a, b| a.maximum(b);
+    /// The smaller value, or NaN if either is.
+    Minimum minimum = |a, b| a.minimum(b);
+}
+
+/// `a * b + c`, rounded once on every instruction set but the portable one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MulAdd;
+
+impl MulAdd {
+    /// The op's name in snake case.
+    pub const fn name(self) -> &'static str {
+        "mul_add"
+    }
+
+    /// The op's formula.
+    #[inline(always)]
+    pub fn eval<R: Real>(self, [a, b, c]: [R; 3]) -> R {
+        a.mul_add(b, c)
+    }
+}
+
+pub(crate) fn mul_add_kernel<B: FloatBackend>(
+    inputs: &[Src<'_, B::Scalar>; 3],
+    out: Dst<'_, B::Scalar>,
+) {
+    Operands::with(inputs, out, |operands| {
+        operands.map(
+            B::new(),
+            #[inline(always)]
+            |values| MulAdd.eval(values),
+        );
+    });
+}

@@ -1,0 +1,143 @@
+//! Tables of compiled kernels, one per element type and instruction set.
+//!
+//! The public functions are generic, but only look a kernel up here. So the kernels are
+//! compiled once, in this crate and at its optimisation level.
+
+use std::mem::MaybeUninit;
+
+use crate::matmul::{self, Product};
+use crate::simd::{Backend, FloatBackend, Portable};
+use crate::softmax::{self, Gradient};
+use crate::{
+    AdamStep, Binary, Dst, Extreme, Isa, Matrix, Reduce, SgdStep, Src, Unary, formula, optim,
+    reduce,
+};
+
+type Out<'a, T> = &'a mut [MaybeUninit<T>];
+
+/// The kernels that every [`Number`](crate::Number) has.
+#[derive(Debug)]
+#[allow(clippy::type_complexity)]
+pub struct NumberKernels<T> {
+    pub(crate) binary: fn(Binary, &[Src<'_, T>; 2], Dst<'_, T>),
+    pub(crate) reduce: fn(Reduce, &[T], [usize; 3], Out<'_, T>),
+    pub(crate) arg_reduce: fn(Extreme, &[T], [usize; 3], Out<'_, u32>),
+}
+
+impl<T> NumberKernels<T> {
+    const fn of<B: Backend<Scalar = T>>() -> Self {
+        Self {
+            binary: formula::binary_kernel::<B>,
+            reduce: reduce::reduce_kernel::<B>,
+            arg_reduce: reduce::arg_reduce_kernel::<B>,
+        }
+    }
+}
+
+/// The kernels that only a [`Float`](crate::Float) has.
+#[derive(Debug)]
+#[allow(clippy::type_complexity)]
+pub struct FloatKernels<T> {
+    pub(crate) unary: fn(Unary, &[Src<'_, T>; 1], Dst<'_, T>),
+    pub(crate) unary_grad: fn(Unary, &[Src<'_, T>; 2], Dst<'_, T>),
+    pub(crate) mul_add: fn(&[Src<'_, T>; 3], Dst<'_, T>),
+    pub(crate) dot: fn(&[T], &[T]) -> T,
+    pub(crate) softmax: fn(&[T], usize, Out<'_, T>),
+    pub(crate) log_softmax: fn(&[T], usize, Out<'_, T>),
+    pub(crate) cross_entropy: fn(&[T], usize, &[u32], Out<'_, T>, Gradient<'_, T>),
+    pub(crate) adam: fn(&AdamStep, &mut [T], &[T], &mut [T], &mut [T]),
+    pub(crate) sgd: fn(&SgdStep, &mut [T], &[T], Option<&mut [T]>),
+    pub(crate) matmul_scratch: fn(&Matrix<'_, T>, &Matrix<'_, T>) -> usize,
+    pub(crate) matmul: fn(Product<'_, T>),
+}
+
+impl<T> FloatKernels<T> {
+    const fn of<B: FloatBackend<Scalar = T>>() -> Self {
+        Self {
+            unary: formula::unary_kernel::<B>,
+            unary_grad: formula::unary_grad_kernel::<B>,
+            mul_add: formula::mul_add_kernel::<B>,
+            dot: reduce::dot_kernel::<B>,
+            softmax: softmax::softmax_kernel::<B>,
+            log_softmax: softmax::log_softmax_kernel::<B>,
+            cross_entropy: softmax::cross_entropy_kernel::<B>,
+            adam: optim::adam_kernel::<B>,
+            sgd: optim::sgd_kernel::<B>,
+            matmul_scratch: matmul::scratch_kernel::<B>,
+            matmul: matmul::matmul_kernel::<B>,
+        }
+    }
+}
+
+/// Seals [`Number`](crate::Number).
+pub trait HasNumberKernels: Sized + 'static {
+    /// The table for the active instruction set.
+    #[doc(hidden)]
+    fn number_kernels() -> &'static NumberKernels<Self>;
+}
+
+/// Seals [`Float`](crate::Float).
+pub trait HasFloatKernels: Sized + 'static {
+    /// The table for the active instruction set.
+    #[doc(hidden)]
+    fn float_kernels() -> &'static FloatKernels<Self>;
+}
+
+/// A reference to the `$table` of one back end. It is a `static`, since a constant would be
+/// compiled again by each crate that uses it.
+macro_rules! table {
+    ($table:ident<$type:ty>, $backend:ty) => {{
+        static TABLE: $table<$type> = $table::of::<$backend>();
+        &TABLE
+    }};
+}
+
+macro_rules! active_table {
+    ($table:ident<$type:ty>) => {
+        match Isa::active() {
+            #[cfg(feature = "emulate-avx512")]
+            Isa::Avx512 => table!($table<$type>, Portable<$type, { 64 / size_of::<$type>() }, 4>),
+            #[cfg(all(target_arch = "x86_64", not(feature = "emulate-avx512")))]
+            Isa::Avx512 => table!($table<$type>, crate::simd::avx512::Avx512<$type>),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => table!($table<$type>, crate::simd::avx2::Avx2<$type>),
+            #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+            Isa::Neon => table!($table<$type>, crate::simd::neon::Neon<$type>),
+            _ => table!($table<$type>, Portable<$type, { 16 / size_of::<$type>() }>),
+        }
+    };
+}
+
+macro_rules! floats {
+    ($($type:ty),*) => {$(
+        impl HasNumberKernels for $type {
+            #[inline]
+            fn number_kernels() -> &'static NumberKernels<Self> {
+                active_table!(NumberKernels<$type>)
+            }
+        }
+
+        impl HasFloatKernels for $type {
+            #[inline]
+            fn float_kernels() -> &'static FloatKernels<Self> {
+                active_table!(FloatKernels<$type>)
+            }
+        }
+    )*};
+}
+
+// Integers hold labels, indices and pixels. The baseline's 128-bit vectors serve them on
+// every instruction set, which keeps this crate's build short.
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl HasNumberKernels for $type {
+            #[inline]
+            fn number_kernels() -> &'static NumberKernels<Self> {
+                table!(NumberKernels<$type>, Portable<$type, { 16 / size_of::<$type>() }>)
+            }
+        }
+    )*};
+}
+
+floats!(f32, f64);
+integers!(u8, i32, u32, i64);

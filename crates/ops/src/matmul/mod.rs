@@ -1,0 +1,283 @@
+//! Matrix multiplication.
+//!
+//! `plan` chooses a method from the shapes and strides. `dots` serves products with a thin
+//! side. All others go through `blocked`, which feeds the register tile in `tile`, from
+//! memory in place or from copies made by `pack`.
+//!
+//! Under one plan, each element of the result is computed in an order that does not depend
+//! on where it lies. Threads can therefore share a plan, take disjoint rows or columns of the
+//! [`Task`], and get the same bits as one thread.
+#![allow(unsafe_code)]
+
+mod blocked;
+mod dots;
+mod pack;
+mod plan;
+mod tile;
+
+use std::mem::MaybeUninit;
+
+use plan::{Method, Plan, Shape};
+
+use crate::simd::FloatBackend;
+use crate::{Dst, Float};
+
+/// A borrowed matrix, whose element `(i, j)` is `data[i * row_stride + j * col_stride]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a, T> {
+    /// The elements, from `(0, 0)` on.
+    pub data: &'a [T],
+    /// The number of rows.
+    pub rows: usize,
+    /// The number of columns.
+    pub cols: usize,
+    /// The distance between rows in elements, which may be 0.
+    pub row_stride: usize,
+    /// The distance between columns in elements, which may be 0.
+    pub col_stride: usize,
+}
+
+impl<T> Matrix<'_, T> {
+    /// The strides, where that of an axis with one element counts as contiguous.
+    #[inline(always)]
+    fn strides(&self) -> [usize; 2] {
+        [
+            if self.rows == 1 { 1 } else { self.row_stride },
+            if self.cols == 1 { 1 } else { self.col_stride },
+        ]
+    }
+
+    /// Panics if an element lies outside `data`.
+    #[inline(always)]
+    fn checked(&self) -> Grid<T> {
+        let Self {
+            rows,
+            cols,
+            row_stride,
+            col_stride,
+            ..
+        } = *self;
+        if rows > 0 && cols > 0 {
+            let last = (rows - 1)
+                .saturating_mul(row_stride)
+                .saturating_add((cols - 1).saturating_mul(col_stride));
+            assert!(
+                last < self.data.len(),
+                "matmul: a {rows}x{cols} matrix with strides {row_stride} and {col_stride} \
+                 does not fit {} elements",
+                self.data.len()
+            );
+        }
+        Grid::new(self.data.as_ptr(), self.strides())
+    }
+}
+
+/// What [`matmul`] adds to the product.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Epilogue<'a, T> {
+    /// Adds the output's current values. Needs [`Dst::Init`].
+    pub accumulate: bool,
+    /// Adds one value per column.
+    pub bias: Option<&'a [T]>,
+}
+
+/// How many elements of scratch [`matmul`] needs for operands of these shapes and strides.
+///
+/// It is 0 for small and thin products, and never much more than 256 KiB.
+#[inline]
+pub fn matmul_scratch<T: Float>(a: &Matrix<'_, T>, b: &Matrix<'_, T>) -> usize {
+    (T::float_kernels().matmul_scratch)(a, b)
+}
+
+/// Writes `a · b`, plus the epilogue, to the row-major `out`. It uses up to 80 KiB of stack.
+///
+/// # Panics
+/// If the shapes and lengths do not fit together, `scratch` is shorter than
+/// [`matmul_scratch`], or an accumulating product is given [`Dst::Uninit`].
+#[inline]
+pub fn matmul<T: Float>(
+    a: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    epilogue: Epilogue<'_, T>,
+    out: Dst<'_, T>,
+    scratch: &mut [MaybeUninit<T>],
+) {
+    (T::float_kernels().matmul)(Product {
+        a,
+        b,
+        epilogue,
+        out,
+        scratch,
+    });
+}
+
+/// The arguments of [`matmul`].
+pub(crate) struct Product<'a, T> {
+    a: Matrix<'a, T>,
+    b: Matrix<'a, T>,
+    epilogue: Epilogue<'a, T>,
+    out: Dst<'a, T>,
+    scratch: &'a mut [MaybeUninit<T>],
+}
+
+/// A pointer with two strides. Whoever holds one knows its extent.
+#[derive(Clone, Copy)]
+struct Grid<T> {
+    start: *const T,
+    row: usize,
+    col: usize,
+}
+
+impl<T> Grid<T> {
+    #[inline(always)]
+    fn new(start: *const T, [row, col]: [usize; 2]) -> Self {
+        Self { start, row, col }
+    }
+
+    #[inline(always)]
+    fn at(&self, row: usize, col: usize) -> *const T {
+        let offset = row
+            .wrapping_mul(self.row)
+            .wrapping_add(col.wrapping_mul(self.col));
+        self.start.wrapping_add(offset)
+    }
+
+    /// The part whose first element is `(row, col)`.
+    #[inline(always)]
+    fn from(&self, row: usize, col: usize) -> Self {
+        Self::new(self.at(row, col), [self.row, self.col])
+    }
+
+    #[inline(always)]
+    fn transposed(&self) -> Self {
+        Self::new(self.start, [self.col, self.row])
+    }
+}
+
+/// A product in raw parts.
+///
+/// A task is *valid* if `a` is readable as `rows × depth`, `b` as `depth × cols` and any
+/// `bias` as `rows × cols`, and `out` is writable as `rows × cols`, overlaps nothing, and is
+/// initialised if `accumulate` is set.
+#[derive(Clone, Copy)]
+struct Task<T> {
+    rows: usize,
+    depth: usize,
+    cols: usize,
+    a: Grid<T>,
+    b: Grid<T>,
+    out: Grid<T>,
+    bias: Option<Grid<T>>,
+    accumulate: bool,
+}
+
+impl<T: Float> Task<T> {
+    /// The same work, as `outᵀ = bᵀ · aᵀ`.
+    #[inline(always)]
+    fn transposed(&self) -> Self {
+        Self {
+            rows: self.cols,
+            cols: self.rows,
+            a: self.b.transposed(),
+            b: self.a.transposed(),
+            out: self.out.transposed(),
+            bias: self.bias.map(|bias| bias.transposed()),
+            ..*self
+        }
+    }
+
+    /// Writes one element of the product, with the epilogue.
+    ///
+    /// # Safety
+    /// The task is valid and has such an element.
+    #[inline(always)]
+    unsafe fn put(&self, row: usize, col: usize, mut value: T) {
+        let out = self.out.at(row, col).cast_mut();
+        // SAFETY: by the task's validity.
+        unsafe {
+            if let Some(bias) = &self.bias {
+                value = value + *bias.at(row, col);
+            }
+            if self.accumulate {
+                value = value + *out;
+            }
+            *out = value;
+        }
+    }
+}
+
+#[inline(always)]
+fn plan<B: FloatBackend>(a: &Matrix<'_, B::Scalar>, b: &Matrix<'_, B::Scalar>) -> Plan {
+    Plan::new::<B>(Shape {
+        rows: a.rows,
+        depth: a.cols,
+        cols: b.cols,
+        a: a.strides(),
+        b: b.strides(),
+    })
+}
+
+pub(crate) fn scratch_kernel<B: FloatBackend>(
+    a: &Matrix<'_, B::Scalar>,
+    b: &Matrix<'_, B::Scalar>,
+) -> usize {
+    match plan::<B>(a, b).method {
+        Method::Blocked(blocks) => blocks.scratch::<B>(),
+        Method::Empty | Method::Dots => 0,
+    }
+}
+
+pub(crate) fn matmul_kernel<B: FloatBackend>(product: Product<'_, B::Scalar>) {
+    let Product {
+        a,
+        b,
+        epilogue,
+        mut out,
+        scratch,
+    } = product;
+    let (rows, depth, cols) = (a.rows, a.cols, b.cols);
+    assert!(
+        b.rows == depth && rows.checked_mul(cols) == Some(out.len()),
+        "matmul: {rows}x{depth} times {}x{cols} does not give {} elements",
+        b.rows,
+        out.len()
+    );
+    assert!(
+        out.is_init() || !epilogue.accumulate,
+        "matmul: accumulating needs Dst::Init"
+    );
+    let bias = epilogue.bias.map(|bias| {
+        assert_eq!(
+            bias.len(),
+            cols,
+            "matmul: the bias needs one value per column"
+        );
+        Grid::new(bias.as_ptr(), [0, 1])
+    });
+    let mut task = Task {
+        rows,
+        depth,
+        cols,
+        a: a.checked(),
+        b: b.checked(),
+        out: Grid::new(out.as_mut_ptr(), [cols, 1]),
+        bias,
+        accumulate: epilogue.accumulate,
+    };
+    let plan = plan::<B>(&a, &b);
+    if plan.transposed {
+        task = task.transposed();
+    }
+    // SAFETY: the checks above make the task valid, and the plan is for its shape and strides.
+    unsafe {
+        match plan.method {
+            Method::Empty => {
+                for index in 0..rows * cols {
+                    task.put(index / cols, index % cols, crate::Element::ZERO);
+                }
+            }
+            Method::Dots => dots::run(B::new(), &task),
+            Method::Blocked(blocks) => blocked::run(B::new(), &task, &blocks, scratch),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Where a kernel reads and writes.
+
+use std::mem::MaybeUninit;
+
+/// One input of an element-wise op.
+#[derive(Clone, Copy, Debug)]
+pub enum Src<'a, T> {
+    /// One value per element of the destination.
+    Slice(&'a [T]),
+    /// The same value for every element.
+    Scalar(T),
+    /// The destination's current values, for an op in place. Needs [`Dst::Init`].
+    Dst,
+}
+
+/// The output of a kernel, which writes all of it.
+#[derive(Debug)]
+pub enum Dst<'a, T> {
+    /// Memory that the kernel may only write.
+    Uninit(&'a mut [MaybeUninit<T>]),
+    /// Values that the kernel may read before it overwrites them.
+    Init(&'a mut [T]),
+}
+
+impl<T> Dst<'_, T> {
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Uninit(slice) => slice.len(),
+            Self::Init(slice) => slice.len(),
+        }
+    }
+
+    /// Whether there are no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub(crate) fn is_init(&self) -> bool {
+        matches!(self, Self::Init(_))
+    }
+
+    #[inline]
+    pub(crate) fn as_mut_ptr(&mut self) -> *mut T {
+        match self {
+            Self::Uninit(slice) => slice.as_mut_ptr().cast(),
+            Self::Init(slice) => slice.as_mut_ptr(),
+        }
+    }
+}

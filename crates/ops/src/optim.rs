@@ -1,0 +1,231 @@
+//! Optimiser updates, each in one pass over memory.
+//!
+//! A moment that gets no gradient decays through the denormal numbers, where many processors
+//! are a hundred times slower. So values are set to zero before they get there.
+
+use crate::formula::flush;
+use crate::simd::{FloatBackend, Vector, for_each_chunk};
+use crate::{DType, Element, Float, Real};
+
+/// The smallest normal number of a float type.
+fn smallest_normal(dtype: DType) -> f64 {
+    match dtype {
+        DType::F32 => f32::MIN_POSITIVE.into(),
+        _ => f64::MIN_POSITIVE,
+    }
+}
+
+/// The settings of one Adam or AdamW update.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AdamStep {
+    /// The learning rate.
+    pub lr: f64,
+    /// The decay of the first moment, in `[0, 1)`.
+    pub beta1: f64,
+    /// The decay of the second moment, in `[0, 1)`.
+    pub beta2: f64,
+    /// What is added to the denominator.
+    pub eps: f64,
+    /// Decoupled weight decay, as in AdamW.
+    pub weight_decay: f64,
+    /// The number of this update, from 1.
+    pub step: u64,
+}
+
+impl AdamStep {
+    /// The values that all elements share, for [`eval`](Self::eval) on elements of `dtype`.
+    ///
+    /// # Panics
+    /// If `step` is 0.
+    pub fn constants(&self, dtype: DType) -> [f64; 10] {
+        assert!(self.step > 0, "Adam's steps count from 1");
+        let correction = |beta: f64| 1.0 - beta.powf(self.step as f64);
+        let tiny = smallest_normal(dtype);
+        // Normal even after one more decay.
+        let v_floor = 2.0 * tiny / self.beta2.max(f64::from(f32::EPSILON));
+        [
+            1.0 - self.lr * self.weight_decay,
+            1.0 - self.beta1,
+            self.beta2,
+            1.0 - self.beta2,
+            correction(self.beta2).sqrt().recip(),
+            self.eps,
+            -self.lr / correction(self.beta1),
+            (2.0 * v_floor / (1.0 - self.beta2)).sqrt(),
+            tiny.sqrt(),
+            v_floor,
+        ]
+    }
+
+    /// The update of one element: maps `[param, grad, m, v]` to the new `[param, m, v]`.
+    #[inline(always)]
+    pub fn eval<R: Real>(constants: [R; 10], [param, grad, m, v]: [R; 4]) -> [R; 3] {
+        let [
+            shrink,
+            m_rate,
+            beta2,
+            v_rate,
+            unbias,
+            eps,
+            rate,
+            grad_floor,
+            m_floor,
+            v_floor,
+        ] = constants;
+        let grad = flush(grad, grad_floor);
+        let m = flush((grad - m).mul_add(m_rate, m), m_floor);
+        let v = (grad * v_rate).mul_add(grad, v * beta2);
+        let v = R::select(v.less(v_floor), v.constant(0.0), v);
+        let direction = m / v.sqrt().mul_add(unbias, eps);
+        [direction.mul_add(rate, param * shrink), m, v]
+    }
+}
+
+/// Updates `param` and its moments `m` and `v` by PyTorch's formula for AdamW.
+///
+/// No moment becomes denormal: a gradient too small to square (below 7e-18 in `f32`, at the
+/// usual `beta2`) counts as zero, and a moment that has decayed about as far becomes zero.
+///
+/// # Panics
+/// If the lengths differ, or `step.step` is 0.
+#[inline]
+pub fn adam<T: Float>(step: &AdamStep, param: &mut [T], grad: &[T], m: &mut [T], v: &mut [T]) {
+    (T::float_kernels().adam)(step, param, grad, m, v);
+}
+
+pub(crate) fn adam_kernel<B: FloatBackend>(
+    step: &AdamStep,
+    param: &mut [B::Scalar],
+    grad: &[B::Scalar],
+    m: &mut [B::Scalar],
+    v: &mut [B::Scalar],
+) {
+    let cpu = B::new();
+    let constants = step.constants(B::Scalar::DTYPE);
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let len = param.len();
+            assert!(
+                grad.len() == len && m.len() == len && v.len() == len,
+                "adam: the lengths differ"
+            );
+            let zero = Vector::zero(cpu);
+            let constants = splat_all(zero, constants);
+            for_each_chunk::<B>(
+                len,
+                #[inline(always)]
+                |at| {
+                    let (param, m, v) = (
+                        &mut param[at.clone()],
+                        &mut m[at.clone()],
+                        &mut v[at.clone()],
+                    );
+                    let old = [
+                        zero.read(param),
+                        zero.read(&grad[at]),
+                        zero.read(m),
+                        zero.read(v),
+                    ];
+                    let new = AdamStep::eval(constants, old);
+                    new[0].write(param);
+                    new[1].write(m);
+                    new[2].write(v);
+                },
+            );
+        },
+    );
+}
+
+/// The settings of one SGD update.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SgdStep {
+    /// The learning rate.
+    pub lr: f64,
+    /// The decay of the velocity, if there is one.
+    pub momentum: f64,
+    /// How much of the parameter is added to its gradient.
+    pub weight_decay: f64,
+}
+
+impl SgdStep {
+    /// The values that all elements share, for [`eval`](Self::eval) on elements of `dtype`.
+    pub fn constants(&self, dtype: DType) -> [f64; 4] {
+        [
+            -self.lr,
+            self.momentum,
+            self.weight_decay,
+            smallest_normal(dtype).sqrt(),
+        ]
+    }
+
+    /// The update of one element: maps `[param, grad]` and the velocity, if there is one, to
+    /// the new `[param, velocity]`.
+    #[inline(always)]
+    pub fn eval<R: Real>(constants: [R; 4], [param, grad]: [R; 2], velocity: Option<R>) -> [R; 2] {
+        let [rate, momentum, weight_decay, floor] = constants;
+        let mut direction = param.mul_add(weight_decay, grad);
+        if let Some(velocity) = velocity {
+            direction = flush(velocity.mul_add(momentum, direction), floor);
+        }
+        [direction.mul_add(rate, param), direction]
+    }
+}
+
+/// Updates `param` by PyTorch's formula for SGD, with momentum if `velocity` is given.
+///
+/// The velocity starts as zeros. It never becomes denormal: below 1e-19 in `f32` it is zero.
+///
+/// # Panics
+/// If the lengths differ.
+#[inline]
+pub fn sgd<T: Float>(step: &SgdStep, param: &mut [T], grad: &[T], velocity: Option<&mut [T]>) {
+    (T::float_kernels().sgd)(step, param, grad, velocity);
+}
+
+pub(crate) fn sgd_kernel<B: FloatBackend>(
+    step: &SgdStep,
+    param: &mut [B::Scalar],
+    grad: &[B::Scalar],
+    mut velocity: Option<&mut [B::Scalar]>,
+) {
+    let cpu = B::new();
+    let constants = step.constants(B::Scalar::DTYPE);
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let len = param.len();
+            assert!(
+                grad.len() == len && velocity.as_ref().is_none_or(|v| v.len() == len),
+                "sgd: the lengths differ"
+            );
+            let zero = Vector::zero(cpu);
+            let constants = splat_all(zero, constants);
+            for_each_chunk::<B>(
+                len,
+                #[inline(always)]
+                |at| {
+                    let param = &mut param[at.clone()];
+                    let old = [zero.read(param), zero.read(&grad[at.clone()])];
+                    if let Some(velocity) = &mut velocity {
+                        let velocity = &mut velocity[at];
+                        let new = SgdStep::eval(constants, old, Some(zero.read(velocity)));
+                        new[0].write(param);
+                        new[1].write(velocity);
+                    } else {
+                        SgdStep::eval(constants, old, None)[0].write(param);
+                    }
+                },
+            );
+        },
+    );
+}
+
+#[inline(always)]
+fn splat_all<R: Real, const N: usize>(context: R, values: [f64; N]) -> [R; N] {
+    let mut splats = [context; N];
+    for i in 0..N {
+        splats[i] = context.constant(values[i]);
+    }
+    splats
+}

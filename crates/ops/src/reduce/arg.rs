@@ -1,0 +1,101 @@
+//! The position of an extreme.
+
+use std::mem::MaybeUninit;
+
+use super::{Extreme, Reduce, check_dims, reduce_kernel};
+use crate::Element;
+use crate::simd::{Backend, Scalar};
+
+/// Results that are worked on together, on the stack.
+const BAND: usize = 256;
+
+pub(crate) fn arg_reduce_kernel<B: Backend>(
+    op: Extreme,
+    x: &[B::Scalar],
+    dims @ [_, len, inner]: [usize; 3],
+    out: &mut [MaybeUninit<u32>],
+) {
+    check_dims(x.len(), dims, out.len());
+    if out.is_empty() {
+        return;
+    }
+    assert!(len > 0, "arg_reduce: {op:?} of no values");
+    assert!(
+        u32::try_from(len - 1).is_ok(),
+        "arg_reduce: an index below {len} may not fit u32"
+    );
+    if inner == 1 {
+        for (row, out) in x.chunks(len).zip(out) {
+            out.write(search_row::<B>(op, row) as u32);
+        }
+        return;
+    }
+    let cpu = B::new();
+    for (matrix, out) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
+        for (band, out) in out.chunks_mut(BAND).enumerate() {
+            let band = &matrix[band * BAND..];
+            cpu.enter(
+                #[inline(always)]
+                move || search_columns(op, band, inner, out),
+            );
+        }
+    }
+}
+
+/// Whether `value` replaces an earlier `best`.
+#[inline(always)]
+fn beats<T: Scalar>(op: Extreme, value: T, best: T) -> bool {
+    let better = match op {
+        Extreme::Max => value > best,
+        Extreme::Min => value < best,
+    };
+    better | (value.is_nan() & !best.is_nan())
+}
+
+/// Narrows a long row to the block with the extreme at vector speed, then scans that block.
+fn search_row<B: Backend>(op: Extreme, row: &[B::Scalar]) -> usize {
+    let mut start = 0;
+    if row.len() > BAND {
+        let fold = match op {
+            Extreme::Max => Reduce::Max,
+            Extreme::Min => Reduce::Min,
+        };
+        let mut best = row[0];
+        for (index, block) in row.chunks(BAND).enumerate() {
+            let mut extreme = [MaybeUninit::uninit()];
+            reduce_kernel::<B>(fold, block, [1, block.len(), 1], &mut extreme);
+            // SAFETY: `reduce_kernel` initialises its output.
+            #[allow(unsafe_code)]
+            let extreme = unsafe { extreme[0].assume_init() };
+            if beats(op, extreme, best) {
+                (best, start) = (extreme, index * BAND);
+            }
+        }
+    }
+    let (mut best, mut position) = (row[start], start);
+    for (index, &value) in row.iter().enumerate().skip(start).take(BAND) {
+        if beats(op, value, best) {
+            (best, position) = (value, index);
+        }
+    }
+    position
+}
+
+/// Free of branches, so that the compiler vectorises it across the columns.
+#[inline(always)]
+fn search_columns<T: Scalar>(op: Extreme, band: &[T], stride: usize, out: &mut [MaybeUninit<u32>]) {
+    let width = out.len();
+    let best = &mut [<T as Element>::ZERO; BAND][..width];
+    let positions = &mut [0_u32; BAND][..width];
+    best.copy_from_slice(&band[..width]);
+    for (index, row) in band.chunks(stride).enumerate().skip(1) {
+        for ((best, position), &value) in best.iter_mut().zip(&mut *positions).zip(row) {
+            let wins = beats(op, value, *best);
+            *best = if wins { value } else { *best };
+            *position = if wins { index as u32 } else { *position };
+        }
+    }
+    for (out, &position) in out.iter_mut().zip(&*positions) {
+        out.write(position);
+    }
+}

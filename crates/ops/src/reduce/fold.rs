@@ -1,0 +1,110 @@
+//! Pairwise folds of contiguous values.
+
+use std::ops::Range;
+
+use crate::Arithmetic;
+use crate::simd::{Backend, Scalar, Vector};
+
+/// An associative way to combine values.
+pub(crate) trait Fold {
+    fn identity<T: Scalar>() -> T;
+    fn combine<A: Arithmetic>(a: A, b: A) -> A;
+}
+
+macro_rules! folds {
+    ($($name:ident $identity:ident $method:ident;)*) => {$(
+        pub(crate) struct $name;
+
+        impl Fold for $name {
+            #[inline(always)]
+            fn identity<T: Scalar>() -> T {
+                T::$identity
+            }
+            #[inline(always)]
+            fn combine<A: Arithmetic>(a: A, b: A) -> A {
+                a.$method(b)
+            }
+        }
+    )*};
+}
+
+folds! {
+    Sum ZERO add;
+    Max LOWEST maximum;
+    Min HIGHEST minimum;
+}
+
+/// Independent accumulators, which hide the latency of an addition.
+const CHAINS: usize = 4;
+/// How many vectors are folded in order before the pairwise tree takes over.
+const BLOCK_VECTORS: usize = 16 * CHAINS;
+
+/// Folds `chunk(range)` over ranges of at most one vector that cover `0..len`, each once,
+/// and leaves the result in every lane. Lanes past a range must hold the identity.
+#[inline(always)]
+pub(crate) fn fold_chunks<B: Backend, F: Fold>(
+    cpu: B,
+    len: usize,
+    mut chunk: impl FnMut(Range<usize>) -> Vector<B>,
+) -> Vector<B> {
+    let identity = Vector::splat(cpu, F::identity());
+    // A binary counter: `levels[i]` holds the fold of 2^i blocks while bit i of `blocks` is set.
+    let mut levels = None;
+    let mut blocks = 0_usize;
+    let mut at = 0;
+    let mut total = loop {
+        let end = len.min(at + BLOCK_VECTORS * B::LANES);
+        let mut total = identity;
+        if end - at >= CHAINS * B::LANES {
+            let mut chains = [identity; CHAINS];
+            while at + CHAINS * B::LANES <= end {
+                for chain in &mut chains {
+                    *chain = F::combine(*chain, chunk(at..at + B::LANES));
+                    at += B::LANES;
+                }
+            }
+            let [a, b, c, d] = chains;
+            total = F::combine(F::combine(a, b), F::combine(c, d));
+        }
+        while at < end {
+            let next = end.min(at + B::LANES);
+            total = F::combine(total, chunk(at..next));
+            at = next;
+        }
+        if at == len {
+            break total;
+        }
+        let levels = match &mut levels {
+            Some(levels) => levels,
+            None => levels.insert([identity; usize::BITS as usize]),
+        };
+        let carries = blocks.trailing_ones() as usize;
+        for &level in &levels[..carries] {
+            total = F::combine(level, total);
+        }
+        levels[carries] = total;
+        blocks += 1;
+    };
+    if let Some(levels) = &levels {
+        while blocks != 0 {
+            total = F::combine(levels[blocks.trailing_zeros() as usize], total);
+            blocks &= blocks - 1;
+        }
+    }
+    total.across(
+        #[inline(always)]
+        |a, b| F::combine(a, b),
+    )
+}
+
+/// Folds a slice, and leaves the result in every lane.
+#[inline(always)]
+pub(crate) fn fold_slice<B: Backend, F: Fold>(cpu: B, x: &[B::Scalar]) -> Vector<B> {
+    let identity = Vector::splat(cpu, F::identity());
+    fold_chunks::<B, F>(
+        cpu,
+        x.len(),
+        #[inline(always)]
+        |at| identity.read(&x[at]),
+    )
+}

@@ -1,0 +1,129 @@
+//! Reductions along one axis.
+
+mod arg;
+mod columns;
+pub(crate) mod fold;
+
+use std::mem::MaybeUninit;
+
+pub(crate) use arg::arg_reduce_kernel;
+use fold::{Fold, Max, Min, Sum, fold_chunks, fold_slice};
+
+use crate::simd::{Backend, FloatBackend, Vector};
+use crate::{Element, Float, Number};
+
+/// How [`reduce`] combines values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduce {
+    /// The sum, taken pairwise, so that its error grows with the logarithm of the length.
+    Sum,
+    /// The largest value, or NaN if there is one.
+    Max,
+    /// The smallest value, or NaN if there is one.
+    Min,
+}
+
+/// Which value [`arg_reduce`] looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extreme {
+    /// The largest.
+    Max,
+    /// The smallest.
+    Min,
+}
+
+/// Reduces the middle axis of `x`, whose shape is `[outer, len, inner]`, into `out`, whose
+/// shape is `[outer, inner]`. The sum of no values is 0.
+///
+/// # Panics
+/// If a length does not fit `dims`, or an extreme of no values is asked for.
+#[inline]
+pub fn reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], out: &mut [MaybeUninit<T>]) {
+    (T::number_kernels().reduce)(op, x, dims, out);
+}
+
+/// Like [`reduce`], but gives the index of the first extreme, or of the first NaN if any.
+///
+/// # Panics
+/// As [`reduce`] does, and if an index might not fit `u32`.
+#[inline]
+pub fn arg_reduce<T: Number>(op: Extreme, x: &[T], dims: [usize; 3], out: &mut [MaybeUninit<u32>]) {
+    (T::number_kernels().arg_reduce)(op, x, dims, out);
+}
+
+/// The sum of the products, taken pairwise.
+///
+/// # Panics
+/// If the lengths differ.
+#[inline]
+pub fn dot<T: Float>(a: &[T], b: &[T]) -> T {
+    (T::float_kernels().dot)(a, b)
+}
+
+fn check_dims(input: usize, dims @ [outer, len, inner]: [usize; 3], output: usize) {
+    assert!(
+        outer.checked_mul(inner) == Some(output) && output.checked_mul(len) == Some(input),
+        "reduce: {input} inputs and {output} outputs do not fit the shape {dims:?}"
+    );
+}
+
+pub(crate) fn reduce_kernel<B: Backend>(
+    op: Reduce,
+    x: &[B::Scalar],
+    dims: [usize; 3],
+    out: &mut [MaybeUninit<B::Scalar>],
+) {
+    check_dims(x.len(), dims, out.len());
+    if x.is_empty() {
+        assert!(
+            op == Reduce::Sum || out.is_empty(),
+            "reduce: {op:?} of no values"
+        );
+        return out.fill(MaybeUninit::new(B::Scalar::ZERO));
+    }
+    match op {
+        Reduce::Sum => fold_axis::<B, Sum>(x, dims, out),
+        Reduce::Max => fold_axis::<B, Max>(x, dims, out),
+        Reduce::Min => fold_axis::<B, Min>(x, dims, out),
+    }
+}
+
+fn fold_axis<B: Backend, F: Fold>(
+    x: &[B::Scalar],
+    [_, len, inner]: [usize; 3],
+    out: &mut [MaybeUninit<B::Scalar>],
+) {
+    let cpu = B::new();
+    if inner == 1 {
+        cpu.enter(
+            #[inline(always)]
+            move || {
+                for (row, out) in out.iter_mut().enumerate() {
+                    out.write(fold_slice::<B, F>(cpu, &x[row * len..][..len]).first());
+                }
+            },
+        );
+    } else {
+        for (matrix, out) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
+            columns::fold_columns::<B, F>(cpu, matrix, len, out);
+        }
+    }
+}
+
+pub(crate) fn dot_kernel<B: FloatBackend>(a: &[B::Scalar], b: &[B::Scalar]) -> B::Scalar {
+    let cpu = B::new();
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            assert_eq!(a.len(), b.len(), "dot: the lengths differ");
+            let zero = Vector::zero(cpu);
+            fold_chunks::<B, Sum>(
+                cpu,
+                a.len(),
+                #[inline(always)]
+                |at| zero.read(&a[at.clone()]) * zero.read(&b[at]),
+            )
+            .first()
+        },
+    )
+}

@@ -1,0 +1,182 @@
+//! AVX2 with FMA.
+
+use std::arch::x86_64::*;
+use std::marker::PhantomData;
+
+use super::{Backend, FloatBackend};
+use crate::Isa;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2<T>(PhantomData<T>);
+
+x86_features!("avx2", "fma");
+
+/// A mask of the first `count` 32-bit lanes.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn first(count: usize) -> __m256i {
+    _mm256_cmpgt_epi32(
+        _mm256_set1_epi32(count as i32),
+        _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+    )
+}
+
+impl Backend for Avx2<f32> {
+    type Scalar = f32;
+    type Raw = __m256;
+
+    #[inline(always)]
+    fn new() -> Self {
+        assert!(Isa::active() == Isa::Avx2);
+        Self(PhantomData)
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+        // SAFETY: `self` exists only if the features were detected.
+        unsafe { with_features(kernel) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f32, count: usize, fill: __m256) -> __m256 {
+        // SAFETY: `self` proves the instructions, which read only the `count` elements that
+        // the caller vouches for.
+        unsafe {
+            let mask = first(count);
+            _mm256_blendv_ps(
+                fill,
+                _mm256_maskload_ps(from, mask),
+                _mm256_castsi256_ps(mask),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f32, count: usize, a: __m256) {
+        // SAFETY: as in `load_first`.
+        unsafe { _mm256_maskstore_ps(to, first(count), a) }
+    }
+
+    primitives! {
+        fn splat(value: f32) -> __m256 = _mm256_set1_ps(value);
+        fn add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        fn sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
+        fn mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+        fn div(a: __m256, b: __m256) -> __m256 = _mm256_div_ps(a, b);
+        fn maximum(a: __m256, b: __m256) -> __m256 =
+            _mm256_blendv_ps(_mm256_max_ps(a, b), a, _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
+        fn minimum(a: __m256, b: __m256) -> __m256 =
+            _mm256_blendv_ps(_mm256_min_ps(a, b), a, _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
+        fn exchange(a: __m256, b: __m256, width: usize) -> [__m256; 2] = match width {
+            1 => [
+                _mm256_blend_ps::<0xaa>(a, _mm256_moveldup_ps(b)),
+                _mm256_blend_ps::<0xaa>(_mm256_movehdup_ps(a), b),
+            ],
+            2 => [_mm256_shuffle_ps::<0x44>(a, b), _mm256_shuffle_ps::<0xee>(a, b)],
+            _ => [_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b)],
+        };
+    }
+}
+
+impl FloatBackend for Avx2<f32> {
+    type Mask = __m256;
+    const TILE_VECTORS: usize = 2;
+
+    primitives! {
+        fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+        fn sqrt(a: __m256) -> __m256 = _mm256_sqrt_ps(a);
+        fn floor(a: __m256) -> __m256 = _mm256_floor_ps(a);
+        fn less(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LT_OQ>(a, b);
+        fn less_equal(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_LE_OQ>(a, b);
+        fn equal(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
+        fn select(mask: __m256, yes: __m256, no: __m256) -> __m256 =
+            _mm256_blendv_ps(no, yes, mask);
+        fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
+        fn and_bits(a: __m256, b: __m256) -> __m256 = _mm256_and_ps(a, b);
+        fn xor_bits(a: __m256, b: __m256) -> __m256 = _mm256_xor_ps(a, b);
+        fn add_bits(a: __m256, b: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
+        fn shift_to_exponent(a: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
+        fn shift_from_exponent(a: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(a)));
+    }
+}
+
+impl Backend for Avx2<f64> {
+    type Scalar = f64;
+    type Raw = __m256d;
+
+    #[inline(always)]
+    fn new() -> Self {
+        assert!(Isa::active() == Isa::Avx2);
+        Self(PhantomData)
+    }
+
+    #[inline(always)]
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+        // SAFETY: `self` exists only if the features were detected.
+        unsafe { with_features(kernel) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const f64, count: usize, fill: __m256d) -> __m256d {
+        // SAFETY: `self` proves the instructions, which read only the `count` elements that
+        // the caller vouches for.
+        unsafe {
+            let mask = first(2 * count);
+            _mm256_blendv_pd(
+                fill,
+                _mm256_maskload_pd(from, mask),
+                _mm256_castsi256_pd(mask),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut f64, count: usize, a: __m256d) {
+        // SAFETY: as in `load_first`.
+        unsafe { _mm256_maskstore_pd(to, first(2 * count), a) }
+    }
+
+    primitives! {
+        fn splat(value: f64) -> __m256d = _mm256_set1_pd(value);
+        fn add(a: __m256d, b: __m256d) -> __m256d = _mm256_add_pd(a, b);
+        fn sub(a: __m256d, b: __m256d) -> __m256d = _mm256_sub_pd(a, b);
+        fn mul(a: __m256d, b: __m256d) -> __m256d = _mm256_mul_pd(a, b);
+        fn div(a: __m256d, b: __m256d) -> __m256d = _mm256_div_pd(a, b);
+        fn maximum(a: __m256d, b: __m256d) -> __m256d =
+            _mm256_blendv_pd(_mm256_max_pd(a, b), a, _mm256_cmp_pd::<_CMP_UNORD_Q>(a, a));
+        fn minimum(a: __m256d, b: __m256d) -> __m256d =
+            _mm256_blendv_pd(_mm256_min_pd(a, b), a, _mm256_cmp_pd::<_CMP_UNORD_Q>(a, a));
+        fn exchange(a: __m256d, b: __m256d, width: usize) -> [__m256d; 2] = match width {
+            1 => [_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b)],
+            _ => [_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b)],
+        };
+    }
+}
+
+impl FloatBackend for Avx2<f64> {
+    type Mask = __m256d;
+    const TILE_VECTORS: usize = 2;
+
+    primitives! {
+        fn mul_add(a: __m256d, b: __m256d, c: __m256d) -> __m256d = _mm256_fmadd_pd(a, b, c);
+        fn sqrt(a: __m256d) -> __m256d = _mm256_sqrt_pd(a);
+        fn floor(a: __m256d) -> __m256d = _mm256_floor_pd(a);
+        fn less(a: __m256d, b: __m256d) -> __m256d = _mm256_cmp_pd::<_CMP_LT_OQ>(a, b);
+        fn less_equal(a: __m256d, b: __m256d) -> __m256d = _mm256_cmp_pd::<_CMP_LE_OQ>(a, b);
+        fn equal(a: __m256d, b: __m256d) -> __m256d = _mm256_cmp_pd::<_CMP_EQ_OQ>(a, b);
+        fn select(mask: __m256d, yes: __m256d, no: __m256d) -> __m256d =
+            _mm256_blendv_pd(no, yes, mask);
+        fn any(mask: __m256d) -> bool = _mm256_movemask_pd(mask) != 0;
+        fn and_bits(a: __m256d, b: __m256d) -> __m256d = _mm256_and_pd(a, b);
+        fn xor_bits(a: __m256d, b: __m256d) -> __m256d = _mm256_xor_pd(a, b);
+        fn add_bits(a: __m256d, b: __m256d) -> __m256d =
+            _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(a), _mm256_castpd_si256(b)));
+        fn shift_to_exponent(a: __m256d) -> __m256d =
+            _mm256_castsi256_pd(_mm256_slli_epi64::<52>(_mm256_castpd_si256(a)));
+        fn shift_from_exponent(a: __m256d) -> __m256d =
+            _mm256_castsi256_pd(_mm256_srli_epi64::<52>(_mm256_castpd_si256(a)));
+    }
+}

@@ -1,0 +1,123 @@
+//! The SIMD abstraction that every kernel is written over.
+//!
+//! A [`Backend`] is a zero-sized proof that the processor has an instruction set, with the
+//! few primitives that differ between sets. [`Vector`] builds everything else on them.
+//!
+//! Instructions are only enabled inside [`Backend::enter`], so all that a kernel calls from
+//! there, closures included, must be `#[inline(always)]`. Forgetting that is slow, not unsound.
+#![allow(unsafe_code)]
+
+/// Defines methods of a back end whose bodies are intrinsics that touch no memory.
+#[allow(unused_macros)]
+macro_rules! primitives {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($arg: $type),*) -> $output {
+            // SAFETY: `self` proves that the processor has the instructions.
+            unsafe { $body }
+        }
+    )*};
+}
+
+/// Defines `is_detected` and `with_features` from one list, so that they cannot disagree.
+#[cfg(target_arch = "x86_64")]
+macro_rules! x86_features {
+    ($($feature:tt),*) => {
+        pub(crate) fn is_detected() -> bool {
+            $(std::arch::is_x86_feature_detected!($feature))&&*
+        }
+
+        $(#[target_feature(enable = $feature)])*
+        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+#[cfg(target_arch = "x86_64")]
+#[cfg_attr(feature = "emulate-avx512", allow(dead_code))]
+pub(crate) mod avx512;
+mod math;
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+pub(crate) mod neon;
+mod portable;
+mod scalar;
+mod vector;
+
+pub(crate) use portable::Portable;
+pub(crate) use scalar::{FloatScalar, Scalar};
+pub(crate) use vector::{Vector, for_each_chunk};
+
+/// No back end has more lanes.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// Vectors of one element type on one instruction set.
+pub(crate) trait Backend: Copy {
+    type Scalar: Scalar;
+    /// Laid out as `[Self::Scalar; Self::LANES]`.
+    type Raw: Copy;
+    /// A power of two, at most [`MAX_LANES`].
+    const LANES: usize = size_of::<Self::Raw>() / size_of::<Self::Scalar>();
+
+    /// Panics unless the processor has the instruction set.
+    fn new() -> Self;
+    /// Runs `kernel` in a function of its own, with the instruction set enabled.
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    /// Replaces the first `count` lanes of `fill`.
+    ///
+    /// # Safety
+    /// `count < LANES`, and `from` is readable for `count` elements.
+    unsafe fn load_first(
+        self,
+        from: *const Self::Scalar,
+        count: usize,
+        fill: Self::Raw,
+    ) -> Self::Raw;
+    /// # Safety
+    /// `count < LANES`, and `to` is writable for `count` elements.
+    unsafe fn store_first(self, to: *mut Self::Scalar, count: usize, a: Self::Raw);
+
+    fn splat(self, value: Self::Scalar) -> Self::Raw;
+    fn add(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    fn sub(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    fn mul(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    fn div(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    /// NaN if either is.
+    fn maximum(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    /// NaN if either is.
+    fn minimum(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    /// Cuts both vectors into blocks of `width` lanes, a power of two below `LANES`, and
+    /// swaps the odd blocks of `a` with the even blocks of `b`. Transposes and sums across
+    /// lanes are made of this step.
+    fn exchange(self, a: Self::Raw, b: Self::Raw, width: usize) -> [Self::Raw; 2];
+}
+
+/// A [`Backend`] for `f32` or `f64`.
+pub(crate) trait FloatBackend: Backend<Scalar: FloatScalar> {
+    type Mask: Copy;
+    /// The width of a matmul tile: 2 vectors with 16 registers, 4 with 32.
+    const TILE_VECTORS: usize;
+
+    /// `a * b + c`, fused where the instruction set can.
+    fn mul_add(self, a: Self::Raw, b: Self::Raw, c: Self::Raw) -> Self::Raw;
+    fn sqrt(self, a: Self::Raw) -> Self::Raw;
+    fn floor(self, a: Self::Raw) -> Self::Raw;
+
+    fn less(self, a: Self::Raw, b: Self::Raw) -> Self::Mask;
+    fn less_equal(self, a: Self::Raw, b: Self::Raw) -> Self::Mask;
+    fn equal(self, a: Self::Raw, b: Self::Raw) -> Self::Mask;
+    fn select(self, mask: Self::Mask, yes: Self::Raw, no: Self::Raw) -> Self::Raw;
+    fn any(self, mask: Self::Mask) -> bool;
+
+    fn and_bits(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    fn xor_bits(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    /// Adds the bit patterns as wrapping integers.
+    fn add_bits(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
+    /// Shifts the lowest bits up into the exponent field.
+    fn shift_to_exponent(self, a: Self::Raw) -> Self::Raw;
+    /// Shifts the exponent field down into the lowest bits.
+    fn shift_from_exponent(self, a: Self::Raw) -> Self::Raw;
+}

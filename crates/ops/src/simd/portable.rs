@@ -1,0 +1,122 @@
+//! Vectors as plain arrays, which the compiler vectorises for the target's baseline.
+
+use std::marker::PhantomData;
+
+use super::{Backend, FloatBackend, FloatScalar, Scalar};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Portable<T, const N: usize, const TILE_VECTORS: usize = 2>(PhantomData<T>);
+
+/// Defines methods that compute each lane from the same lane of their arguments.
+macro_rules! lanewise {
+    ($(fn $name:ident($first:ident $(, $arg:ident)*) = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $first: [T; N] $(, $arg: [T; N])*) -> [T; N] {
+            let mut out = $first;
+            let mut lane = 0;
+            while lane < N {
+                let $first = $first[lane];
+                $(let $arg = $arg[lane];)*
+                out[lane] = $body;
+                lane += 1;
+            }
+            out
+        }
+    )*};
+}
+
+impl<T: Scalar, const N: usize, const W: usize> Backend for Portable<T, N, W> {
+    type Scalar = T;
+    type Raw = [T; N];
+
+    #[inline(always)]
+    fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    #[inline(never)]
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    // Not inlined: lane-by-lane branches would stop the compiler from vectorising the caller.
+    #[inline(never)]
+    unsafe fn load_first(self, from: *const T, count: usize, mut fill: [T; N]) -> [T; N] {
+        for (lane, value) in fill.iter_mut().enumerate() {
+            if lane < count {
+                // SAFETY: the caller vouches for `count` elements.
+                *value = unsafe { *from.add(lane) };
+            }
+        }
+        fill
+    }
+
+    #[inline(never)]
+    unsafe fn store_first(self, to: *mut T, count: usize, a: [T; N]) {
+        for (lane, &value) in a.iter().enumerate() {
+            if lane < count {
+                // SAFETY: the caller vouches for `count` elements.
+                unsafe { to.add(lane).write(value) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn splat(self, value: T) -> [T; N] {
+        [value; N]
+    }
+
+    lanewise! {
+        fn add(a, b) = a.plus(b);
+        fn sub(a, b) = a.minus(b);
+        fn mul(a, b) = a.times(b);
+        fn div(a, b) = a.over(b);
+        fn maximum(a, b) = a.larger(b);
+        fn minimum(a, b) = a.smaller(b);
+    }
+
+    #[inline(always)]
+    fn exchange(self, a: [T; N], b: [T; N], width: usize) -> [[T; N]; 2] {
+        let (mut even, mut odd) = (a, b);
+        for lane in 0..N {
+            if lane & width == 0 {
+                odd[lane] = a[(lane ^ width) % N];
+            } else {
+                even[lane] = b[(lane ^ width) % N];
+            }
+        }
+        [even, odd]
+    }
+}
+
+/// All ones or all zeros, as a SIMD comparison gives.
+#[inline(always)]
+fn mask<T: FloatScalar>(condition: bool) -> T {
+    T::with_bits(if condition { u64::MAX } else { 0 })
+}
+
+impl<T: FloatScalar, const N: usize, const W: usize> FloatBackend for Portable<T, N, W> {
+    type Mask = [T; N];
+    const TILE_VECTORS: usize = W;
+
+    lanewise! {
+        // Not fused: without the instruction that would be a slow library call.
+        fn mul_add(a, b, c) = a * b + c;
+        fn sqrt(a) = a.sqrt();
+        fn floor(a) = a.floor();
+        fn less(a, b) = mask(a < b);
+        fn less_equal(a, b) = mask(a <= b);
+        fn equal(a, b) = mask(a == b);
+        fn select(mask, yes, no) = if mask.bits() != 0 { yes } else { no };
+        fn and_bits(a, b) = T::with_bits(a.bits() & b.bits());
+        fn xor_bits(a, b) = T::with_bits(a.bits() ^ b.bits());
+        fn add_bits(a, b) = T::with_bits(a.bits().wrapping_add(b.bits()));
+        fn shift_to_exponent(a) = T::with_bits(a.bits() << T::FRACTION_BITS);
+        fn shift_from_exponent(a) = T::with_bits(a.bits() >> T::FRACTION_BITS);
+    }
+
+    #[inline(always)]
+    fn any(self, mask: [T; N]) -> bool {
+        mask.iter().any(|lane| lane.bits() != 0)
+    }
+}

@@ -1,0 +1,95 @@
+use ndspace_ops::{BadLabel, Float, cross_entropy, log_softmax, softmax};
+
+use crate::support::{LENGTHS, Random, assert_close, assert_same, epsilon, output, test_types};
+
+fn log_probabilities<T: Float>(row: &[T]) -> Vec<f64> {
+    let max = row
+        .iter()
+        .map(|x| x.to_f64())
+        .fold(f64::NEG_INFINITY, f64::max);
+    let sum: f64 = row.iter().map(|x| (x.to_f64() - max).exp()).sum();
+    row.iter().map(|x| x.to_f64() - max - sum.ln()).collect()
+}
+
+test_types!(rows_match_the_definition: f32 f64);
+fn rows_match_the_definition<T: Float>() {
+    const ROWS: usize = 5;
+    let mut random = Random(8);
+    for columns in LENGTHS.into_iter().skip(1) {
+        // Far from zero, so that only a shifted exponential works.
+        let mut x = random.floats::<T>(ROWS * columns, -1008.0, -1000.0);
+        for (row, special) in [f64::NEG_INFINITY, f64::NAN, f64::INFINITY]
+            .into_iter()
+            .enumerate()
+        {
+            x[(row + 1) * columns + random.below(columns)] = T::from_f64(special);
+        }
+        let labels: Vec<u32> = (0..ROWS).map(|_| random.below(columns) as u32).collect();
+        let want: Vec<f64> = x.chunks(columns).flat_map(log_probabilities).collect();
+
+        let probabilities = output(x.len(), |out| softmax(&x, columns, out));
+        let logs = output(x.len(), |out| log_softmax(&x, columns, out));
+        let losses = output(ROWS, |out| {
+            cross_entropy(&x, columns, &labels, out, None).unwrap()
+        });
+        let grad = output(x.len(), |grad| {
+            let grad = Some((T::from_f64(0.25), grad));
+            let again = output(ROWS, |out| {
+                cross_entropy(&x, columns, &labels, out, grad).unwrap()
+            });
+            assert_same(&again, &losses, columns);
+        });
+
+        let tolerance = 64.0 * epsilon::<T>();
+        for (i, &want) in want.iter().enumerate() {
+            let is_label = labels[i / columns] as usize == i % columns;
+            assert_close(
+                probabilities[i],
+                want.exp(),
+                tolerance * want.exp(),
+                (columns, i),
+            );
+            assert_close(logs[i], want, tolerance, (columns, i));
+            assert_close(
+                grad[i],
+                0.25 * (want.exp() - f64::from(is_label)),
+                tolerance,
+                (columns, i),
+            );
+            if is_label {
+                assert_close(losses[i / columns], -want, tolerance, (columns, i));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_confident_row_has_no_denormal_gradient() {
+    let logits: Vec<f32> = (0..120).map(|i| -i as f32).collect();
+    let grad = output(120, |grad| {
+        output(1, |loss| {
+            cross_entropy(&logits, 120, &[0], loss, Some((1e-3, grad))).unwrap()
+        });
+    });
+    assert!(!grad.iter().any(|value| value.is_subnormal()));
+}
+
+#[test]
+fn a_bad_label_is_named() {
+    output(3, |losses| {
+        let result = cross_entropy(&[0.0_f32; 6], 2, &[1, 2, 7], losses, None);
+        assert_eq!(result, Err(BadLabel { row: 1, label: 2 }));
+    });
+}
+
+#[test]
+fn empty_inputs_work() {
+    for columns in [0, 3] {
+        softmax::<f32>(&[], columns, &mut []);
+        log_softmax::<f32>(&[], columns, &mut []);
+        assert_eq!(
+            cross_entropy::<f32>(&[], columns, &[], &mut [], None),
+            Ok(())
+        );
+    }
+}
