@@ -11,13 +11,15 @@ const STEPS: usize = 200_000;
 
 /// Nanoseconds to replace the oldest of `live` buffers of mixed sizes: the best of several runs.
 fn replace<T>(live: usize, sizes: &[usize], mut allocate: impl FnMut(usize) -> T) -> f64 {
-    let mut sizes = sizes.iter().copied().cycle();
+    let (mut slot, mut turn) = (0, 0);
     let mut held: Vec<_> = (0..live).map(|_| None).collect();
     let mut run = || {
         let start = Instant::now();
-        for (slot, size) in (0..live).cycle().zip(&mut sizes).take(STEPS) {
+        for _ in 0..STEPS {
             held[slot] = None;
-            held[slot] = Some(black_box(allocate(size)));
+            black_box(held[slot].insert(allocate(sizes[turn])));
+            slot = if slot + 1 < live { slot + 1 } else { 0 };
+            turn = if turn + 1 < sizes.len() { turn + 1 } else { 0 };
         }
         start.elapsed().as_secs_f64() * 1e9 / STEPS as f64
     };
@@ -28,7 +30,7 @@ fn main() -> Result<()> {
     let sizes = [4096, 2560, 32_768, 256, 16_384, 8192, 40];
     let workspace = Workspace::new(&Config::strict(2 << 30))?;
     println!("live buffers  workspace ns  malloc ns  ratio");
-    for live in [1, 10, 1000, 100_000] {
+    for live in [1, 2, 10, 1000, 100_000] {
         let scope = workspace.enter();
         let ours = replace(live, &sizes, |bytes| {
             let request = Request {
@@ -40,7 +42,7 @@ fn main() -> Result<()> {
             };
             Buffer::allocate(Home::of(&scope), Memory::host(), &request).expect("it fits")
         });
-        let malloc = replace(live, &sizes, Vec::<u8>::with_capacity);
+        let malloc = replace(live, &sizes, Box::<[u8]>::new_uninit_slice);
         println!(
             "{live:>12}  {ours:>12.1}  {malloc:>9.1}  {:>5.2}",
             ours / malloc

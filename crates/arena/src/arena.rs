@@ -177,27 +177,62 @@ impl Arena {
     }
 
     /// Makes a header with a count of one, and its bytes. A cycle must be open.
-    #[inline]
     pub(crate) fn allocate(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
         self.collect_mail();
-        let grant = self.grant(request)?;
+        // The usual case goes first, so that its grant never passes through memory.
+        if self.config.kind == Kind::Scoped
+            && let Some(size @ 1..) = self.aligned(request.bytes)
+        {
+            let placed = self.ledger.borrow_mut().place_scoped(size);
+            if let Some((data, range)) = placed {
+                return self.make_header(request, Grant::in_block(data, size, range, None));
+            }
+        }
+        self.allocate_in_general(request)
+    }
+
+    #[inline(never)]
+    fn allocate_in_general(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
+        let grant = match self.aligned(request.bytes) {
+            None => return Err(self.refusal(request)),
+            Some(0) => Grant::empty(self.alignment),
+            Some(size) => {
+                let grant = self.ledger.borrow_mut().place(size);
+                grant.map_or_else(|| self.overflow(request, size), Ok)?
+            }
+        };
+        self.make_header(request, grant)
+    }
+
+    #[inline]
+    fn aligned(&self, bytes: usize) -> Option<usize> {
+        Some(bytes.checked_add(self.alignment - 1)? & !(self.alignment - 1))
+    }
+
+    #[inline(always)]
+    fn make_header(&self, request: &Request<'_>, grant: Grant) -> Result<NonNull<Header>> {
+        let Grant {
+            data,
+            ticket,
+            block,
+        } = grant;
         let (header, owner) = if self.config.kind == Kind::Ring {
             (self.lend_header(), Owner::Ring(Arc::clone(&self.mailbox)))
         } else if let Some(record) = self.records.take(HEADER) {
             (record.cast(), Owner::Scope(NonNull::from(self)))
         } else {
-            self.ledger.borrow_mut().release(grant.ticket);
+            // The host is out of memory. The bytes come back when the cycle ends.
             return Err(self.refusal(request));
         };
         let value = Header {
             count: AtomicUsize::new(1),
-            data: grant.data,
+            data,
             len: request.bytes,
             memory: self.config.memory,
             device: self.device,
             owner,
-            block: grant.block,
-            ticket: grant.ticket,
+            block,
+            ticket,
             next: MaybeUninit::uninit(),
         };
         // SAFETY: the memory is unused, and has a header's layout.
@@ -211,19 +246,6 @@ impl Arena {
         headers.lent_this_cycle += 1;
         let header = headers.spare.pop().unwrap_or_else(Box::new_uninit);
         NonNull::from(Box::leak(header)).cast()
-    }
-
-    #[inline]
-    fn grant(&self, request: &Request<'_>) -> Result<Grant> {
-        if request.bytes == 0 {
-            return Ok(Grant::empty(self.alignment));
-        }
-        let Some(padded) = request.bytes.checked_add(self.alignment - 1) else {
-            return Err(self.refusal(request));
-        };
-        let size = padded & !(self.alignment - 1);
-        let grant = self.ledger.borrow_mut().place(size);
-        grant.map_or_else(|| self.overflow(request, size), Ok)
     }
 
     #[cold]
@@ -276,10 +298,12 @@ impl Arena {
     #[inline]
     pub(crate) unsafe fn release(&self, header: NonNull<Header>) {
         // SAFETY: the header is still intact.
-        let ticket = unsafe { header.as_ref().ticket };
+        let retired = self
+            .ledger
+            .borrow_mut()
+            .release(unsafe { &header.as_ref().ticket });
         // SAFETY: `allocate` took it with this layout, and a scoped header owns nothing.
         unsafe { self.records.put(header.cast(), HEADER) };
-        let retired = self.ledger.borrow_mut().release(ticket);
         if retired {
             self.drop_retired();
         }
@@ -299,7 +323,7 @@ impl Arena {
         let (mut ledger, mut headers) = (self.ledger.borrow_mut(), self.ring_headers.borrow_mut());
         self.mailbox.take_all(|header| {
             // SAFETY: a delivered header is intact and ours alone.
-            ledger.release(unsafe { header.as_ref().ticket });
+            ledger.release(unsafe { &header.as_ref().ticket });
             if self.config.kind == Kind::Ring {
                 // SAFETY: `lend_header` leaked this box, and the header in it owns nothing.
                 let header = unsafe { Box::from_raw(header.cast().as_ptr()) };

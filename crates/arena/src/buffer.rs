@@ -261,21 +261,30 @@ fn allocate_on_heap(memory: Memory, request: &Request<'_>) -> Result<NonNull<Hea
 /// # Safety
 ///
 /// No handle to the header is left. If it is a scoped one, its cycle stays open during the call.
-unsafe fn free(mut header: NonNull<Header>) {
+unsafe fn free(header: NonNull<Header>) {
+    // SAFETY: the header is still intact.
+    let Owner::Scope(arena) = (unsafe { header.as_ref() }).owner else {
+        // SAFETY: no handle is left, and it is not a scoped one.
+        return unsafe { free_unscoped(header) };
+    };
+    // SAFETY: the open cycle's guard keeps the arena alive.
+    let arena = unsafe { arena.as_ref() };
+    if arena.is_on_this_thread() {
+        // SAFETY: the header is a record of the open cycle.
+        unsafe { arena.release(header) }
+    } else {
+        // SAFETY: a scoped header owns nothing, and the arena holds the mailbox.
+        unsafe { arena.mailbox.deliver(header) }
+    }
+}
+
+/// # Safety
+///
+/// No handle to the header is left, and it belongs to a ring or to the heap.
+#[inline(never)]
+unsafe fn free_unscoped(mut header: NonNull<Header>) {
     // SAFETY: nothing else refers to the header. This borrow ends before it is given away.
     let fields = unsafe { header.as_mut() };
-    if let Owner::Scope(arena) = fields.owner {
-        // SAFETY: the open cycle's guard keeps the arena alive.
-        let arena = unsafe { arena.as_ref() };
-        if arena.is_on_this_thread() {
-            // SAFETY: the header is a record of the open cycle.
-            unsafe { arena.release(header) }
-        } else {
-            // SAFETY: a scoped header owns nothing, and the arena holds the mailbox.
-            unsafe { arena.mailbox.deliver(header) }
-        }
-        return;
-    }
     // Dropped last, since a source's code may panic.
     let _block = fields.block.take();
     if let Owner::Ring(mailbox) = mem::replace(&mut fields.owner, Owner::Heap) {

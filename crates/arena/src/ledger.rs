@@ -30,6 +30,25 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
+    #[inline]
+    pub(crate) fn in_block(
+        data: NonNull<u8>,
+        size: usize,
+        range: Range,
+        block: Option<Arc<Block>>,
+    ) -> Self {
+        let ticket = Ticket {
+            size,
+            range: Some(range),
+            spilled: false,
+        };
+        Self {
+            data,
+            ticket,
+            block,
+        }
+    }
+
     /// No bytes, at an aligned address.
     #[inline]
     pub(crate) fn empty(alignment: usize) -> Self {
@@ -71,29 +90,27 @@ impl Ledger {
     }
 
     /// Grants `size` bytes of the block, or changes nothing.
-    #[inline]
     pub(crate) fn place(&mut self, size: usize) -> Option<Grant> {
-        let block = self.block.as_ref()?;
-        let (range, kept) = match &mut self.slots {
-            None => (self.placer.place(size, block.len())?, None),
-            Some(slots) => {
-                let range = slots.place(&mut self.placer, size, block.len())?;
-                (range, Some(Arc::clone(block)))
-            }
+        let Some(slots) = &mut self.slots else {
+            let (data, range) = self.place_scoped(size)?;
+            return Some(Grant::in_block(data, size, range, None));
         };
+        let block = Arc::clone(self.block.as_ref()?);
+        let range = slots.place(&mut self.placer, size, block.len())?;
+        let offset = self.placer.offset(range);
+        self.count(size, offset + size);
+        Some(Grant::in_block(block.at(offset), size, range, Some(block)))
+    }
+
+    /// The same outside a ring, with a result that fits two registers.
+    #[inline(never)]
+    pub(crate) fn place_scoped(&mut self, size: usize) -> Option<(NonNull<u8>, Range)> {
+        let block = self.block.as_ref()?;
+        let range = self.placer.place(size, block.len())?;
         let offset = self.placer.offset(range);
         let data = block.at(offset);
         self.count(size, offset + size);
-        let ticket = Ticket {
-            size,
-            range: Some(range),
-            spilled: false,
-        };
-        Some(Grant {
-            data,
-            ticket,
-            block: kept,
-        })
+        Some((data, range))
     }
 
     /// Grants a whole separate block, unless the offsets overflow.
@@ -140,8 +157,8 @@ impl Ledger {
     }
 
     /// Takes bytes back, and says whether that may have retired a block.
-    #[inline]
-    pub(crate) fn release(&mut self, ticket: Ticket) -> bool {
+    #[inline(never)]
+    pub(crate) fn release(&mut self, ticket: &Ticket) -> bool {
         self.stats.live_bytes -= ticket.size;
         if let Some(range) = ticket.range {
             self.placer.release(range);
@@ -153,7 +170,7 @@ impl Ledger {
     }
 
     #[cold]
-    fn retire_spill(&mut self, ticket: Ticket) {
+    fn retire_spill(&mut self, ticket: &Ticket) {
         self.live_spilled_bytes -= ticket.size;
         if let Some(range) = ticket.range {
             self.retired.extend(self.spills[range.index()].take());

@@ -3,6 +3,7 @@
 //! Ranges and holes tile `0..top`, linked to their neighbours, and everything past `top` is free.
 //! No two holes touch, and the highest node is never a hole. Holes are also listed by size class,
 //! 32 classes to a power of two, with two levels of bitmaps to find the next class in use.
+//! The latest hole stays out of the lists, since the next call usually takes or extends it.
 #![forbid(unsafe_code)]
 
 use std::iter::successors;
@@ -21,7 +22,7 @@ const END: u32 = 0;
 pub(crate) struct Range(NonZeroU32);
 
 impl Range {
-    #[inline]
+    #[inline(always)]
     fn new(id: u32) -> Self {
         Self(NonZeroU32::new(id).expect("the end node is never placed"))
     }
@@ -49,18 +50,20 @@ struct Node {
 pub(crate) struct Placer {
     nodes: Vec<Node>,
     unused: u32,
+    latest_hole: u32,
     top: usize,
     levels: u64,
     steps: [u32; LEVELS],
     heads: Box<[u32; LEVELS * STEPS]>,
 }
 
-/// The position of the leading bit, then the bits that follow it.
+/// The exponent and first fraction bits of the size as a float, which never fall as it rises.
+/// Counting leading zeros instead is slow on x86 without `lzcnt`.
 #[inline]
 fn class_of(size: usize) -> usize {
-    let zeros = (size as u64 | 1).leading_zeros();
-    let step = ((size as u64) << zeros >> (63 - STEP_BITS)) as usize % STEPS;
-    (63 - zeros) as usize * STEPS + step
+    let float = ((size / 2) as i64 | 1) as f64;
+    ((float.to_bits() - 1f64.to_bits()) >> (f64::MANTISSA_DIGITS - 1 - STEP_BITS)) as usize
+        % (LEVELS * STEPS)
 }
 
 impl Placer {
@@ -68,6 +71,7 @@ impl Placer {
         Self {
             nodes: vec![Node::default()],
             unused: END,
+            latest_hole: END,
             top: 0,
             levels: 0,
             steps: [0; LEVELS],
@@ -80,7 +84,7 @@ impl Placer {
         if self.top > 0 {
             self.nodes.clear();
             self.nodes.push(Node::default());
-            (self.unused, self.top, self.levels) = (END, 0, 0);
+            (self.unused, self.latest_hole, self.top, self.levels) = (END, END, 0, 0);
             self.steps.fill(0);
             self.heads.fill(END);
         }
@@ -108,22 +112,25 @@ impl Placer {
 
     /// Places `size` bytes, which is not zero. The choice does not depend on `limit`: if it would
     /// end past that, nothing changes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<Range> {
         let Some(hole) = self.find_hole(size) else {
-            let end = self.top.checked_add(size)?;
-            return (end <= limit).then(|| Range::new(self.append(size)));
+            if self.top.checked_add(size)? > limit {
+                return None;
+            }
+            return Some(Range::new(self.append(size)));
         };
         if self.node(hole).offset + size > limit {
             return None;
         }
-        self.unlist(hole);
+        self.close_hole(hole);
         self.trim(hole, size);
         Some(Range::new(hole))
     }
 
     /// Places `size` bytes at a multiple of `size`, ending within `limit`.
     pub(crate) fn place_slot(&mut self, size: usize, limit: usize) -> Option<Range> {
+        self.list_latest_hole();
         let padding_within = |start: usize, end: usize| {
             let offset = start.checked_next_multiple_of(size)?;
             (offset.checked_add(size)? <= end.min(limit)).then_some(offset - start)
@@ -136,7 +143,7 @@ impl Placer {
             });
         let (mut id, padding) = match found {
             Some((hole, padding)) => {
-                self.unlist(hole);
+                self.close_hole(hole);
                 (hole, padding)
             }
             None => {
@@ -147,7 +154,7 @@ impl Placer {
         if padding > 0 {
             let front = id;
             id = self.cut(front, padding);
-            self.list(front);
+            self.open_hole(front);
         }
         self.trim(id, size);
         Some(Range::new(id))
@@ -158,12 +165,12 @@ impl Placer {
         (self.size(range) > size).then(|| Range::new(self.cut(range.0.get(), size)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&mut self, range: Range) {
         let mut id = range.0.get();
         let Node { below, above, .. } = *self.node(id);
         if self.node(below).is_hole {
-            self.unlist(below);
+            self.close_hole(below);
             self.absorb(below, id);
             id = below;
         }
@@ -173,15 +180,29 @@ impl Placer {
             return;
         }
         if self.node(above).is_hole {
-            self.unlist(above);
+            self.close_hole(above);
             self.absorb(id, above);
         }
-        self.list(id);
+        self.open_hole(id);
+    }
+
+    #[inline(always)]
+    fn find_hole(&self, size: usize) -> Option<u32> {
+        let (latest, latest_size) = (self.latest_hole, self.node(self.latest_hole).size);
+        if latest_size == size {
+            return Some(latest);
+        }
+        match self.find_listed(size) {
+            Some(listed) if latest_size < size || self.node(listed).size < latest_size => {
+                Some(listed)
+            }
+            _ => (latest_size > size).then_some(latest),
+        }
     }
 
     /// The tightest of the first holes in the class of `size`, or else one of the next class.
-    #[inline]
-    fn find_hole(&self, size: usize) -> Option<u32> {
+    #[inline(always)]
+    fn find_listed(&self, size: usize) -> Option<u32> {
         if self.levels == 0 {
             return None;
         }
@@ -198,7 +219,7 @@ impl Placer {
         best.or_else(|| Some(self.heads[self.class_above(class)?]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn holes(&self, class: usize) -> impl Iterator<Item = (u32, &Node)> {
         let mut next = self.heads[class];
         std::iter::from_fn(move || {
@@ -209,7 +230,7 @@ impl Placer {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn class_above(&self, class: usize) -> Option<usize> {
         let mut level = class / STEPS;
         let mut steps = self.steps[level] & (!1 << (class % STEPS));
@@ -220,22 +241,37 @@ impl Placer {
         Some(level * STEPS + steps.trailing_zeros() as usize)
     }
 
-    #[inline]
-    fn list(&mut self, id: u32) {
+    #[inline(always)]
+    fn open_hole(&mut self, id: u32) {
+        self.list_latest_hole();
+        self.latest_hole = id;
+        self.node_mut(id).is_hole = true;
+    }
+
+    #[inline(always)]
+    fn list_latest_hole(&mut self) {
+        let id = std::mem::replace(&mut self.latest_hole, END);
+        if id == END {
+            return;
+        }
         let class = class_of(self.node(id).size);
         let next = std::mem::replace(&mut self.heads[class], id);
         self.node_mut(next).previous = id;
         let node = self.node_mut(id);
         (node.previous, node.next) = (END, next);
-        (node.class, node.is_hole) = (class as u16, true);
+        node.class = class as u16;
         self.steps[class / STEPS] |= 1 << (class % STEPS);
         self.levels |= 1 << (class / STEPS);
     }
 
-    #[inline]
-    fn unlist(&mut self, id: u32) {
-        let node = self.node_mut(id);
+    #[inline(always)]
+    fn close_hole(&mut self, id: u32) {
+        let node = &mut self.nodes[id as usize];
         node.is_hole = false;
+        if id == self.latest_hole {
+            self.latest_hole = END;
+            return;
+        }
         let (previous, next, class) = (node.previous, node.next, usize::from(node.class));
         self.node_mut(next).previous = previous;
         if previous != END {
@@ -252,7 +288,7 @@ impl Placer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, size: usize) -> u32 {
         let offset = self.top;
         self.top += size;
@@ -260,29 +296,29 @@ impl Placer {
     }
 
     /// Makes a hole of what a node has beyond `size` bytes.
-    #[inline]
+    #[inline(always)]
     fn trim(&mut self, id: u32, size: usize) {
         if self.node(id).size > size {
             let rest = self.cut(id, size);
-            self.list(rest);
+            self.open_hole(rest);
         }
     }
 
     /// Cuts a node after `size` bytes, and returns the upper part.
-    #[inline]
+    #[inline(always)]
     fn cut(&mut self, id: u32, size: usize) -> u32 {
         let whole = *self.node(id);
         self.node_mut(id).size = size;
         self.insert(id, whole.above, whole.offset + size, whole.size - size)
     }
 
-    #[inline]
+    #[inline(always)]
     fn absorb(&mut self, lower: u32, upper: u32) {
         self.node_mut(lower).size += self.node(upper).size;
         self.remove(upper);
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, below: u32, above: u32, offset: usize, size: usize) -> u32 {
         if self.unused == END {
             self.add_node();
@@ -302,7 +338,7 @@ impl Placer {
         self.nodes.push(Node::default());
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self, id: u32) {
         let node = &mut self.nodes[id as usize];
         node.next = std::mem::replace(&mut self.unused, id);
@@ -311,12 +347,12 @@ impl Placer {
         self.node_mut(above).below = below;
     }
 
-    #[inline]
+    #[inline(always)]
     fn node(&self, id: u32) -> &Node {
         &self.nodes[id as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn node_mut(&mut self, id: u32) -> &mut Node {
         &mut self.nodes[id as usize]
     }

@@ -33,6 +33,10 @@ impl Model {
 
     fn check(&self, placer: &Placer) {
         let mut listed = Vec::new();
+        if placer.latest_hole != END {
+            let hole = placer.node(placer.latest_hole);
+            listed.push((hole.offset, hole.size));
+        }
         for class in successors(Some(0), |&class| placer.class_above(class)).skip(1) {
             assert_ne!(placer.heads[class], END, "a bitmap marks an empty class");
             for (_, hole) in placer.holes(class) {
