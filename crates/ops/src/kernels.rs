@@ -5,12 +5,11 @@
 
 use std::mem::MaybeUninit;
 
-use crate::matmul::{self, Product};
 use crate::simd::{Backend, FloatBackend, Portable};
 use crate::softmax::{self, Gradient};
 use crate::{
-    AdamStep, Binary, Dst, Extreme, Isa, Matrix, Reduce, SgdStep, Src, Unary, formula, optim,
-    reduce,
+    AdamStep, Binary, Dst, Epilogue, Extreme, Isa, Matrix, Reduce, SgdStep, Src, Unary, formula,
+    matmul, optim, reduce,
 };
 
 type Out<'a, T> = &'a mut [MaybeUninit<T>];
@@ -48,7 +47,7 @@ pub struct FloatKernels<T> {
     pub(crate) adam: fn(&AdamStep, &mut [T], &[T], &mut [T], &mut [T]),
     pub(crate) sgd: fn(&SgdStep, &mut [T], &[T], Option<&mut [T]>),
     pub(crate) matmul_scratch: fn(&Matrix<'_, T>, &Matrix<'_, T>) -> usize,
-    pub(crate) matmul: fn(Product<'_, T>),
+    pub(crate) matmul: fn(&Matrix<'_, T>, &Matrix<'_, T>, &Epilogue<'_, T>, Dst<'_, T>, Out<'_, T>),
 }
 
 impl<T> FloatKernels<T> {

@@ -39,7 +39,7 @@ impl AdamStep {
     /// If `step` is 0.
     pub fn constants(&self, dtype: DType) -> [f64; 10] {
         assert!(self.step > 0, "Adam's steps count from 1");
-        let correction = |beta: f64| 1.0 - beta.powf(self.step as f64);
+        let correction = |beta: f64| 1.0 - beta.powi(i32::try_from(self.step).unwrap_or(i32::MAX));
         let tiny = smallest_normal(dtype);
         // Normal even after one more decay.
         let v_floor = 2.0 * tiny / self.beta2.max(f64::from(f32::EPSILON));

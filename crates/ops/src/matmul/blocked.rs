@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 
 use super::pack::{pack_a, pack_b};
-use super::plan::{ALIGNMENT, Blocks, MAX_DEPTH, STACK_BYTES};
+use super::plan::{ALIGNMENT, Blocks, MAX_STRIDED_DEPTH, STACK_BYTES};
 use super::tile::{TILE_ROWS, strip};
 use super::{Grid, Task};
 use crate::simd::FloatBackend;
@@ -64,10 +64,8 @@ pub(super) unsafe fn run<B: FloatBackend>(
                 a: task.a.from(0, done),
                 b: task.b.from(done, col),
                 out: task.out.from(0, col),
-                bias: task
-                    .bias
-                    .filter(|_| done == 0)
-                    .map(|bias| bias.from(0, col)),
+                bias: task.bias.from(0, col),
+                biased: task.biased && done == 0,
                 accumulate: task.accumulate || done > 0,
             };
             // SAFETY: a block of a valid task is valid, since the first pass in depth
@@ -149,14 +147,14 @@ unsafe fn strips<B: FloatBackend>(cpu: B, block: &Task<B::Scalar>, panels: &Pane
 /// Computes a block from packed copies of `a`.
 ///
 /// # Safety
-/// As for [`strips`], and the block is at most [`MAX_DEPTH`] deep.
+/// As for [`strips`], and the block is at most [`MAX_STRIDED_DEPTH`] deep.
 #[inline(never)]
 unsafe fn packed_strips<B: FloatBackend>(
     cpu: B,
     block: &Task<B::Scalar>,
     panels: &Panels<B::Scalar>,
 ) {
-    let mut buffer = MaybeUninit::<[B::Scalar; PACKED_ROWS * MAX_DEPTH]>::uninit();
+    let mut buffer = MaybeUninit::<[B::Scalar; PACKED_ROWS * MAX_STRIDED_DEPTH]>::uninit();
     let buffer = buffer.as_mut_ptr().cast::<B::Scalar>();
     for first in (0..block.rows).step_by(PACKED_ROWS) {
         let rows = PACKED_ROWS.min(block.rows - first);
@@ -181,7 +179,7 @@ unsafe fn packed_strips<B: FloatBackend>(
 
 /// # Safety
 /// As for [`strips`], and `a` holds the block's `rows` rows from `first` on.
-#[inline(never)]
+#[inline(always)]
 unsafe fn one_strip<B: FloatBackend>(
     cpu: B,
     block: &Task<B::Scalar>,
@@ -190,28 +188,34 @@ unsafe fn one_strip<B: FloatBackend>(
     first: usize,
     rows: usize,
 ) {
-    let parts = [
-        (panels.whole, 0, panels.whole_cols),
-        (
-            panels.edge,
-            panels.whole_cols,
-            block.cols - panels.whole_cols,
-        ),
-    ];
-    for (b, col, cols) in parts {
-        if cols > 0 {
-            let part = Task {
-                rows,
-                cols,
-                a,
-                b,
-                out: block.out.from(first, col),
-                bias: block.bias.map(|bias| bias.from(first, col)),
-                ..*block
-            };
-            let vectors = cols.div_ceil(B::LANES).min(B::TILE_VECTORS);
-            // SAFETY: a part of a valid block, whose panels are whole vectors wide.
-            unsafe { strip(cpu, &part, vectors, panels.step) };
+    let part = |b, col, cols| Task {
+        rows,
+        cols,
+        a,
+        b,
+        out: block.out.from(first, col),
+        bias: block.bias.from(first, col),
+        ..*block
+    };
+    let Panels {
+        whole,
+        step,
+        whole_cols,
+        edge,
+    } = *panels;
+    let edge_cols = block.cols - whole_cols;
+    // SAFETY: both are parts of a valid block, whose panels are whole vectors wide.
+    unsafe {
+        if whole_cols > 0 {
+            strip(cpu, &part(whole, 0, whole_cols), B::TILE_VECTORS, step);
+        }
+        if edge_cols > 0 {
+            strip(
+                cpu,
+                &part(edge, whole_cols, edge_cols),
+                edge_cols.div_ceil(B::LANES),
+                step,
+            );
         }
     }
 }

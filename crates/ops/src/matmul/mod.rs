@@ -89,7 +89,7 @@ pub fn matmul_scratch<T: Float>(a: &Matrix<'_, T>, b: &Matrix<'_, T>) -> usize {
     (T::float_kernels().matmul_scratch)(a, b)
 }
 
-/// Writes `a · b`, plus the epilogue, to the row-major `out`. It uses up to 80 KiB of stack.
+/// Writes `a · b`, plus the epilogue, to the row-major `out`. It uses under 100 KiB of stack.
 ///
 /// # Panics
 /// If the shapes and lengths do not fit together, `scratch` is shorter than
@@ -102,22 +102,7 @@ pub fn matmul<T: Float>(
     out: Dst<'_, T>,
     scratch: &mut [MaybeUninit<T>],
 ) {
-    (T::float_kernels().matmul)(Product {
-        a,
-        b,
-        epilogue,
-        out,
-        scratch,
-    });
-}
-
-/// The arguments of [`matmul`].
-pub(crate) struct Product<'a, T> {
-    a: Matrix<'a, T>,
-    b: Matrix<'a, T>,
-    epilogue: Epilogue<'a, T>,
-    out: Dst<'a, T>,
-    scratch: &'a mut [MaybeUninit<T>],
+    (T::float_kernels().matmul)(&a, &b, &epilogue, out, scratch);
 }
 
 /// A pointer with two strides. Whoever holds one knows its extent.
@@ -156,9 +141,9 @@ impl<T> Grid<T> {
 
 /// A product in raw parts.
 ///
-/// A task is *valid* if `a` is readable as `rows × depth`, `b` as `depth × cols` and any
-/// `bias` as `rows × cols`, and `out` is writable as `rows × cols`, overlaps nothing, and is
-/// initialised if `accumulate` is set.
+/// A task is *valid* if `a` is readable as `rows × depth`, `b` as `depth × cols` and, if
+/// `biased` is set, `bias` as `rows × cols`; and if `out` is writable as `rows × cols`,
+/// overlaps nothing, and is initialised if `accumulate` is set.
 #[derive(Clone, Copy)]
 struct Task<T> {
     rows: usize,
@@ -167,7 +152,8 @@ struct Task<T> {
     a: Grid<T>,
     b: Grid<T>,
     out: Grid<T>,
-    bias: Option<Grid<T>>,
+    bias: Grid<T>,
+    biased: bool,
     accumulate: bool,
 }
 
@@ -181,7 +167,7 @@ impl<T: Float> Task<T> {
             a: self.b.transposed(),
             b: self.a.transposed(),
             out: self.out.transposed(),
-            bias: self.bias.map(|bias| bias.transposed()),
+            bias: self.bias.transposed(),
             ..*self
         }
     }
@@ -195,8 +181,8 @@ impl<T: Float> Task<T> {
         let out = self.out.at(row, col).cast_mut();
         // SAFETY: by the task's validity.
         unsafe {
-            if let Some(bias) = &self.bias {
-                value = value + *bias.at(row, col);
+            if self.biased {
+                value = value + *self.bias.at(row, col);
             }
             if self.accumulate {
                 value = value + *out;
@@ -227,14 +213,13 @@ pub(crate) fn scratch_kernel<B: FloatBackend>(
     }
 }
 
-pub(crate) fn matmul_kernel<B: FloatBackend>(product: Product<'_, B::Scalar>) {
-    let Product {
-        a,
-        b,
-        epilogue,
-        mut out,
-        scratch,
-    } = product;
+pub(crate) fn matmul_kernel<B: FloatBackend>(
+    a: &Matrix<'_, B::Scalar>,
+    b: &Matrix<'_, B::Scalar>,
+    epilogue: &Epilogue<'_, B::Scalar>,
+    mut out: Dst<'_, B::Scalar>,
+    scratch: &mut [MaybeUninit<B::Scalar>],
+) {
     let (rows, depth, cols) = (a.rows, a.cols, b.cols);
     assert!(
         b.rows == depth && rows.checked_mul(cols) == Some(out.len()),
@@ -246,14 +231,10 @@ pub(crate) fn matmul_kernel<B: FloatBackend>(product: Product<'_, B::Scalar>) {
         out.is_init() || !epilogue.accumulate,
         "matmul: accumulating needs Dst::Init"
     );
-    let bias = epilogue.bias.map(|bias| {
-        assert_eq!(
-            bias.len(),
-            cols,
-            "matmul: the bias needs one value per column"
-        );
-        Grid::new(bias.as_ptr(), [0, 1])
-    });
+    assert!(
+        epilogue.bias.is_none_or(|bias| bias.len() == cols),
+        "matmul: the bias needs one value per column"
+    );
     let mut task = Task {
         rows,
         depth,
@@ -261,10 +242,11 @@ pub(crate) fn matmul_kernel<B: FloatBackend>(product: Product<'_, B::Scalar>) {
         a: a.checked(),
         b: b.checked(),
         out: Grid::new(out.as_mut_ptr(), [cols, 1]),
-        bias,
+        bias: Grid::new(epilogue.bias.unwrap_or_default().as_ptr(), [0, 1]),
+        biased: epilogue.bias.is_some(),
         accumulate: epilogue.accumulate,
     };
-    let plan = plan::<B>(&a, &b);
+    let plan = plan::<B>(a, b);
     if plan.transposed {
         task = task.transposed();
     }

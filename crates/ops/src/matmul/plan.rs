@@ -3,10 +3,11 @@
 use super::tile::TILE_ROWS;
 use crate::simd::FloatBackend;
 
-/// The most terms that a tile sums before it adds them to the output. A strip of `a` of
-/// this depth stays in the first-level cache.
-pub(super) const MAX_DEPTH: usize = 256;
-/// The size of a packed block of `b` that many rows share: it stays in the second-level cache.
+/// The length of a row in a strip of `a`, so that the strip stays in the first-level cache.
+const DEPTH_BYTES: usize = 2 << 10;
+/// The most columns in a strip of `a` whose rows are not contiguous.
+pub(super) const MAX_STRIDED_DEPTH: usize = 256;
+/// The size of the largest packed block of `b`, which stays in the second-level cache.
 const BLOCK_BYTES: usize = 256 << 10;
 /// The most packed bytes that lie on the stack instead of in the scratch.
 pub(super) const STACK_BYTES: usize = 32 << 10;
@@ -18,6 +19,8 @@ const CACHED_BYTES: usize = 32 << 10;
 const FEW_ROWS: usize = 2 * TILE_ROWS;
 /// How many rows of a large unpacked `b` are read side by side: few enough for the prefetcher.
 const STREAMS: usize = 8;
+/// The widest block of an unpacked `b`.
+const MAX_UNPACKED_COLS: usize = 4096;
 /// Up to this thickness, dot products beat packing.
 const THIN: usize = 4;
 
@@ -47,12 +50,13 @@ pub(super) enum Method {
 
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
-    /// The rows in a block of `b`, from 1 to [`MAX_DEPTH`].
+    /// The rows in a block of `b`, which a tile sums before it adds to the output.
     pub depth: usize,
     /// The columns in a block of `b`: whole vectors.
     pub cols: usize,
     /// If not set, the rows of `b` are contiguous.
     pub pack_b: bool,
+    /// If set, `depth` is at most [`MAX_STRIDED_DEPTH`].
     pub pack_a: bool,
     /// The most columns of `b` that are packed at once: whole vectors.
     packed_cols: usize,
@@ -101,8 +105,9 @@ impl Plan {
             a: [b[1], b[0]],
             b: [a[1], a[0]],
         };
+        let already_best = b[1] == 1 && cols >= rows;
         // The tiles of a transposed product are scattered, unless it has just one row.
-        let transposed = flipped.cost::<B>(cols > 1) < shape.cost::<B>(false);
+        let transposed = !already_best && flipped.cost::<B>(cols > 1) < shape.cost::<B>(false);
         let blocks = if transposed { flipped } else { shape }.blocks::<B>();
         Self {
             transposed,
@@ -112,60 +117,76 @@ impl Plan {
 }
 
 impl Shape {
-    /// A rough time per unit of depth, in vector multiply-adds.
     #[inline(always)]
-    fn cost<B: FloatBackend>(&self, scattered: bool) -> f32 {
-        let (rows, vectors) = (self.rows as f32, self.cols.div_ceil(B::LANES) as f32);
-        let packing = match self.b {
-            [_, 1] => 3.0,
-            [1, _] => 12.0,
-            _ => 3.0 * B::LANES as f32,
-        };
-        // One vector per row is bound by its loads, not by arithmetic.
-        let mut cost = rows * vectors.max(1.5) + packing * vectors;
-        if scattered {
-            cost += 4.0 * rows * self.cols as f32 / self.depth.min(MAX_DEPTH) as f32;
+    fn max_depth<B: FloatBackend>(&self) -> usize {
+        if self.a[1] > 1 {
+            MAX_STRIDED_DEPTH
+        } else {
+            DEPTH_BYTES / size_of::<B::Scalar>()
         }
-        cost
+    }
+
+    /// A rough time for one block of depth, in halves of a vector multiply-add.
+    #[inline(always)]
+    fn cost<B: FloatBackend>(&self, scattered: bool) -> u64 {
+        // Past these sizes the comparison no longer changes, and below them nothing overflows.
+        let [rows, cols] = [self.rows.min(1 << 24) as u64, self.cols.min(1 << 24) as u64];
+        let depth = self.depth.min(MAX_STRIDED_DEPTH) as u64;
+        let vectors = cols.div_ceil(B::LANES as u64);
+        let packing = match self.b {
+            [_, 1] => 6,
+            [1, _] => 24,
+            _ => 6 * B::LANES as u64,
+        };
+        // A tile of one vector per row is bound by its loads, not by arithmetic.
+        let arithmetic = rows * (2 * vectors).max(3);
+        depth * (arithmetic + packing * vectors) + if scattered { 8 * rows * cols } else { 0 }
     }
 
     #[inline(always)]
     fn blocks<B: FloatBackend>(&self) -> Blocks {
         let size = size_of::<B::Scalar>();
         let tile_cols = B::TILE_VECTORS * B::LANES;
-        let span = self.depth.saturating_mul(self.b[0].max(self.cols));
-        let cached = span <= CACHED_BYTES / size;
+        let b_bytes = self
+            .depth
+            .saturating_mul(self.b[0].max(self.cols))
+            .saturating_mul(size);
+        let cached = b_bytes <= CACHED_BYTES;
         let pack_b = self.b[1] != 1 || !(cached || self.rows <= FEW_ROWS);
 
-        let depth = if !pack_b && !cached && self.cols > 4 * tile_cols {
-            self.depth.min(STREAMS * self.rows).min(MAX_DEPTH)
-        } else if self.depth <= MAX_DEPTH {
-            self.depth
+        let streamed = !pack_b && !cached && self.cols > 4 * tile_cols;
+        let max_depth = if streamed {
+            STREAMS * self.rows
         } else {
-            // Equal blocks, since a shallow last one would be slow.
-            self.depth.div_ceil(self.depth.div_ceil(MAX_DEPTH))
+            self.max_depth::<B>()
+        };
+        let depth = equal_parts(self.depth, max_depth);
+
+        let padded_cols = self.cols.min(usize::MAX / 2).next_multiple_of(B::LANES);
+        let (cols, packed_cols) = if pack_b {
+            let budget = self.block_bytes(depth * size, b_bytes) / size;
+            let cols = if padded_cols.saturating_mul(depth) <= budget {
+                padded_cols
+            } else {
+                let panels = (budget / tile_cols / depth).max(1);
+                padded_cols.min(equal_parts(padded_cols.div_ceil(tile_cols), panels) * tile_cols)
+            };
+            (cols, cols)
+        } else {
+            let ragged = !self.cols.is_multiple_of(B::LANES);
+            let edge = if ragged {
+                (self.cols % tile_cols).next_multiple_of(B::LANES)
+            } else {
+                0
+            };
+            // The output's rows are read again for each block of depth, so they must stay cached.
+            (padded_cols.min(MAX_UNPACKED_COLS), edge)
         };
 
-        // A wide block saves passes over `a`, which only matters once that leaves the cache.
-        let width = if !pack_b {
-            BLOCK_BYTES / size / FEW_ROWS
-        } else if self.rows.saturating_mul(depth * size) <= BLOCK_BYTES / 2 {
-            STACK_BYTES / size / depth
-        } else {
-            BLOCK_BYTES / size / MAX_DEPTH
-        };
-        let width = (width / tile_cols).max(1) * tile_cols;
-        let cols = self.cols.min(width).next_multiple_of(B::LANES);
+        // Columns of `a` that lie far apart evict each other before the next tile reads them.
         let pack_a = self.a[1] > 1
-            && cols >= 4 * tile_cols
+            && cols > 2 * tile_cols
             && depth.saturating_mul(self.a[1]) > CACHED_BYTES / size / 2;
-        let packed_cols = if pack_b {
-            cols
-        } else if self.cols.is_multiple_of(B::LANES) {
-            0
-        } else {
-            (self.cols % tile_cols).next_multiple_of(B::LANES)
-        };
         Blocks {
             depth,
             cols,
@@ -173,5 +194,29 @@ impl Shape {
             pack_a,
             packed_cols,
         }
+    }
+
+    /// How much of `b` to pack at once. More costs scratch, but saves passes over `a` and
+    /// reads longer runs of `b`.
+    #[inline(always)]
+    fn block_bytes(&self, depth_bytes: usize, b_bytes: usize) -> usize {
+        if self.rows.saturating_mul(depth_bytes) > BLOCK_BYTES / 2 {
+            BLOCK_BYTES
+        } else if self.a[1] > 1 || (self.b[1] == 1 && b_bytes > 4 * BLOCK_BYTES) {
+            BLOCK_BYTES / 2
+        } else {
+            STACK_BYTES
+        }
+    }
+}
+
+/// The size of the fewest equal parts of at most `max` that cover `total`. A small last
+/// part would be slow.
+#[inline(always)]
+fn equal_parts(total: usize, max: usize) -> usize {
+    if total <= max {
+        total
+    } else {
+        total.div_ceil(total.div_ceil(max))
     }
 }

@@ -1,5 +1,8 @@
 //! The register tile: the one loop in which a large product spends its time.
 
+use std::array;
+use std::hint::black_box;
+
 use super::Task;
 use crate::simd::{FloatBackend, Vector};
 use crate::{Float, Real};
@@ -15,7 +18,7 @@ const MAX_TILE_VECTORS: usize = 4;
 /// # Safety
 /// The task is valid but for `b`, whose panels are readable as `depth` rows of `vectors`
 /// whole vectors. Only the last vector of the last tile may reach past `task.cols`.
-#[inline(always)]
+#[inline(never)]
 pub(super) unsafe fn strip<B: FloatBackend>(
     cpu: B,
     task: &Task<B::Scalar>,
@@ -58,11 +61,14 @@ unsafe fn tiles<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
     panel_step: usize,
 ) {
     let zero = Vector::zero(cpu);
+    // Opaque, so that each stays in a register. Knowing that they are multiples of one stride,
+    // the compiler adds them up again in every turn of the inner loop.
+    let offsets: [usize; ROWS] = array::from_fn(|row| black_box(row.wrapping_mul(task.a.row)));
     let mut panel = task.b.start;
     let mut col = 0;
     while col < task.cols {
         let mut sums = [[zero; VECTORS]; ROWS];
-        let (mut a, mut b) = (task.a, panel);
+        let (mut a, mut b) = (task.a.start, panel);
         for _ in 0..task.depth {
             let mut b_row = [zero; VECTORS];
             for (i, vector) in b_row.iter_mut().enumerate() {
@@ -71,12 +77,12 @@ unsafe fn tiles<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
             }
             for (row, sums) in sums.iter_mut().enumerate() {
                 // SAFETY: `a` has `ROWS` rows, and has moved by less than its depth.
-                let factor = Vector::splat(cpu, unsafe { *a.at(row, 0) });
+                let factor = Vector::splat(cpu, unsafe { *a.wrapping_add(offsets[row]) });
                 for i in 0..VECTORS {
                     sums[i] = factor.mul_add(b_row[i], sums[i]);
                 }
             }
-            a = a.from(0, 1);
+            a = a.wrapping_add(task.a.col);
             b = b.wrapping_add(task.b.row);
         }
         // SAFETY: the task is valid, and only the last vector can reach past its columns.
@@ -103,6 +109,7 @@ unsafe fn write_tile<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
         cols,
         accumulate,
         bias,
+        biased,
         ..
     } = *task;
     if out.col != 1 {
@@ -120,7 +127,7 @@ unsafe fn write_tile<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
         // SAFETY: `count` elements from `col` on lie within each row of `out`, which is
         // contiguous, and of the bias, if that is.
         unsafe {
-            if let Some(bias) = bias {
+            if biased {
                 // A bias that varies by row belongs to a transposed task. That has one row
                 // here, since its output's rows are contiguous.
                 let bias = match bias.col {

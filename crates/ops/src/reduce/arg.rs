@@ -2,11 +2,12 @@
 
 use std::mem::MaybeUninit;
 
-use super::{Extreme, Reduce, check_dims, reduce_kernel};
+use super::fold::{Max, Min, fold_slice};
+use super::{Extreme, check_dims};
 use crate::Element;
 use crate::simd::{Backend, Scalar};
 
-/// Results that are worked on together, on the stack.
+/// Values that are searched together.
 const BAND: usize = 256;
 
 pub(crate) fn arg_reduce_kernel<B: Backend>(
@@ -24,13 +25,17 @@ pub(crate) fn arg_reduce_kernel<B: Backend>(
         u32::try_from(len - 1).is_ok(),
         "arg_reduce: an index below {len} may not fit u32"
     );
-    if inner == 1 {
-        for (row, out) in x.chunks(len).zip(out) {
-            out.write(search_row::<B>(op, row) as u32);
-        }
-        return;
-    }
     let cpu = B::new();
+    if inner == 1 {
+        return cpu.enter(
+            #[inline(always)]
+            move || {
+                for (row, out) in x.chunks(len).zip(out) {
+                    out.write(search_row(cpu, op, row) as u32);
+                }
+            },
+        );
+    }
     for (matrix, out) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
         for (band, out) in out.chunks_mut(BAND).enumerate() {
             let band = &matrix[band * BAND..];
@@ -52,33 +57,21 @@ fn beats<T: Scalar>(op: Extreme, value: T, best: T) -> bool {
     better | (value.is_nan() & !best.is_nan())
 }
 
-/// Narrows a long row to the block with the extreme at vector speed, then scans that block.
-fn search_row<B: Backend>(op: Extreme, row: &[B::Scalar]) -> usize {
-    let mut start = 0;
-    if row.len() > BAND {
-        let fold = match op {
-            Extreme::Max => Reduce::Max,
-            Extreme::Min => Reduce::Min,
+/// Finds the first block that holds the extreme, at vector speed, and then its place there.
+#[inline(always)]
+fn search_row<B: Backend>(cpu: B, op: Extreme, row: &[B::Scalar]) -> usize {
+    let (mut best, mut start) = (row[0], 0);
+    for (index, block) in row.chunks(BAND).enumerate() {
+        let extreme = match op {
+            Extreme::Max => fold_slice::<B, Max>(cpu, block).first(),
+            Extreme::Min => fold_slice::<B, Min>(cpu, block).first(),
         };
-        let mut best = row[0];
-        for (index, block) in row.chunks(BAND).enumerate() {
-            let mut extreme = [MaybeUninit::uninit()];
-            reduce_kernel::<B>(fold, block, [1, block.len(), 1], &mut extreme);
-            // SAFETY: `reduce_kernel` initialises its output.
-            #[allow(unsafe_code)]
-            let extreme = unsafe { extreme[0].assume_init() };
-            if beats(op, extreme, best) {
-                (best, start) = (extreme, index * BAND);
-            }
+        if beats(op, extreme, best) {
+            (best, start) = (extreme, index * BAND);
         }
     }
-    let (mut best, mut position) = (row[start], start);
-    for (index, &value) in row.iter().enumerate().skip(start).take(BAND) {
-        if beats(op, value, best) {
-            (best, position) = (value, index);
-        }
-    }
-    position
+    let is_best = |value: &B::Scalar| *value == best || value.is_nan();
+    start + row[start..].iter().position(is_best).unwrap_or(0)
 }
 
 /// Free of branches, so that the compiler vectorises it across the columns.

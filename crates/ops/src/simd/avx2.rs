@@ -21,6 +21,30 @@ fn first(count: usize) -> __m256i {
     )
 }
 
+/// Stores the first `count` 32-bit lanes in up to three pieces. The masked store is several
+/// times slower on AMD processors.
+///
+/// # Safety
+/// The processor has AVX2, `count < 8`, and `to` is writable for `count` lanes.
+#[inline(always)]
+unsafe fn store_words(mut to: *mut f32, count: usize, a: __m256) {
+    // SAFETY: the pieces are the set bits of `count`, so they add up to it.
+    unsafe {
+        let mut rest = _mm256_castps256_ps128(a);
+        if count & 4 != 0 {
+            _mm_storeu_ps(to, rest);
+            (to, rest) = (to.wrapping_add(4), _mm256_extractf128_ps::<1>(a));
+        }
+        if count & 2 != 0 {
+            _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
+            (to, rest) = (to.wrapping_add(2), _mm_movehl_ps(rest, rest));
+        }
+        if count & 1 != 0 {
+            _mm_store_ss(to, rest);
+        }
+    }
+}
+
 impl Backend for Avx2<f32> {
     type Scalar = f32;
     type Raw = __m256;
@@ -54,7 +78,7 @@ impl Backend for Avx2<f32> {
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize, a: __m256) {
         // SAFETY: as in `load_first`.
-        unsafe { _mm256_maskstore_ps(to, first(count), a) }
+        unsafe { store_words(to, count, a) }
     }
 
     primitives! {
@@ -136,7 +160,7 @@ impl Backend for Avx2<f64> {
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f64, count: usize, a: __m256d) {
         // SAFETY: as in `load_first`.
-        unsafe { _mm256_maskstore_pd(to, first(2 * count), a) }
+        unsafe { store_words(to.cast(), 2 * count, _mm256_castpd_ps(a)) }
     }
 
     primitives! {
