@@ -29,8 +29,8 @@ macro_rules! unary_ops {
     )*) => {
         /// An element-wise function of one float.
         ///
-        /// The error bounds hold for `f32` and `f64` on every instruction set. An ULP is one
-        /// unit in the last place of the exact result, and ε is the type's `EPSILON`.
+        /// The error bounds are measured against scalar `f64` maths, for `f32` and `f64` alike.
+        /// An ULP is one unit in the last place of the result, and ε is the type's `EPSILON`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Unary {
@@ -168,7 +168,7 @@ unary_ops! { $
     Exp exp = |x| x.exp(),
     Output |y, dy| dy * y;
 
-    /// The natural logarithm, within 1.5 ULP.
+    /// The natural logarithm, within 2 ULP.
     Ln ln = |x| x.ln(),
     Input |x, dy| dy / x;
 
@@ -180,11 +180,11 @@ unary_ops! { $
     Cos cos = |x| x.cos(),
     Input |x, dy| -dy * x.sin();
 
-    /// The hyperbolic tangent, within 3 ULP.
+    /// The hyperbolic tangent, within 4 ULP.
     Tanh tanh = |x| x.tanh(),
     Output |y, dy| dy * (-y).mul_add(y, y.constant(1.0));
 
-    /// `1 / (1 + exp(-x))`, within 3 ULP. A result that would be denormal may be 0.
+    /// `1 / (1 + exp(-x))`, within 4 ULP. A result that would be denormal may be 0.
     Sigmoid sigmoid = |x| sigmoid(x),
     Output |y, dy| dy * (y * (y.constant(1.0) - y));
 

@@ -5,8 +5,9 @@
 //! memory in place or from copies made by `pack`.
 //!
 //! Under one plan, each element of the result is computed in an order that does not depend
-//! on where it lies. Threads can therefore share a plan, take disjoint rows or columns of the
-//! [`Task`], and get the same bits as one thread.
+//! on where it lies. Threads can therefore share a plan and get the same bits as one thread,
+//! if each has its own scratch and takes any rows of the [`Task`], or columns from one
+//! multiple of the tile's width to another.
 #![allow(unsafe_code)]
 
 mod blocked;
