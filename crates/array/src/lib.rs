@@ -1,1 +1,45 @@
-//! The array type of ndspace.
+//! The array type of [ndspace](https://docs.rs/ndspace). Depend on `ndspace`, which re-exports it.
+//!
+//! An op flows one way through this crate: a method in `ops` checks shapes, a `Site` decides where
+//! the result goes, and a `Backend` computes it on the operands' device.
+
+mod any;
+mod array;
+mod backend;
+mod construct;
+mod device;
+mod display;
+mod geometry;
+mod migrate;
+mod ops;
+mod random;
+mod site;
+mod storage;
+mod view_mut;
+mod views;
+
+pub use any::AnyArray;
+pub use array::Array;
+pub use device::Device;
+pub use geometry::{Axes, MAX_RANK};
+pub use ndspace_ops::{DType, Element, Float, Number};
+pub use ops::Operand;
+pub use random::Rng;
+pub use view_mut::ViewMut;
+
+/// The fused and in-place forms that autograd and the optimisers are built from. Not for users.
+pub mod raw {
+    pub use crate::geometry::Shape;
+    pub use crate::ops::raw::*;
+    pub use ndspace_arena::{Error, ErrorKind};
+    pub use ndspace_ops::{AdamStep, Keeps, SgdStep, Unary, for_each_unary};
+}
+
+/// Returns an error of the given kind with a formatted message.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! bail {
+    ($kind:ident, $($message:tt)+) => {
+        return Err($crate::raw::Error::new($crate::raw::ErrorKind::$kind, format!($($message)+)))
+    };
+}

@@ -1,0 +1,217 @@
+use std::borrow::Cow;
+
+use ndspace_arena::{Error, ErrorKind, Result, raw::Home};
+use ndspace_ops::Element;
+
+use crate::{
+    Device,
+    backend::{Input, Output, dispatch},
+    bail,
+    geometry::{Layout, Run, Runs, Shape},
+    site::Site,
+    storage::Storage,
+};
+
+/// An n-dimensional array that cannot outlive the scope `'s`. `Array<'static>` needs no scope.
+///
+/// An array is a counted handle: `clone`, [`t`](Self::t), [`reshape`](Self::reshape) and slices
+/// share the buffer and allocate nothing. It is still a value: a write copies first if the buffer
+/// is shared.
+///
+/// Each array has a **home**, a scope or the heap, where the results of its ops go. With several
+/// operands, the home whose cycle began last wins.
+///
+/// Methods return [`Result`]. The operators `+ - * /` panic with the same message, and reuse the
+/// buffer of an operand that is passed by value.
+#[derive(Clone)]
+pub struct Array<'s, T = f32> {
+    pub(crate) storage: Storage<'s, T>,
+    pub(crate) home: Home<'s>,
+    pub(crate) layout: Layout,
+}
+
+impl<'s, T: Element> Array<'s, T> {
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.layout.shape().size()
+    }
+
+    /// Whether some axis has length 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether the elements lie in row-major order without gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.is_contiguous()
+    }
+
+    /// Where the elements are.
+    #[inline]
+    pub fn device(&self) -> Device {
+        Device::of(self.storage.buffer().memory())
+    }
+
+    /// Whether a workspace owns the buffer, in its block or as a spill.
+    pub fn is_attached(&self) -> bool {
+        self.storage.buffer().is_attached()
+    }
+
+    /// The name of the workspace that owns the buffer, if one does and it has a name.
+    pub fn workspace_id(&self) -> Option<&str> {
+        self.storage.buffer().workspace_id()
+    }
+
+    /// The elements of a [contiguous](Self::contiguous) array on the CPU.
+    #[inline]
+    pub fn as_slice(&self) -> Result<&[T]> {
+        let range = self
+            .layout
+            .range()
+            .ok_or_else(|| not_contiguous("as_slice", &self.layout))?;
+        Ok(&self.storage.host()?[range])
+    }
+
+    /// The elements of an array on the CPU, for writing. A shared or strided array is copied first.
+    #[track_caller]
+    pub fn as_slice_mut(&mut self) -> Result<&mut [T]> {
+        self.storage.host()?;
+        self.dense_output("as_slice_mut")?.host_slice()
+    }
+
+    /// The elements in row-major order.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        values.try_reserve_exact(self.len()).map_err(|_| {
+            let message = format!(
+                "to_vec: no memory for shape {:?} of {}",
+                self.shape(),
+                T::DTYPE
+            );
+            Error::new(ErrorKind::OutOfMemory, message)
+        })?;
+        dispatch!(
+            self.device(),
+            read(self, |part| values.extend_from_slice(part))
+        )?;
+        Ok(values)
+    }
+
+    /// The elements of an array on the CPU, in row-major order.
+    pub fn iter(&self) -> Result<impl Iterator<Item = T> + '_> {
+        let data = self.storage.host()?;
+        let values = move |[run]: [Run; 1]| (0..run.len).map(move |i| data[run.at(i)]);
+        Ok(Runs::new(self.dims(), [Some(&self.layout)]).flat_map(values))
+    }
+
+    /// The element at `index`, which has one entry per axis.
+    pub fn get(&self, index: impl AsRef<[usize]>) -> Result<T> {
+        let position = self.layout.position("get", index.as_ref())?;
+        dispatch!(self.device(), get(self, position))
+    }
+
+    /// The only element.
+    pub fn item(&self) -> Result<T> {
+        if self.len() != 1 {
+            bail!(
+                Shape,
+                "item: shape {:?} has {} elements, not 1; reduce it or use `get`",
+                self.shape(),
+                self.len()
+            );
+        }
+        dispatch!(self.device(), get(self, self.layout.offset()))
+    }
+
+    /// This array if it is contiguous, else a row-major copy in its home.
+    #[track_caller]
+    pub fn contiguous(&self) -> Result<Self> {
+        self.dense(&Site::of("contiguous", self))
+            .map(Cow::into_owned)
+    }
+
+    #[inline]
+    pub(crate) fn dims(&self) -> &Shape {
+        self.layout.shape()
+    }
+
+    /// A view of the same buffer, in the same home.
+    pub(crate) fn view(&self, layout: Layout) -> Self {
+        Self {
+            storage: self.storage.clone(),
+            home: self.home,
+            layout,
+        }
+    }
+
+    pub(crate) fn copy_to<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
+        site.admit(self)?;
+        site.compute(self.dims(), |out| {
+            dispatch!(site.device, copy(Input::Array(self), out))
+        })
+    }
+
+    /// This array, row-major, for a kernel that reads slices.
+    #[inline]
+    pub(crate) fn dense(&self, site: &Site<'s>) -> Result<Cow<'_, Self>> {
+        if self.is_contiguous() {
+            Ok(Cow::Borrowed(self))
+        } else {
+            self.copy_to(site).map(Cow::Owned)
+        }
+    }
+
+    /// Whether a write would change this array alone, and each element once.
+    #[inline]
+    pub(crate) fn is_writable(&self) -> bool {
+        self.storage.buffer().is_unique() && !self.layout.overlaps()
+    }
+
+    /// This array as a kernel's output, after a copy to its own home if others would see the write.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn output(&mut self, op: &'static str) -> Result<Output<'_, T>> {
+        if !self.is_writable() {
+            *self = self.copy_to(&Site::of(op, self))?;
+        }
+        let writer = self.storage.writer().expect("the buffer is not shared");
+        Ok(Output {
+            writer,
+            layout: &self.layout,
+        })
+    }
+
+    /// As `output`, and row-major.
+    #[track_caller]
+    pub(crate) fn dense_output(&mut self, op: &'static str) -> Result<Output<'_, T>> {
+        if !self.is_contiguous() {
+            *self = self.copy_to(&Site::of(op, self))?;
+        }
+        self.output(op)
+    }
+}
+
+#[cold]
+pub(crate) fn not_contiguous(op: &str, layout: &Layout) -> Error {
+    let (shape, strides) = (layout.shape(), layout.strides());
+    let message = format!(
+        "{op}: shape {shape:?} with strides {strides:?} is not contiguous; call `contiguous` first"
+    );
+    Error::new(ErrorKind::Shape, message)
+}
+
+const _: () = assert!(size_of::<Array<'static>>() <= 128);

@@ -1,0 +1,88 @@
+use ndspace_arena::Result;
+
+use super::{MAX_RANK, Shape};
+use crate::bail;
+
+/// The axes that a reduction removes: one (`1`), several (`[0, 2]`) or all (`..`).
+pub trait Axes: sealed::Listed {}
+
+impl<A: sealed::Listed> Axes for A {}
+
+mod sealed {
+    use std::{ops::RangeFull, slice};
+
+    pub trait Listed: Copy {
+        /// `None` stands for every axis.
+        fn listed(&self) -> Option<&[usize]>;
+    }
+
+    impl Listed for usize {
+        fn listed(&self) -> Option<&[usize]> {
+            Some(slice::from_ref(self))
+        }
+    }
+
+    impl<const N: usize> Listed for [usize; N] {
+        fn listed(&self) -> Option<&[usize]> {
+            Some(self)
+        }
+    }
+
+    impl Listed for &[usize] {
+        fn listed(&self) -> Option<&[usize]> {
+            Some(self)
+        }
+    }
+
+    impl Listed for RangeFull {
+        fn listed(&self) -> Option<&[usize]> {
+            None
+        }
+    }
+}
+
+/// Some of a shape's axes, each at most once.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct AxisSet(pub(crate) [bool; MAX_RANK]);
+
+impl AxisSet {
+    pub(crate) fn new(op: &str, shape: &Shape, axes: impl Axes) -> Result<Self> {
+        let Some(axes) = axes.listed() else {
+            return Ok(Self(std::array::from_fn(|axis| axis < shape.len())));
+        };
+        let mut set = Self::default();
+        for &axis in axes {
+            shape.axis(op, axis)?;
+            if std::mem::replace(&mut set.0[axis], true) {
+                bail!(Index, "{op}: axis {axis} appears twice in {axes:?}");
+            }
+        }
+        Ok(set)
+    }
+
+    /// How many elements of `shape` fold into each result.
+    pub(crate) fn count(self, shape: &Shape) -> usize {
+        shape
+            .iter()
+            .zip(self.0)
+            .filter(|(_, chosen)| *chosen)
+            .map(|(dim, _)| dim)
+            .product()
+    }
+
+    /// `shape` with length 1 along these axes.
+    pub(crate) fn collapse(self, shape: &Shape) -> Shape {
+        let dims = std::array::from_fn(|axis| if self.0[axis] { 1 } else { shape.dims[axis] });
+        Shape { dims, ..*shape }
+    }
+
+    /// `shape` without these axes.
+    pub(crate) fn remove(self, shape: &Shape) -> Shape {
+        let mut rest = Shape::SCALAR;
+        for (&dim, _) in shape.iter().zip(self.0).filter(|(_, chosen)| !chosen) {
+            rest.dims[usize::from(rest.rank)] = dim;
+            rest.rank += 1;
+        }
+        rest
+    }
+}

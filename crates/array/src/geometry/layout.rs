@@ -1,0 +1,305 @@
+use std::ops::{Bound, Range, RangeBounds};
+
+use ndspace_arena::Result;
+
+use super::{AxisSet, MAX_RANK, Shape, shape::Padding};
+use crate::bail;
+
+/// Where an array's elements lie in its buffer. Offset and strides count elements.
+///
+/// Every method yields a subset of the positions it was given, so a layout stays inside its buffer.
+/// Two indices share a position only through a stride of 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    shape: Shape,
+    strides: [isize; MAX_RANK],
+    offset: usize,
+}
+
+impl Layout {
+    /// Row-major, from the start of a buffer.
+    #[inline]
+    pub(crate) fn row_major(shape: &Shape) -> Self {
+        let mut strides = [0; MAX_RANK];
+        let mut stride = 1;
+        for axis in (0..MAX_RANK).rev() {
+            strides[axis] = stride as isize;
+            stride *= shape.dims[axis];
+        }
+        Self {
+            shape: Shape {
+                contiguous: Padding(true),
+                ..*shape
+            },
+            strides,
+            offset: 0,
+        }
+    }
+
+    fn strided(shape: &Shape, strides: [isize; MAX_RANK], offset: usize) -> Self {
+        let dense = Self::row_major(shape);
+        if shape.size() == 0 {
+            return dense;
+        }
+        let contiguous =
+            (0..shape.len()).all(|a| shape.dims[a] == 1 || strides[a] == dense.strides[a]);
+        Self {
+            shape: Shape {
+                contiguous: Padding(contiguous),
+                ..*shape
+            },
+            strides,
+            offset,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    #[inline]
+    pub(crate) fn strides(&self) -> &[isize] {
+        &self.strides[..self.shape.len()]
+    }
+
+    #[inline]
+    pub(crate) fn offset(&self) -> usize {
+        self.offset
+    }
+
+    #[inline]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        self.shape.contiguous.0
+    }
+
+    /// The positions of the elements, if they are row-major without gaps.
+    #[inline]
+    pub(crate) fn range(&self) -> Option<Range<usize>> {
+        self.is_contiguous()
+            .then(|| self.offset..self.offset + self.shape.size())
+    }
+
+    /// Whether two indices share a position.
+    #[inline]
+    pub(crate) fn overlaps(&self) -> bool {
+        !self.is_contiguous()
+            && self
+                .shape
+                .iter()
+                .zip(self.strides)
+                .any(|(&dim, stride)| dim > 1 && stride == 0)
+    }
+
+    pub(crate) fn position(&self, op: &str, index: &[usize]) -> Result<usize> {
+        if index.len() != self.shape.len()
+            || index.iter().zip(self.shape.iter()).any(|(i, dim)| i >= dim)
+        {
+            bail!(
+                Index,
+                "{op}: index {index:?} is outside shape {:?}",
+                self.shape
+            );
+        }
+        let distance = index
+            .iter()
+            .zip(self.strides)
+            .map(|(&i, stride)| i as isize * stride)
+            .sum();
+        Ok(self.offset.wrapping_add_signed(distance))
+    }
+
+    /// Every `step`th element of `range`, from its far end if `step` is negative.
+    pub(crate) fn slice(
+        &self,
+        op: &str,
+        axis: usize,
+        range: impl RangeBounds<usize>,
+        step: isize,
+    ) -> Result<Self> {
+        let len = self.shape.axis(op, axis)?;
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => len,
+        };
+        if start > end || end > len {
+            bail!(
+                Index,
+                "{op}: {start}..{end} is not within axis {axis} of shape {:?}",
+                self.shape
+            );
+        }
+        if step == 0 {
+            bail!(Argument, "{op}: the step is 0; use 1 to take every element");
+        }
+        let (mut shape, mut strides) = (self.shape, self.strides);
+        shape.dims[axis] = (end - start).div_ceil(step.unsigned_abs());
+        let first = if step > 0 {
+            start
+        } else {
+            end.saturating_sub(1)
+        };
+        let offset = self
+            .offset
+            .wrapping_add_signed(strides[axis].wrapping_mul(first as isize));
+        // A step longer than the axis leaves one element, whose stride is never used.
+        if shape.dims[axis] > 1 {
+            strides[axis] *= step;
+        }
+        Ok(Self::strided(&shape, strides, offset))
+    }
+
+    /// The elements at `index` along `axis`, without that axis.
+    pub(crate) fn index(&self, op: &str, axis: usize, index: usize) -> Result<Self> {
+        if index >= self.shape.axis(op, axis)? {
+            bail!(
+                Index,
+                "{op}: index {index} is outside axis {axis} of shape {:?}",
+                self.shape
+            );
+        }
+        let offset = self
+            .offset
+            .wrapping_add_signed(self.strides[axis] * index as isize);
+        let mut strides = self.strides;
+        strides[axis..].rotate_left(1);
+        Ok(Self::strided(
+            &self.shape.replace(op, axis, &[])?,
+            strides,
+            offset,
+        ))
+    }
+
+    pub(crate) fn insert_axis(&self, op: &str, axis: usize) -> Result<Self> {
+        if axis > self.shape.len() {
+            bail!(
+                Index,
+                "{op}: a new axis of shape {:?} can be at most {}, not {axis}",
+                self.shape,
+                self.shape.len()
+            );
+        }
+        let shape = Shape::joined(op, &[&self.shape[..axis], &[1], &self.shape[axis..]])?;
+        let mut strides = self.strides;
+        strides[axis..].rotate_right(1);
+        Ok(Self::strided(&shape, strides, self.offset))
+    }
+
+    /// Axis `i` of the result is axis `source(i)`, which must be a permutation.
+    fn reorder(&self, source: impl Fn(usize) -> usize) -> Self {
+        let (mut shape, mut strides) = (self.shape, self.strides);
+        for (axis, stride) in strides.iter_mut().enumerate().take(self.shape.len()) {
+            shape.dims[axis] = self.shape.dims[source(axis)];
+            *stride = self.strides[source(axis)];
+        }
+        Self::strided(&shape, strides, self.offset)
+    }
+
+    pub(crate) fn reversed_axes(&self) -> Self {
+        self.reorder(|axis| self.shape.len() - 1 - axis)
+    }
+
+    pub(crate) fn swap_axes(&self, op: &str, a: usize, b: usize) -> Result<Self> {
+        self.shape.axis(op, a)?;
+        self.shape.axis(op, b)?;
+        Ok(self.reorder(|axis| {
+            if axis == a || axis == b {
+                a + b - axis
+            } else {
+                axis
+            }
+        }))
+    }
+
+    pub(crate) fn permute(&self, op: &str, order: &[usize]) -> Result<Self> {
+        AxisSet::new(op, &self.shape, order)?;
+        if order.len() != self.shape.len() {
+            bail!(
+                Index,
+                "{op}: {order:?} must name every axis of shape {:?}",
+                self.shape
+            );
+        }
+        Ok(self.reorder(|axis| order[axis]))
+    }
+
+    /// The same elements with the longest strides first, for work whose order does not matter.
+    pub(crate) fn in_memory_order(&self) -> Self {
+        let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
+        order[..self.shape.len()].sort_unstable_by_key(|&axis| (-self.strides[axis].abs(), axis));
+        self.reorder(|axis| order[axis])
+    }
+
+    pub(crate) fn broadcast_to(&self, op: &str, shape: &Shape) -> Result<Self> {
+        let fits = self.shape.len() <= shape.len()
+            && self
+                .shape
+                .iter()
+                .rev()
+                .zip(shape.iter().rev())
+                .all(|(&from, &to)| from == to || from == 1);
+        if !fits {
+            bail!(
+                Shape,
+                "{op}: shape {:?} does not broadcast to {shape:?}; \
+                 counted from the last axis, each length must match or be 1",
+                self.shape
+            );
+        }
+        Ok(Self::strided(
+            shape,
+            self.strides_within(shape.len()),
+            self.offset,
+        ))
+    }
+
+    /// The strides that repeat this layout across a shape of `rank` axes that it broadcasts to.
+    pub(crate) fn strides_within(&self, rank: usize) -> [isize; MAX_RANK] {
+        let mut strides = [0; MAX_RANK];
+        let own = self.shape.iter().zip(self.strides);
+        for (slot, (&dim, stride)) in strides[rank - self.shape.len()..].iter_mut().zip(own) {
+            *slot = if dim == 1 { 0 } else { stride };
+        }
+        strides
+    }
+
+    /// The same elements in the same order under `shape`, which has as many, if strides can say so.
+    pub(crate) fn reshape(&self, shape: &Shape) -> Option<Self> {
+        if self.is_contiguous() {
+            return Some(Self {
+                offset: self.offset,
+                ..Self::row_major(shape)
+            });
+        }
+        let mut old = self
+            .shape
+            .iter()
+            .zip(self.strides())
+            .filter(|(dim, _)| **dim != 1)
+            .rev();
+        let mut strides = [0; MAX_RANK];
+        // `left` evenly spaced elements, `stride` apart, are not yet given to a new axis.
+        let (mut left, mut stride) = (1, 0);
+        for (slot, &dim) in strides.iter_mut().zip(shape.iter()).rev() {
+            while left % dim != 0 {
+                let (&old_dim, &old_stride) = old.next()?;
+                if left == 1 {
+                    stride = old_stride;
+                } else if old_stride != stride * left as isize {
+                    return None;
+                }
+                left *= old_dim;
+            }
+            *slot = stride;
+            left /= dim;
+            stride = stride.wrapping_mul(dim as isize);
+        }
+        Some(Self::strided(shape, strides, self.offset))
+    }
+}

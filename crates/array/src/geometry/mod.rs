@@ -1,0 +1,13 @@
+//! Integer arithmetic on shapes and strides. Nothing here touches an element.
+#![forbid(unsafe_code)]
+
+mod axes;
+mod layout;
+mod runs;
+mod shape;
+
+pub use axes::Axes;
+pub(crate) use axes::AxisSet;
+pub(crate) use layout::Layout;
+pub(crate) use runs::{Run, Runs};
+pub use shape::{MAX_RANK, Shape};

@@ -1,0 +1,114 @@
+use super::{Layout, MAX_RANK, Shape};
+
+/// Evenly spaced positions in one buffer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(crate) start: usize,
+    pub(crate) step: isize,
+    pub(crate) len: usize,
+}
+
+impl Run {
+    #[inline]
+    pub(crate) fn at(self, i: usize) -> usize {
+        self.start.wrapping_add_signed(self.step * i as isize)
+    }
+
+    #[inline]
+    pub(crate) fn range(self) -> std::ops::Range<usize> {
+        self.start..self.start + self.len
+    }
+}
+
+/// Walks `N` layouts together in row-major order, in the longest runs that all of them allow.
+#[derive(Clone, Debug)]
+pub(crate) struct Runs<const N: usize> {
+    /// Merged axes, the innermost first.
+    dims: [usize; MAX_RANK],
+    strides: [[isize; N]; MAX_RANK],
+    index: [usize; MAX_RANK],
+    starts: [usize; N],
+    longest: usize,
+    done: bool,
+}
+
+impl<const N: usize> Runs<N> {
+    /// Each layout must broadcast to `shape`. `None` stands still at position 0.
+    pub(crate) fn new(shape: &Shape, layouts: [Option<&Layout>; N]) -> Self {
+        let given = layouts.map(|l| l.map_or([0; MAX_RANK], |l| l.strides_within(shape.len())));
+        let (mut dims, mut strides) = ([1; MAX_RANK], [[0isize; N]; MAX_RANK]);
+        let mut rank = 0;
+        for (axis, &dim) in shape.iter().enumerate().rev().filter(|(_, dim)| **dim != 1) {
+            let steps: [isize; N] = std::array::from_fn(|i| given[i][axis]);
+            if rank > 0
+                && steps == strides[rank - 1].map(|s| s.wrapping_mul(dims[rank - 1] as isize))
+            {
+                dims[rank - 1] *= dim;
+            } else {
+                (dims[rank], strides[rank]) = (dim, steps);
+                rank += 1;
+            }
+        }
+        if rank == 0 {
+            strides[0] = [1; N];
+        }
+        let starts = layouts.map(|layout| layout.map_or(0, Layout::offset));
+        Self {
+            dims,
+            strides,
+            index: [0; MAX_RANK],
+            starts,
+            longest: usize::MAX,
+            done: shape.size() == 0,
+        }
+    }
+
+    /// Cuts runs to at most `len` elements.
+    pub(crate) fn at_most(self, len: usize) -> Self {
+        Self {
+            longest: len,
+            ..self
+        }
+    }
+
+    /// The step that every run of each layout has.
+    pub(crate) fn steps(&self) -> [isize; N] {
+        self.strides[0]
+    }
+}
+
+impl<const N: usize> Iterator for Runs<N> {
+    type Item = [Run; N];
+
+    #[inline]
+    fn next(&mut self) -> Option<[Run; N]> {
+        if self.done {
+            return None;
+        }
+        let len = (self.dims[0] - self.index[0]).min(self.longest);
+        let runs = std::array::from_fn(|i| Run {
+            start: self.starts[i],
+            step: self.strides[0][i],
+            len,
+        });
+        let mut advance = len;
+        for axis in 0..MAX_RANK {
+            let wraps = self.index[axis] + advance == self.dims[axis];
+            let moved = if wraps {
+                -(self.index[axis] as isize)
+            } else {
+                advance as isize
+            };
+            self.index[axis] = self.index[axis].wrapping_add_signed(moved);
+            for (start, stride) in self.starts.iter_mut().zip(self.strides[axis]) {
+                *start = start.wrapping_add_signed(stride * moved);
+            }
+            if !wraps {
+                return Some(runs);
+            }
+            advance = 1;
+        }
+        self.done = true;
+        Some(runs)
+    }
+}

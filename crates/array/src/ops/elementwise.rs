@@ -1,0 +1,171 @@
+//! Arithmetic and maths functions, element by element.
+
+use std::mem;
+
+use ndspace_arena::Result;
+use ndspace_ops::{
+    Binary, Element, Float, Formula, MulAdd, Number, Unary, UnaryGrad, for_each_unary,
+};
+
+use super::operand::{Arg, Operand, broadcast};
+use crate::{
+    Array,
+    backend::{Input, dispatch},
+};
+
+/// Applies `formula`, over an owned operand if one can hold the result. Some operand is an array.
+#[inline]
+#[track_caller]
+pub(crate) fn apply<'s, T: Element, const N: usize>(
+    formula: impl Formula<T, N>,
+    mut args: [Arg<'_, 's, T>; N],
+) -> Result<Array<'s, T>> {
+    let mut arrays = args.iter().filter_map(Arg::array);
+    let (site, shape) = broadcast(
+        formula.name(),
+        arrays.next().expect("an operand is an array"),
+        arrays,
+    )?;
+    let can_hold_result = |array: &Array<'s, T>| {
+        let buffer = array.storage.buffer();
+        array.is_contiguous()
+            && *array.dims() == shape
+            && buffer.is_unique()
+            && buffer.lies_in(site.home)
+    };
+    let Some(reused) = args
+        .iter()
+        .position(|arg| matches!(arg, Arg::Owned(array) if can_hold_result(array)))
+    else {
+        return site.compute(&shape, |out| {
+            dispatch!(
+                site.device,
+                map(formula, args.each_ref().map(Arg::input), out)
+            )
+        });
+    };
+    let Arg::Owned(mut result) = mem::replace(&mut args[reused], Arg::Scalar(T::ZERO)) else {
+        unreachable!()
+    };
+    let mut inputs = args.each_ref().map(Arg::input);
+    inputs[reused] = Input::Output;
+    dispatch!(site.device, map(formula, inputs, result.output(site.op)?))?;
+    result.home = site.home;
+    Ok(result)
+}
+
+/// `op(x)`, over `x` if it is owned alone.
+#[track_caller]
+pub fn unary<'s, T: Float>(op: Unary, x: Array<'s, T>) -> Result<Array<'s, T>> {
+    apply(op, [Arg::Owned(x)])
+}
+
+/// The gradient of `op`'s input, from what [`Unary::keeps`] names and the gradient of its output.
+#[track_caller]
+pub fn unary_grad<'s, T: Float>(
+    op: Unary,
+    kept: Array<'s, T>,
+    dy: Array<'s, T>,
+) -> Result<Array<'s, T>> {
+    apply(UnaryGrad(op), [Arg::Owned(kept), Arg::Owned(dy)])
+}
+
+/// `a + b`, over either if it is owned alone.
+#[track_caller]
+pub fn in_place_sum<'s, T: Number>(a: Array<'s, T>, b: Array<'s, T>) -> Result<Array<'s, T>> {
+    apply(Binary::Add, [Arg::Owned(a), Arg::Owned(b)])
+}
+
+macro_rules! unary_methods {
+    ($($(#[$doc:meta])* $variant:ident $method:ident;)*) => {
+        impl<T: Float> Array<'_, T> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $method(&self) -> Result<Self> {
+                apply(Unary::$variant, [Arg::Borrowed(self)])
+            }
+        )*}
+    };
+}
+for_each_unary!(unary_methods);
+
+macro_rules! binary_methods {
+    ($($(#[$doc:meta])* $variant:ident $method:ident;)*) => {
+        impl<'s, T: Number> Array<'s, T> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $method(&self, rhs: impl Operand<'s, T>) -> Result<Self> {
+                apply(Binary::$variant, [Arg::Borrowed(self), rhs.into_arg()])
+            }
+        )*}
+    };
+}
+binary_methods! {
+    /// `self + rhs`, with broadcasting. Integers wrap.
+    Add add;
+    /// `self - rhs`, with broadcasting. Integers wrap.
+    Sub sub;
+    /// `self * rhs`, with broadcasting. Integers wrap.
+    Mul mul;
+    /// `self / rhs`, with broadcasting. As in NumPy's `//`, integers round down, and give 0 for a
+    /// divisor of 0.
+    Div div;
+    /// The larger of each pair, with broadcasting. NaN wins.
+    Maximum maximum;
+    /// The smaller of each pair, with broadcasting. NaN wins.
+    Minimum minimum;
+}
+
+impl<T: Number> Array<'_, T> {
+    /// Each element limited to `low..=high`. NaN stays NaN.
+    #[track_caller]
+    pub fn clamp(&self, low: T, high: T) -> Result<Self> {
+        apply(
+            Binary::Minimum,
+            [Arg::Owned(self.maximum(low)?), Arg::Scalar(high)],
+        )
+    }
+}
+
+impl<'s, T: Float> Array<'s, T> {
+    /// `self * factor + addend` in one pass, with broadcasting.
+    #[track_caller]
+    pub fn mul_add(
+        &self,
+        factor: impl Operand<'s, T>,
+        addend: impl Operand<'s, T>,
+    ) -> Result<Self> {
+        apply(
+            MulAdd,
+            [Arg::Borrowed(self), factor.into_arg(), addend.into_arg()],
+        )
+    }
+
+    /// `self += factor * x`, in place and in one pass. `x` broadcasts to this shape.
+    #[track_caller]
+    pub fn add_scaled(&mut self, factor: T, x: &Array<'_, T>) -> Result<()> {
+        self.update(
+            "add_scaled",
+            MulAdd,
+            [Input::Array(x), Input::Scalar(factor), Input::Output],
+        )
+    }
+}
+
+impl<T: Element> Array<'_, T> {
+    /// Overwrites this array with `formula` of `inputs`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn update<const N: usize>(
+        &mut self,
+        op: &'static str,
+        formula: impl Formula<T, N>,
+        inputs: [Input<'_, T>; N],
+    ) -> Result<()> {
+        let device = self.device();
+        for input in &inputs {
+            input.check(op, &device, self.dims())?;
+        }
+        dispatch!(device, map(formula, inputs, self.output(op)?))
+    }
+}

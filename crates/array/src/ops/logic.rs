@@ -1,0 +1,124 @@
+//! Element-wise ops that change the element type: casts, comparisons, selection and users' closures.
+
+use ndspace_arena::Result;
+use ndspace_ops::Element;
+
+use super::operand::{Operand, broadcast};
+use crate::{
+    Array,
+    backend::{Comparison, Input, dispatch, zip},
+    bail,
+    site::Site,
+};
+
+macro_rules! comparisons {
+    ($($symbol:literal $method:ident: $how:ident, $swapped:literal;)*) => {
+        impl<'s, T: Element> Array<'s, T> {$(
+            #[doc = concat!("Where `self ", $symbol, " rhs`, with broadcasting.")]
+            #[track_caller]
+            pub fn $method(&self, rhs: impl Operand<'s, T>) -> Result<Array<'s, bool>> {
+                self.compare(stringify!($method), Comparison::$how, $swapped, rhs)
+            }
+        )*}
+    };
+}
+comparisons! {
+    "==" equal: Equal, false;
+    "!=" not_equal: NotEqual, false;
+    "<" less: Less, false;
+    "<=" less_equal: LessEqual, false;
+    ">" greater: Less, true;
+    ">=" greater_equal: LessEqual, true;
+}
+
+impl<'s, T: Element> Array<'s, T> {
+    /// The elements as another type, converted as by `as`. Anything but zero is `true`.
+    #[track_caller]
+    pub fn cast<U: Element>(&self) -> Result<Array<'s, U>> {
+        let site = Site::of("cast", self);
+        site.compute(self.dims(), |out| {
+            dispatch!(site.device, cast(Input::Array(self), out))
+        })
+    }
+
+    /// How many elements equal those of `other`, which has the same shape.
+    #[track_caller]
+    pub fn count_equal(&self, other: &Self) -> Result<usize> {
+        if self.dims() != other.dims() {
+            bail!(
+                Shape,
+                "count_equal: shapes {:?} and {:?} differ",
+                self.shape(),
+                other.shape()
+            );
+        }
+        Ok(self.equal(other)?.cast::<i64>()?.sum()? as usize)
+    }
+
+    /// `f` of each element, in one pass on the CPU.
+    #[track_caller]
+    pub fn map<U: Element>(&self, mut f: impl FnMut(T) -> U) -> Result<Array<'s, U>> {
+        let inputs = (
+            Input::Array(self),
+            Input::Scalar(false),
+            Input::Scalar(false),
+        );
+        Site::of("map", self).compute(self.dims(), |out| zip(inputs, out, |x, _, _| f(x)))
+    }
+
+    /// `f` of each pair of elements, with broadcasting, in one pass on the CPU.
+    #[track_caller]
+    pub fn zip_map<U: Element, V: Element>(
+        &self,
+        other: &Array<'s, U>,
+        mut f: impl FnMut(T, U) -> V,
+    ) -> Result<Array<'s, V>> {
+        let (site, shape) = broadcast("zip_map", self, [other])?;
+        let inputs = (
+            Input::Array(self),
+            Input::Array(other),
+            Input::Scalar(false),
+        );
+        site.compute(&shape, |out| zip(inputs, out, |a, b, _| f(a, b)))
+    }
+
+    #[track_caller]
+    fn compare(
+        &self,
+        op: &'static str,
+        how: Comparison,
+        swapped: bool,
+        rhs: impl Operand<'s, T>,
+    ) -> Result<Array<'s, bool>> {
+        let rhs = rhs.into_arg();
+        let (site, shape) = broadcast(op, self, rhs.array())?;
+        let inputs = if swapped {
+            [rhs.input(), Input::Array(self)]
+        } else {
+            [Input::Array(self), rhs.input()]
+        };
+        site.compute(&shape, |out| {
+            dispatch!(site.device, compare(how, inputs, out))
+        })
+    }
+}
+
+impl<'s> Array<'s, bool> {
+    /// `if_true` where this mask holds and `if_false` elsewhere, with broadcasting: NumPy's `where`.
+    #[doc(alias = "where")]
+    #[track_caller]
+    pub fn select<T: Element>(
+        &self,
+        if_true: impl Operand<'s, T>,
+        if_false: impl Operand<'s, T>,
+    ) -> Result<Array<'s, T>> {
+        let (a, b) = (if_true.into_arg(), if_false.into_arg());
+        let (site, shape) = broadcast("select", self, a.array().into_iter().chain(b.array()))?;
+        site.compute(&shape, |out| {
+            dispatch!(
+                site.device,
+                select(Input::Array(self), [a.input(), b.input()], out)
+            )
+        })
+    }
+}

@@ -1,0 +1,94 @@
+use ndspace_arena::Result;
+use ndspace_ops::Element;
+
+use crate::{Array, backend::Input, geometry::Shape, site::Site};
+
+/// The other side of an element-wise op: an `&Array`, an `Array` or a plain number.
+///
+/// An `Array` passed by value gives its buffer to the result where it can.
+pub trait Operand<'s, T: Element>: Sized + Sealed<T> {
+    #[doc(hidden)]
+    fn into_arg<'a>(self) -> Arg<'a, 's, T>
+    where
+        Self: 'a;
+}
+
+pub trait Sealed<T> {}
+
+#[expect(
+    missing_debug_implementations,
+    reason = "not nameable outside the crate"
+)]
+pub enum Arg<'a, 's, T> {
+    Owned(Array<'s, T>),
+    Borrowed(&'a Array<'s, T>),
+    Scalar(T),
+}
+
+impl<T: Element> Sealed<T> for T {}
+impl<'s, T: Element> Operand<'s, T> for T {
+    #[inline]
+    fn into_arg<'a>(self) -> Arg<'a, 's, T> {
+        Arg::Scalar(self)
+    }
+}
+
+impl<T> Sealed<T> for Array<'_, T> {}
+impl<'s, T: Element> Operand<'s, T> for Array<'s, T> {
+    #[inline]
+    fn into_arg<'a>(self) -> Arg<'a, 's, T>
+    where
+        Self: 'a,
+    {
+        Arg::Owned(self)
+    }
+}
+
+impl<T> Sealed<T> for &Array<'_, T> {}
+impl<'s, T: Element> Operand<'s, T> for &Array<'s, T> {
+    #[inline]
+    fn into_arg<'a>(self) -> Arg<'a, 's, T>
+    where
+        Self: 'a,
+    {
+        Arg::Borrowed(self)
+    }
+}
+
+impl<'s, T: Element> Arg<'_, 's, T> {
+    #[inline]
+    pub(crate) fn array(&self) -> Option<&Array<'s, T>> {
+        match self {
+            Self::Owned(array) => Some(array),
+            Self::Borrowed(array) => Some(array),
+            Self::Scalar(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn input(&self) -> Input<'_, T> {
+        match self {
+            Self::Owned(array) => Input::Array(array),
+            Self::Borrowed(array) => Input::Array(array),
+            Self::Scalar(value) => Input::Scalar(*value),
+        }
+    }
+}
+
+/// The site and the shape of an element-wise result.
+#[inline]
+#[track_caller]
+pub(crate) fn broadcast<'a, 's: 'a, A: Element, T: Element>(
+    op: &'static str,
+    first: &Array<'s, A>,
+    rest: impl IntoIterator<Item = &'a Array<'s, T>>,
+) -> Result<(Site<'s>, Shape)> {
+    let (mut site, mut shape) = (Site::of(op, first), *first.dims());
+    for array in rest {
+        site = site.and(array)?;
+        if *array.dims() != shape {
+            shape = shape.broadcast(op, array.dims())?;
+        }
+    }
+    Ok((site, shape))
+}

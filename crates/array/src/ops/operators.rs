@@ -1,0 +1,94 @@
+//! `+ - * /` and their assigning forms: sugar that panics, at the caller's line, where a method
+//! would return an error.
+
+use std::ops;
+
+use ndspace_arena::Result;
+use ndspace_ops::{Binary, Float, Number, Unary};
+
+use super::{
+    elementwise::apply,
+    operand::{Arg, Operand},
+};
+use crate::{Array, ViewMut, backend::Input};
+
+/// The value, or a panic with the error's message at the caller's line.
+#[inline]
+#[track_caller]
+pub fn or_panic<R>(result: Result<R>) -> R {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+macro_rules! operator {
+    ($op:ident $method:ident, $assign:ident $assign_method:ident) => {
+        operator!(@left $op $method: Array<'s, T>);
+        operator!(@left $op $method: &Array<'s, T>);
+        operator!(@scalars $op $method: f32 f64 u8 i32 u32 i64);
+
+        impl<'t, T: Number, R: Operand<'t, T>> ops::$assign<R> for Array<'_, T> {
+            #[inline]
+            #[track_caller]
+            fn $assign_method(&mut self, rhs: R) {
+                or_panic(self.update(stringify!($assign_method), Binary::$op, [Input::Output, rhs.into_arg().input()]));
+            }
+        }
+
+        impl<'t, T: Number, R: Operand<'t, T>> ops::$assign<R> for ViewMut<'_, T> {
+            #[track_caller]
+            fn $assign_method(&mut self, rhs: R) {
+                or_panic(self.update(stringify!($assign_method), Binary::$op, rhs.into_arg().input()));
+            }
+        }
+    };
+    (@left $op:ident $method:ident: $array:ty) => {
+        impl<'s, T: Number, R: Operand<'s, T>> ops::$op<R> for $array {
+            type Output = Array<'s, T>;
+
+            #[inline]
+            #[track_caller]
+            fn $method(self, rhs: R) -> Array<'s, T> {
+                or_panic(apply(Binary::$op, [self.into_arg(), rhs.into_arg()]))
+            }
+        }
+    };
+    (@scalars $op:ident $method:ident: $($scalar:ty)*) => {$(
+        operator!(@right $op $method: $scalar, Array<'s, $scalar>);
+        operator!(@right $op $method: $scalar, &Array<'s, $scalar>);
+    )*};
+    (@right $op:ident $method:ident: $scalar:ty, $array:ty) => {
+        impl<'s> ops::$op<$array> for $scalar {
+            type Output = Array<'s, $scalar>;
+
+            #[inline]
+            #[track_caller]
+            fn $method(self, rhs: $array) -> Self::Output {
+                or_panic(apply(Binary::$op, [Arg::Scalar(self), rhs.into_arg()]))
+            }
+        }
+    };
+}
+operator!(Add add, AddAssign add_assign);
+operator!(Sub sub, SubAssign sub_assign);
+operator!(Mul mul, MulAssign mul_assign);
+operator!(Div div, DivAssign div_assign);
+
+impl<T: Float> ops::Neg for Array<'_, T> {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        or_panic(apply(Unary::Neg, [Arg::Owned(self)]))
+    }
+}
+
+impl<'s, T: Float> ops::Neg for &Array<'s, T> {
+    type Output = Array<'s, T>;
+
+    #[track_caller]
+    fn neg(self) -> Array<'s, T> {
+        or_panic(self.negative())
+    }
+}

@@ -1,0 +1,207 @@
+//! Reductions. The plain forms give a number; the `_axis` forms give an array.
+
+use std::borrow::Cow;
+
+use ndspace_arena::Result;
+use ndspace_ops::{Binary, Extreme, Float, Number, Reduce, Unary};
+
+use super::{
+    elementwise::{apply, unary},
+    operand::Arg,
+};
+use crate::{
+    Array, Axes,
+    backend::dispatch,
+    bail,
+    geometry::{AxisSet, Layout, Shape},
+    site::Site,
+};
+
+impl<'s, T: Number> Array<'s, T> {
+    /// The sum of all elements, added pairwise. It takes nothing from a workspace. Integers wrap.
+    pub fn sum(&self) -> Result<T> {
+        dispatch!(self.device(), fold(Reduce::Sum, self))
+    }
+
+    /// The largest element, or NaN if there is one. An empty array is an error.
+    pub fn max(&self) -> Result<T> {
+        self.require_elements("max", self.len())?;
+        dispatch!(self.device(), fold(Reduce::Max, self))
+    }
+
+    /// The smallest element, or NaN if there is one. An empty array is an error.
+    pub fn min(&self) -> Result<T> {
+        self.require_elements("min", self.len())?;
+        dispatch!(self.device(), fold(Reduce::Min, self))
+    }
+
+    /// Sums over `axes`, added pairwise. The result lacks those axes.
+    #[track_caller]
+    pub fn sum_axis(&self, axes: impl Axes) -> Result<Self> {
+        self.reduce_axes("sum_axis", Reduce::Sum, axes)
+    }
+
+    /// The largest elements over `axes`.
+    #[track_caller]
+    pub fn max_axis(&self, axes: impl Axes) -> Result<Self> {
+        self.reduce_axes("max_axis", Reduce::Max, axes)
+    }
+
+    /// The smallest elements over `axes`.
+    #[track_caller]
+    pub fn min_axis(&self, axes: impl Axes) -> Result<Self> {
+        self.reduce_axes("min_axis", Reduce::Min, axes)
+    }
+
+    /// Where along `axis` the first largest element is. NaN counts as the largest.
+    #[track_caller]
+    pub fn argmax(&self, axis: usize) -> Result<Array<'s, u32>> {
+        self.arg_reduce("argmax", Extreme::Max, axis)
+    }
+
+    /// Where along `axis` the first smallest element is. NaN counts as the smallest.
+    #[track_caller]
+    pub fn argmin(&self, axis: usize) -> Result<Array<'s, u32>> {
+        self.arg_reduce("argmin", Extreme::Min, axis)
+    }
+
+    fn require_elements(&self, op: &str, count: usize) -> Result<()> {
+        if count == 0 {
+            bail!(
+                Shape,
+                "{op}: shape {:?} has no elements to choose from",
+                self.shape()
+            );
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    fn reduce_axes(&self, op: &'static str, how: Reduce, axes: impl Axes) -> Result<Self> {
+        let axes = AxisSet::new(op, self.dims(), axes)?;
+        self.reduce(op, how, axes, &axes.remove(self.dims()))
+    }
+
+    /// Reduces each group of neighbouring axes in one pass, and gives the result `shape`.
+    #[track_caller]
+    fn reduce(&self, op: &'static str, how: Reduce, axes: AxisSet, shape: &Shape) -> Result<Self> {
+        if !matches!(how, Reduce::Sum) {
+            self.require_elements(op, axes.count(self.dims()))?;
+        }
+        let site = Site::of(op, self);
+        let mut x = self.dense(&site)?;
+        let mut end = self.ndim();
+        while let Some(last) = axes.0[..end].iter().rposition(|&chosen| chosen) {
+            let first = axes.0[..last]
+                .iter()
+                .rposition(|&chosen| !chosen)
+                .map_or(0, |kept| kept + 1);
+            let dims = x.dims().split(first, last + 1);
+            let rest = Shape::joined(op, &[&x.shape()[..first], &x.shape()[last + 1..]])?;
+            x = Cow::Owned(site.compute(&rest, |out| {
+                dispatch!(site.device, reduce(how, &x, dims, out))
+            })?);
+            end = first;
+        }
+        let mut x = x.into_owned();
+        x.layout = x.layout.reshape(shape).expect("it is contiguous");
+        Ok(x)
+    }
+
+    #[track_caller]
+    fn arg_reduce(&self, op: &'static str, how: Extreme, axis: usize) -> Result<Array<'s, u32>> {
+        let len = self.dims().axis(op, axis)?;
+        self.require_elements(op, len)?;
+        if u32::try_from(len).is_err() {
+            bail!(
+                Shape,
+                "{op}: axis {axis} of shape {:?} is too long for u32 indices",
+                self.shape()
+            );
+        }
+        let site = Site::of(op, self);
+        let (x, dims) = (self.dense(&site)?, self.dims().split(axis, axis + 1));
+        site.compute(&self.dims().replace(op, axis, &[])?, |out| {
+            dispatch!(site.device, arg_reduce(how, &x, dims, out))
+        })
+    }
+}
+
+impl<T: Float> Array<'_, T> {
+    /// The mean of all elements, or NaN if there are none. It takes nothing from a workspace.
+    pub fn mean(&self) -> Result<T> {
+        Ok(self.sum()? / T::from_f64(self.len() as f64))
+    }
+
+    /// Means over `axes`. The result lacks those axes.
+    #[track_caller]
+    pub fn mean_axis(&self, axes: impl Axes) -> Result<Self> {
+        let axes = AxisSet::new("mean_axis", self.dims(), axes)?;
+        self.average("mean_axis", axes, 0, &axes.remove(self.dims()))
+    }
+
+    /// Variances over `axes`, divided by the count less `ddof`: 0 is NumPy's default, 1 PyTorch's.
+    #[track_caller]
+    pub fn var_axis(&self, axes: impl Axes, ddof: usize) -> Result<Self> {
+        let op = "var_axis";
+        let axes = AxisSet::new(op, self.dims(), axes)?;
+        let centred = self.sub(self.average(op, axes, 0, &axes.collapse(self.dims()))?)?;
+        unary(Unary::Square, centred)?.average(op, axes, ddof, &axes.remove(self.dims()))
+    }
+
+    /// The sum of the products of corresponding elements of two arrays of one shape, added pairwise.
+    #[track_caller]
+    pub fn dot(&self, other: &Self) -> Result<T> {
+        if self.dims() != other.dims() {
+            bail!(
+                Shape,
+                "dot: shapes {:?} and {:?} differ; for a matrix product use `matmul`",
+                self.shape(),
+                other.shape()
+            );
+        }
+        let site = Site::of("dot", self).and(other)?;
+        dispatch!(
+            site.device,
+            dot(&*self.dense(&site)?, &*other.dense(&site)?)
+        )
+    }
+
+    #[track_caller]
+    fn average(&self, op: &'static str, axes: AxisSet, ddof: usize, shape: &Shape) -> Result<Self> {
+        let count = T::from_f64(axes.count(self.dims()).saturating_sub(ddof) as f64);
+        apply(
+            Binary::Div,
+            [
+                Arg::Owned(self.reduce(op, Reduce::Sum, axes, shape)?),
+                Arg::Scalar(count),
+            ],
+        )
+    }
+}
+
+/// `shape` with length 1 along `axes`: the shape in which a reduction broadcasts against its input.
+pub fn keep_axes(op: &str, shape: &[usize], axes: impl Axes) -> Result<Shape> {
+    let shape = Shape::new(op, shape)?;
+    Ok(AxisSet::new(op, &shape, axes)?.collapse(&shape))
+}
+
+/// Undoes a broadcast from `shape`, by summing over the axes that it repeated.
+#[track_caller]
+pub fn sum_to<'s, T: Number>(x: Array<'s, T>, shape: &Shape) -> Result<Array<'s, T>> {
+    if x.dims() == shape {
+        return Ok(x);
+    }
+    let op = "sum_to";
+    Layout::row_major(shape).broadcast_to(op, x.dims())?;
+    let added = x.ndim() - shape.len();
+    let repeated = |axis: usize| {
+        axis < x.ndim() && x.shape()[axis] != if axis < added { 1 } else { shape[axis - added] }
+    };
+    x.reduce(
+        op,
+        Reduce::Sum,
+        AxisSet(std::array::from_fn(repeated)),
+        shape,
+    )
+}

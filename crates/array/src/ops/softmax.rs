@@ -1,0 +1,72 @@
+//! Softmax and the loss built on it.
+
+use ndspace_arena::Result;
+use ndspace_ops::Float;
+
+use crate::{Array, backend::dispatch, bail, site::Site};
+
+impl<T: Float> Array<'_, T> {
+    /// `exp(x)` over its sum along `axis`, computed without overflow.
+    #[track_caller]
+    pub fn softmax(&self, axis: usize) -> Result<Self> {
+        self.normalise("softmax", axis, false)
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), exact also where that rounds to 0.
+    #[track_caller]
+    pub fn log_softmax(&self, axis: usize) -> Result<Self> {
+        self.normalise("log_softmax", axis, true)
+    }
+
+    #[track_caller]
+    fn normalise(&self, op: &'static str, axis: usize, log: bool) -> Result<Self> {
+        self.dims().axis(op, axis)?;
+        let (site, last) = (Site::of(op, self), self.ndim() - 1);
+        let rows = self.swap_axes(axis, last)?;
+        let rows = rows.dense(&site)?;
+        let mut result = site.compute(rows.dims(), |out| {
+            dispatch!(site.device, softmax(&rows, log, out))
+        })?;
+        result.layout = result.layout.swap_axes(op, axis, last)?;
+        Ok(result)
+    }
+}
+
+/// The mean cross-entropy of `[.., classes]` logits, and its gradient if that is wanted.
+#[track_caller]
+pub fn cross_entropy<'s, T: Float>(
+    logits: &Array<'s, T>,
+    labels: &Array<'s, u32>,
+    with_grad: bool,
+) -> Result<(Array<'s, T>, Option<Array<'s, T>>)> {
+    let site = Site::of("cross_entropy", logits).and(labels)?;
+    if logits
+        .shape()
+        .split_last()
+        .is_none_or(|(_, rows)| rows != labels.shape())
+    {
+        bail!(
+            Shape,
+            "cross_entropy: logits of shape {:?} do not fit labels of shape {:?}; \
+             the logits need the labels' axes, then one for the classes",
+            logits.shape(),
+            labels.shape()
+        );
+    }
+    let (logits, labels) = (logits.dense(&site)?, labels.dense(&site)?);
+    let scale = T::from_f64(1.0 / labels.len() as f64);
+    let (losses, grad) = site.compute_with(labels.dims(), |losses| {
+        if with_grad {
+            site.compute(logits.dims(), |grad| {
+                dispatch!(
+                    site.device,
+                    cross_entropy(&logits, &labels, losses, Some((scale, grad)))
+                )
+            })
+            .map(Some)
+        } else {
+            dispatch!(site.device, cross_entropy(&logits, &labels, losses, None)).map(|()| None)
+        }
+    })?;
+    Ok((losses.mean_axis(..)?, grad))
+}

@@ -1,0 +1,90 @@
+use std::f64::consts::TAU;
+
+use ndspace_arena::{Result, Scope};
+use ndspace_ops::{DType, Float};
+use rand_xoshiro::{
+    Xoshiro256PlusPlus,
+    rand_core::{Rng as _, SeedableRng},
+};
+
+use crate::{Array, site::Site};
+
+/// A seeded source of random numbers (xoshiro256++). It is not for secrets.
+///
+/// A seed gives the same numbers on every device and in every release.
+#[derive(Clone, Debug)]
+pub struct Rng(Xoshiro256PlusPlus);
+
+impl Rng {
+    /// The generator for `seed`.
+    pub fn seed(seed: u64) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// One of many independent generators for `seed`, such as one per epoch.
+    pub fn stream(seed: u64, stream: u64) -> Self {
+        Self::seed(Self::seed(seed).next_u64().wrapping_add(stream))
+    }
+
+    /// 64 random bits.
+    pub fn next_u64(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// A number from `0..end`, or 0 if that is empty.
+    pub fn below(&mut self, end: usize) -> usize {
+        ((u128::from(self.next_u64()) * end as u128) >> 64) as usize
+    }
+
+    /// A number drawn evenly from `[0, 1)`.
+    pub fn uniform<T: Float>(&mut self) -> T {
+        // No more bits than `T` holds, or rounding could give 1.
+        let bits = if T::DTYPE == DType::F32 {
+            f32::MANTISSA_DIGITS
+        } else {
+            f64::MANTISSA_DIGITS
+        };
+        T::from_f64((self.next_u64() >> (64 - bits)) as f64 / (1u64 << bits) as f64)
+    }
+
+    /// A number from the standard normal distribution.
+    pub fn normal<T: Float>(&mut self) -> T {
+        let radius = (-2.0 * (1.0 - self.uniform::<f64>()).ln()).sqrt();
+        T::from_f64(radius * (TAU * self.uniform::<f64>()).cos())
+    }
+
+    /// Puts `items` in a random order.
+    pub fn shuffle<I>(&mut self, items: &mut [I]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
+    }
+}
+
+impl<T: Float> Array<'static, T> {
+    /// Numbers drawn evenly from `[0, 1)`, on the heap.
+    #[track_caller]
+    pub fn rand(shape: impl AsRef<[usize]>, rng: &mut Rng) -> Result<Self> {
+        Site::heap("rand").generate(shape.as_ref(), |_| rng.uniform())
+    }
+
+    /// Numbers from the standard normal distribution, on the heap.
+    #[track_caller]
+    pub fn randn(shape: impl AsRef<[usize]>, rng: &mut Rng) -> Result<Self> {
+        Site::heap("randn").generate(shape.as_ref(), |_| rng.normal())
+    }
+}
+
+impl<'s, T: Float> Array<'s, T> {
+    /// Numbers drawn evenly from `[0, 1)`, in `scope`.
+    #[track_caller]
+    pub fn rand_in(shape: impl AsRef<[usize]>, rng: &mut Rng, scope: &'s Scope) -> Result<Self> {
+        Site::scope("rand_in", scope).generate(shape.as_ref(), |_| rng.uniform())
+    }
+
+    /// Numbers from the standard normal distribution, in `scope`.
+    #[track_caller]
+    pub fn randn_in(shape: impl AsRef<[usize]>, rng: &mut Rng, scope: &'s Scope) -> Result<Self> {
+        Site::scope("randn_in", scope).generate(shape.as_ref(), |_| rng.normal())
+    }
+}

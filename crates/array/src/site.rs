@@ -1,0 +1,148 @@
+use std::panic::Location;
+
+use ndspace_arena::{
+    Result,
+    raw::{Buffer, Home, Request},
+};
+use ndspace_ops::Element;
+
+use crate::{
+    Array, Device,
+    backend::Output,
+    bail,
+    geometry::{Layout, Shape},
+    storage::Fresh,
+};
+
+/// One call of an op: its name, the user's line, and where its results and temporaries go.
+#[derive(Clone)]
+pub(crate) struct Site<'s> {
+    pub(crate) op: &'static str,
+    pub(crate) home: Home<'s>,
+    pub(crate) device: Device,
+    caller: &'static Location<'static>,
+    heap_is_asked_for: bool,
+}
+
+impl<'s> Site<'s> {
+    /// The site of an op whose first operand is `array`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn of<T: Element>(op: &'static str, array: &Array<'s, T>) -> Self {
+        Self {
+            op,
+            home: array.home,
+            device: array.device(),
+            caller: Location::caller(),
+            heap_is_asked_for: false,
+        }
+    }
+
+    /// The site of a constructor or a move, whose destination the user named. `device` says whose
+    /// heap is meant when `home` is the heap.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn at(op: &'static str, home: Home<'s>, device: Device) -> Self {
+        let device = home.memory().map_or(device, Device::of);
+        Self {
+            op,
+            home,
+            device,
+            caller: Location::caller(),
+            heap_is_asked_for: true,
+        }
+    }
+
+    /// Adds an operand, whose home wins if its cycle began later.
+    #[inline]
+    pub(crate) fn and<T: Element>(mut self, array: &Array<'s, T>) -> Result<Self> {
+        self.admit(array)?;
+        self.home = self.home.newest(array.home);
+        Ok(self)
+    }
+
+    /// Checks that `array` is on this site's device.
+    #[inline]
+    pub(crate) fn admit<T: Element>(&self, array: &Array<'_, T>) -> Result<()> {
+        same_device(self.op, &self.device, &array.device())
+    }
+
+    #[inline]
+    pub(crate) fn allocate<T: Element>(&self, shape: &Shape) -> Result<Fresh<'s, T>> {
+        let Self {
+            op,
+            caller,
+            heap_is_asked_for,
+            ..
+        } = *self;
+        let Some(bytes) = shape.size().checked_mul(size_of::<T>()) else {
+            bail!(
+                OutOfMemory,
+                "{op}: shape {shape:?} of {} needs more bytes than can be addressed",
+                T::DTYPE
+            );
+        };
+        let request = Request {
+            bytes,
+            op,
+            shape,
+            caller,
+            heap_is_asked_for,
+        };
+        let buffer = Buffer::allocate(self.home, self.device.heap(), &request)?;
+        let home_device = Device::of(buffer.memory());
+        if home_device != self.device {
+            bail!(
+                Device,
+                "{op}: the operands are on {} but their scope is on {home_device}; \
+                 move them with `to_device`, or make the workspace with `Config::on`",
+                self.device
+            );
+        }
+        Ok(Fresh::new(buffer))
+    }
+
+    /// A new row-major array that `kernel` fills.
+    #[inline]
+    pub(crate) fn compute<T: Element>(
+        &self,
+        shape: &Shape,
+        kernel: impl FnOnce(Output<'_, T>) -> Result<()>,
+    ) -> Result<Array<'s, T>> {
+        Ok(self.compute_with(shape, kernel)?.0)
+    }
+
+    /// As `compute`, for a kernel with a second result.
+    #[inline]
+    pub(crate) fn compute_with<T: Element, R>(
+        &self,
+        shape: &Shape,
+        kernel: impl FnOnce(Output<'_, T>) -> Result<R>,
+    ) -> Result<(Array<'s, T>, R)> {
+        let mut fresh = self.allocate(shape)?;
+        let layout = Layout::row_major(shape);
+        let second = kernel(Output {
+            writer: fresh.writer(),
+            layout: &layout,
+        })?;
+        Ok((
+            Array {
+                storage: fresh.finish(),
+                home: self.home,
+                layout,
+            },
+            second,
+        ))
+    }
+}
+
+#[inline]
+pub(crate) fn same_device(op: &str, first: &Device, second: &Device) -> Result<()> {
+    if first != second {
+        bail!(
+            Device,
+            "{op}: one operand is on {first} and another on {second}; move one with `to_device`"
+        );
+    }
+    Ok(())
+}

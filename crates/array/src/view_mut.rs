@@ -1,0 +1,182 @@
+//! Writing into an array, or into a part of it.
+
+use std::{fmt, ops::RangeBounds};
+
+use ndspace_arena::Result;
+use ndspace_ops::{Binary, Element, Number};
+
+use crate::{
+    Array, Device, Operand,
+    backend::{Input, Output, dispatch},
+    geometry::Layout,
+    site::{Site, same_device},
+    storage::Writer,
+};
+
+/// A part of an [`Array`], borrowed for writing. Writes go through to the array.
+///
+/// It also has the operators `+=`, `-=`, `*=` and `/=`.
+pub struct ViewMut<'a, T = f32> {
+    writer: Writer<'a, T>,
+    layout: Layout,
+}
+
+impl<T: Element> Array<'_, T> {
+    /// The whole array, for writing. If its buffer is shared or broadcast, it is copied first.
+    #[track_caller]
+    pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
+        let Output { writer, layout } = self.output("view_mut")?;
+        Ok(ViewMut {
+            writer,
+            layout: *layout,
+        })
+    }
+
+    /// `range` along `axis`, for writing. See [`view_mut`](Self::view_mut).
+    #[track_caller]
+    pub fn slice_mut(
+        &mut self,
+        axis: usize,
+        range: impl RangeBounds<usize>,
+    ) -> Result<ViewMut<'_, T>> {
+        self.view_mut()?.slice(axis, range)
+    }
+
+    /// Overwrites the elements with a number, or with an array that broadcasts to this shape.
+    ///
+    /// This array keeps its buffer and home, so state crosses cycles this way without allocating.
+    #[track_caller]
+    pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
+        let (op, from) = ("assign", from.into_arg());
+        from.input().check(op, &self.device(), self.dims())?;
+        if self.is_writable() {
+            return dispatch!(self.device(), copy(from.input(), self.output(op)?));
+        }
+        let site = Site::of(op, self);
+        *self = site.compute(self.dims(), |out| {
+            dispatch!(site.device, copy(from.input(), out))
+        })?;
+        Ok(())
+    }
+
+    /// Overwrites the element at `index`.
+    #[track_caller]
+    pub fn set(&mut self, index: impl AsRef<[usize]>, value: T) -> Result<()> {
+        self.view_mut()?.set(index, value)
+    }
+}
+
+impl<'a, T: Element> ViewMut<'a, T> {
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// A shorter borrow of the same view, so that it can be narrowed more than once.
+    pub fn reborrow(&mut self) -> ViewMut<'_, T> {
+        ViewMut {
+            writer: self.writer.reborrow(),
+            layout: self.layout,
+        }
+    }
+
+    /// Narrows the view, as [`Array::slice`] does.
+    pub fn slice(self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+        self.slice_step(axis, range, 1)
+    }
+
+    /// Narrows the view, as [`Array::slice_step`] does.
+    pub fn slice_step(
+        self,
+        axis: usize,
+        range: impl RangeBounds<usize>,
+        step: isize,
+    ) -> Result<Self> {
+        Ok(Self {
+            layout: self.layout.slice("slice", axis, range, step)?,
+            ..self
+        })
+    }
+
+    /// Narrows the view, as [`Array::index`] does.
+    pub fn index(self, axis: usize, index: usize) -> Result<Self> {
+        Ok(Self {
+            layout: self.layout.index("index", axis, index)?,
+            ..self
+        })
+    }
+
+    /// Overwrites the elements with a number, or with an array that broadcasts to this shape.
+    pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
+        let from = from.into_arg();
+        from.input()
+            .check("assign", &self.device(), self.layout.shape())?;
+        dispatch!(self.device(), copy(from.input(), self.output()))
+    }
+
+    /// Overwrites the element at `index`.
+    pub fn set(&mut self, index: impl AsRef<[usize]>, value: T) -> Result<()> {
+        let index = index.as_ref();
+        self.layout.position("set", index)?;
+        index
+            .iter()
+            .try_fold(self.reborrow(), |view, &i| view.index(0, i))?
+            .assign(value)
+    }
+
+    /// The elements of a contiguous view on the CPU.
+    pub fn as_slice_mut(&mut self) -> Result<&mut [T]> {
+        self.output().host_slice()
+    }
+
+    fn device(&self) -> Device {
+        Device::of(self.writer.buffer().memory())
+    }
+
+    fn output(&mut self) -> Output<'_, T> {
+        Output {
+            writer: self.writer.reborrow(),
+            layout: &self.layout,
+        }
+    }
+}
+
+impl<T: Number> ViewMut<'_, T> {
+    pub(crate) fn update(
+        &mut self,
+        op: &'static str,
+        formula: Binary,
+        rhs: Input<'_, T>,
+    ) -> Result<()> {
+        rhs.check(op, &self.device(), self.layout.shape())?;
+        dispatch!(
+            self.device(),
+            map(formula, [Input::Output, rhs], self.output())
+        )
+    }
+}
+
+impl<T: Element> Input<'_, T> {
+    /// Checks that this input can be written over an array of `shape` on `device`.
+    #[inline]
+    pub(crate) fn check(
+        &self,
+        op: &str,
+        device: &Device,
+        shape: &crate::geometry::Shape,
+    ) -> Result<()> {
+        let Self::Array(array) = self else {
+            return Ok(());
+        };
+        if array.dims() != shape {
+            array.layout.broadcast_to(op, shape)?;
+        }
+        same_device(op, device, &array.device())
+    }
+}
+
+impl<T: Element> fmt::Debug for ViewMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ViewMut(shape={:?}, dtype={})", self.shape(), T::DTYPE)
+    }
+}
