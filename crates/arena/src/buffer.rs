@@ -8,11 +8,12 @@ use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::{fmt, process};
 
+use crate::block::Block;
 use crate::config::Kind;
+use crate::debug::POISON;
 use crate::events::{self, Name};
 use crate::header::{Header, Mailbox, Owner};
 use crate::ledger::{Grant, Ticket};
-use crate::memory::Block;
 use crate::raw::Home;
 use crate::sync::{Arc, AtomicUsize, Ordering};
 use crate::{Error, ErrorKind, Memory, Result, host, thread};
@@ -30,6 +31,21 @@ pub struct Request<'a> {
     pub caller: &'static Location<'static>,
     /// If false, reaching the heap while a scope is open on this thread is a heap fallback.
     pub heap_is_asked_for: bool,
+}
+
+impl<'a> Request<'a> {
+    /// A request whose destination the user named.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn asked(op: &'static str, bytes: usize, shape: &'a [usize]) -> Self {
+        Self {
+            bytes,
+            op,
+            shape,
+            caller: Location::caller(),
+            heap_is_asked_for: true,
+        }
+    }
 }
 
 /// A counted handle to aligned bytes, uninitialised at first, that stay valid while it lives.
@@ -51,7 +67,7 @@ impl<'s> Buffer<'s> {
     #[inline]
     pub fn allocate(home: Home<'s>, heap: Memory, request: &Request<'_>) -> Result<Self> {
         let header = match home.local() {
-            Some(arena) if arena.config.kind == Kind::Bypass => {
+            Some(arena) if arena.kind == Kind::Bypass => {
                 allocate_on_heap(arena.config.memory, request)
             }
             Some(arena) => arena.allocate(request),
@@ -59,11 +75,31 @@ impl<'s> Buffer<'s> {
                 if !request.heap_is_asked_for
                     && let Some(arena) = thread::newest_open()
                 {
-                    arena.count_heap_fallback(request);
+                    arena.admit_heap_fallback(request)?;
                 }
                 allocate_on_heap(heap, request)
             }
         }?;
+        let scope = PhantomData;
+        Ok(Self { header, scope })
+    }
+
+    /// A read-only buffer over `values`, whose header comes from `home`.
+    ///
+    /// It is never unique and lies in no home, so whoever would write to it or keep it copies it.
+    /// It has the alignment of `T`.
+    #[track_caller]
+    pub fn borrow<T: Sync>(values: &'s [T], home: Home<'s>, op: &'static str) -> Result<Self> {
+        let request = Request::asked(op, 0, &[0]);
+        let mut header = match home.local() {
+            Some(arena) if arena.kind != Kind::Bypass => arena.allocate(&request),
+            _ => allocate_on_heap(Memory::host(), &request),
+        }?;
+        // SAFETY: the header is new, and no handle refers to it yet.
+        let fields = unsafe { header.as_mut() };
+        (fields.data, fields.len) = (NonNull::from(values).cast(), size_of_val(values));
+        (fields.memory, fields.device) = (Memory::host(), None);
+        (fields.is_borrowed, fields.poisons) = (true, false);
         let scope = PhantomData;
         Ok(Self { header, scope })
     }
@@ -98,16 +134,22 @@ impl<'s> Buffer<'s> {
         self.header().device
     }
 
-    /// Whether this is the only handle, in which case all use through the others is over.
+    /// Whether the bytes may be written: this is the only handle, all use through the others is
+    /// over, and the bytes are not [borrowed](Self::borrow).
     #[inline]
     pub fn is_unique(&self) -> bool {
+        self.is_last_handle() && !self.header().is_borrowed
+    }
+
+    #[inline]
+    fn is_last_handle(&self) -> bool {
         self.header().count.load(Ordering::Acquire) == 1
     }
 
     /// Whether a workspace owns the bytes, in its block or as a spill.
     #[inline]
     pub fn is_attached(&self) -> bool {
-        !matches!(self.header().owner, Owner::Heap)
+        self.mailbox().is_some()
     }
 
     /// The name of the workspace that owns the bytes, if there is one and it has one.
@@ -119,9 +161,10 @@ impl<'s> Buffer<'s> {
     #[inline]
     pub fn lies_in(&self, home: Home<'_>) -> bool {
         match (self.mailbox(), home.local()) {
+            _ if self.header().is_borrowed => false,
             (None, None) => true,
             (None, Some(arena)) => {
-                arena.config.kind == Kind::Bypass && arena.config.memory == self.memory()
+                arena.kind == Kind::Bypass && arena.config.memory == self.memory()
             }
             // A lease keeps its mailbox alive, so no later workspace can have that address.
             (Some(mailbox), Some(arena)) => ptr::eq(mailbox, &*arena.mailbox),
@@ -139,6 +182,10 @@ impl<'s> Buffer<'s> {
 
     /// Another handle that needs no scope, for a buffer of a ring or of the heap.
     pub fn lease(&self) -> Result<Buffer<'static>> {
+        if self.header().is_borrowed {
+            let message = "lease: the array borrows its elements; copy it with `detach`";
+            return Err(Error::new(ErrorKind::Argument, message));
+        }
         if let Owner::Scope(_) = self.header().owner {
             let message = format!(
                 "lease: the array lies in {}, which reclaims it when the cycle ends; copy it with \
@@ -153,7 +200,7 @@ impl<'s> Buffer<'s> {
 
     /// # Safety
     ///
-    /// If the buffer is a scoped one, its cycle stays open for `'t`.
+    /// If the buffer is a scoped or a borrowed one, its cycle or its borrow lasts for `'t`.
     #[inline]
     unsafe fn share<'t>(&self) -> Buffer<'t> {
         // As in `Arc`: only forgetting clones without end gets here, and wrapping would be unsound.
@@ -175,6 +222,7 @@ impl<'s> Buffer<'s> {
     #[inline]
     fn mailbox(&self) -> Option<&Mailbox> {
         match &self.header().owner {
+            _ if self.header().is_borrowed => None,
             Owner::Heap => None,
             // SAFETY: a guard keeps the arena alive for `'s`, and any thread may read this field.
             Owner::Scope(arena) => Some(unsafe { &arena.as_ref().mailbox }),
@@ -195,7 +243,7 @@ impl Drop for Buffer<'_> {
     #[inline]
     fn drop(&mut self) {
         // Nobody can clone the only handle while it is dropped, so it needs no exchange.
-        if self.is_unique() || self.header().count.fetch_sub(1, Ordering::AcqRel) == 1 {
+        if self.is_last_handle() || self.header().count.fetch_sub(1, Ordering::AcqRel) == 1 {
             // SAFETY: this was the last handle, and `'s` has not ended.
             unsafe { free(self.header) }
         }
@@ -228,7 +276,7 @@ fn allocate_on_heap(memory: Memory, request: &Request<'_>) -> Result<NonNull<Hea
     let mut data = Grant::empty(memory.alignment()).data;
     let mut block = None;
     if !is_host && len > 0 {
-        let own = Block::new(memory, len).map_err(unavailable)?;
+        let own = Block::new(memory, len, None).map_err(unavailable)?;
         data = own.at(0);
         block = Some(Arc::new(own));
     }
@@ -251,6 +299,8 @@ fn allocate_on_heap(memory: Memory, request: &Request<'_>) -> Result<NonNull<Hea
         owner: Owner::Heap,
         block,
         ticket: Ticket::default(),
+        poisons: false,
+        is_borrowed: false,
         next: MaybeUninit::uninit(),
     };
     // SAFETY: the allocation is fresh and starts with room for a header.
@@ -263,7 +313,12 @@ fn allocate_on_heap(memory: Memory, request: &Request<'_>) -> Result<NonNull<Hea
 /// No handle to the header is left. If it is a scoped one, its cycle stays open during the call.
 unsafe fn free(header: NonNull<Header>) {
     // SAFETY: the header is still intact.
-    let Owner::Scope(arena) = (unsafe { header.as_ref() }).owner else {
+    let fields = unsafe { header.as_ref() };
+    if fields.poisons {
+        // SAFETY: such bytes are the host's, and stay the buffer's until it is given back below.
+        unsafe { poison(fields) }
+    }
+    let Owner::Scope(arena) = fields.owner else {
         // SAFETY: no handle is left, and it is not a scoped one.
         return unsafe { free_unscoped(header) };
     };
@@ -280,19 +335,40 @@ unsafe fn free(header: NonNull<Header>) {
 
 /// # Safety
 ///
+/// The caller may write to the header's bytes.
+#[cold]
+unsafe fn poison(header: &Header) {
+    // SAFETY: the caller says so.
+    unsafe { header.data.write_bytes(POISON, header.len) }
+}
+
+/// # Safety
+///
 /// No handle to the header is left, and it belongs to a ring or to the heap.
 #[inline(never)]
 unsafe fn free_unscoped(mut header: NonNull<Header>) {
-    // SAFETY: nothing else refers to the header. This borrow ends before it is given away.
-    let fields = unsafe { header.as_mut() };
-    // Dropped last, since a source's code may panic.
-    let _block = fields.block.take();
-    if let Owner::Ring(mailbox) = mem::replace(&mut fields.owner, Owner::Heap) {
-        // SAFETY: the header owns nothing now, and we hold the mailbox.
-        unsafe { mailbox.deliver(header) }
-    } else {
-        let layout = heap_layout(fields.memory, fields.len).expect("it was allocated so");
-        // SAFETY: `allocate_on_heap` used this layout.
-        unsafe { alloc::dealloc(header.as_ptr().cast(), layout) }
+    /// Gives the header up even if the block's source panics.
+    struct Last(NonNull<Header>);
+
+    impl Drop for Last {
+        fn drop(&mut self) {
+            // SAFETY: nothing else refers to the header. This borrow ends before it is given away.
+            let fields = unsafe { self.0.as_mut() };
+            if let Owner::Ring(mailbox) = mem::replace(&mut fields.owner, Owner::Heap) {
+                // SAFETY: the header owns nothing now, and we hold the mailbox.
+                unsafe { mailbox.deliver(self.0) }
+            } else {
+                let len = if fields.is_borrowed { 0 } else { fields.len };
+                let layout = heap_layout(fields.memory, len).expect("it was allocated so");
+                // SAFETY: `allocate_on_heap` used this layout.
+                unsafe { alloc::dealloc(self.0.as_ptr().cast(), layout) }
+            }
+        }
     }
+
+    // SAFETY: nothing else refers to the header.
+    let block = unsafe { header.as_mut() }.block.take();
+    let _last = Last(header);
+    // The block goes first, so that a ring which has its buffer back has room under its limit too.
+    drop(block);
 }

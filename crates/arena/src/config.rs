@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Memory, Result};
+use crate::debug::DebugModes;
+use crate::mapped::MappedFile;
+use crate::{DebugMode, Error, ErrorKind, Memory, Result};
 
 /// When a workspace sizes its block to what its cycles required.
 ///
@@ -19,6 +21,8 @@ pub enum Learning {
         /// How many cycles to watch.
         cycles: u64,
     },
+    /// When [`Workspace::learn`](crate::Workspace::learn) is called.
+    OnDemand,
 }
 
 /// What happens to a request that does not fit the block.
@@ -50,6 +54,11 @@ pub struct Config {
     pub(crate) learning: Learning,
     pub(crate) spill: Spill,
     pub(crate) memory: Memory,
+    pub(crate) file: Option<MappedFile>,
+    pub(crate) limit: Option<usize>,
+    pub(crate) shrink_after: Option<u64>,
+    pub(crate) forbid_heap_after: Option<u64>,
+    pub(crate) debug: DebugModes,
     size: usize,
     overallocation: f64,
     min_size: usize,
@@ -64,6 +73,11 @@ impl Config {
             learning: Learning::Off,
             spill: Spill::External,
             memory: Memory::host(),
+            file: None,
+            limit: None,
+            shrink_after: None,
+            forbid_heap_after: None,
+            debug: DebugModes::default(),
             size: bytes,
             overallocation: 0.0,
             min_size: 0,
@@ -83,6 +97,8 @@ impl Config {
     /// A ring never overwrites a live array. One of `n` times its largest cycle holds the arrays
     /// of any `n` cycles at once, where each array counts rounded up to [`Memory::alignment`].
     /// A forgotten array is a lease that never comes back.
+    ///
+    /// `circular(0).learn(Learning::FirstLoop).overallocate(3.0)` learns a ring of four cycles.
     pub fn circular(bytes: usize) -> Self {
         Self {
             kind: Kind::Ring,
@@ -125,10 +141,46 @@ impl Config {
         }
     }
 
-    /// Caps the block, applied last. Spills are not capped.
+    /// Caps the block, applied last. Spills are not capped: see [`limit`](Self::limit).
     pub fn max_size(self, bytes: usize) -> Self {
         Self {
             max_size: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Caps the block and the spills together, at every moment. A request past that is an error.
+    ///
+    /// Under [`Spill::Reallocate`] the block then grows to the limit, so a retry has all of it.
+    pub fn limit(self, bytes: usize) -> Self {
+        Self {
+            limit: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Gives memory back after a spike: once this many cycles in a row needed at most half of the
+    /// block, it shrinks to the largest of them. It needs [`Spill::Reallocate`], to grow again.
+    pub fn shrink_after(self, cycles: u64) -> Self {
+        Self {
+            shrink_after: Some(cycles),
+            ..self
+        }
+    }
+
+    /// Makes a [heap fallback](crate::Stats::heap_fallbacks) an error once this many cycles have
+    /// ended. With 0 it is an error from the start.
+    pub fn forbid_heap_after(self, cycles: u64) -> Self {
+        Self {
+            forbid_heap_after: Some(cycles),
+            ..self
+        }
+    }
+
+    /// Turns a debug mode on. Modes add up.
+    pub fn debug(self, mode: DebugMode) -> Self {
+        Self {
+            debug: self.debug.with(mode),
             ..self
         }
     }
@@ -142,58 +194,96 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let max_size = self.max_size.unwrap_or(usize::MAX);
-        let learns = self.learning != Learning::Off;
-        let problem = if !(self.overallocation.is_finite() && self.overallocation >= 0.0) {
+        let problem = self.size_problem().or_else(|| self.policy_problem());
+        match problem.or_else(|| self.memory_problem()) {
+            None => Ok(()),
+            Some(problem) => {
+                let message = format!("invalid workspace config: {problem}");
+                Err(Error::new(ErrorKind::Config, message))
+            }
+        }
+    }
+
+    fn size_problem(&self) -> Option<String> {
+        let fraction = self.overallocation;
+        if !(fraction.is_finite() && fraction >= 0.0) {
+            return Some(format!(
+                "overallocate({fraction}) is not a fraction of 0 or more; 0.5 adds half"
+            ));
+        }
+        let caps = [("max_size", self.max_size), ("limit", self.limit)];
+        caps.into_iter().find_map(|(setting, cap)| {
+            let cap = cap?;
+            let floor = if self.min_size > cap {
+                format!("min_size({})", self.min_size)
+            } else if self.size > cap {
+                format!("the size of {} bytes", self.size)
+            } else {
+                return None;
+            };
+            Some(format!(
+                "{floor} is above {setting}({cap}); lower the first or raise the second"
+            ))
+        })
+    }
+
+    fn policy_problem(&self) -> Option<String> {
+        let spill = self.spill;
+        Some(if self.learning == (Learning::OverTime { cycles: 0 }) {
+            "Learning::OverTime needs at least 1 cycle; use Learning::OnDemand or Learning::Off"
+                .to_owned()
+        } else if self.learning != Learning::Off && matches!(spill, Spill::Fail | Spill::Wait(_)) {
             format!(
-                "overallocate({}) is not a fraction of 0 or more; 0.5 adds half",
-                self.overallocation
+                "a workspace learns from its spills, which Spill::{spill:?} forbids; use \
+                 Spill::Reallocate or Spill::External, or a fixed size without learning"
             )
-        } else if self.min_size > max_size {
+        } else if self.shrink_after == Some(0) {
+            "shrink_after needs at least 1 cycle; call Workspace::trim to shrink at once".to_owned()
+        } else if self.shrink_after.is_some() && spill != Spill::Reallocate {
             format!(
-                "min_size({}) is above max_size({max_size}); lower the first or raise the second",
-                self.min_size
-            )
-        } else if self.size > max_size {
-            format!(
-                "the size of {} bytes is above max_size({max_size}); lower the first or raise \
-                 the second",
-                self.size
-            )
-        } else if self.learning == (Learning::OverTime { cycles: 0 }) {
-            "Learning::OverTime needs at least 1 cycle; use Learning::Off for none".to_owned()
-        } else if learns && matches!(self.spill, Spill::Fail | Spill::Wait(_)) {
-            format!(
-                "a workspace learns from its spills, which Spill::{:?} forbids; use \
-                 Spill::Reallocate or Spill::External, or a fixed size without learning",
-                self.spill
+                "after shrink_after the block could not grow again under Spill::{spill:?}; use \
+                 Spill::Reallocate"
             )
         } else {
-            return Ok(());
-        };
-        let message = format!("invalid workspace config: {problem}");
-        Err(Error::new(ErrorKind::Config, message))
+            return None;
+        })
+    }
+
+    fn memory_problem(&self) -> Option<String> {
+        let memory = self.memory;
+        let resizes = self.learning != Learning::Off || self.spill == Spill::Reallocate;
+        Some(if self.debug.poisons && memory.device().is_some() {
+            format!("the host cannot write to {memory}; use DebugMode::Poison on the CPU")
+        } else if self.file.is_some() && memory != Memory::host() {
+            format!("a file cannot be mapped on {memory}; leave out the file or `on`")
+        } else if self.file.is_some() && self.size == 0 && !resizes {
+            "a mapped file of 0 bytes would never be used; give a size, or learn one".to_owned()
+        } else if self.maps_a_named_file() && resizes {
+            "a named file has a fixed size; use Config::strict without Spill::Reallocate, or \
+             map_temp_file, which can learn and grow"
+                .to_owned()
+        } else if self.maps_a_named_file() && self.debug.poisons {
+            "DebugMode::Poison would wipe the named file; use map_temp_file".to_owned()
+        } else {
+            return None;
+        })
     }
 
     pub(crate) fn initial_capacity(&self) -> usize {
         self.capped(self.overallocated(self.size))
     }
 
-    pub(crate) fn learned_capacity(&self, required: usize) -> usize {
-        self.capped(self.overallocated(required).max(self.min_size))
+    /// The size that learning gives to a block that needs `bytes`.
+    pub(crate) fn learned_capacity(&self, bytes: usize) -> usize {
+        self.capped(bytes.max(self.min_size))
     }
 
-    /// Growth is geometric, so that a creeping demand does not reallocate on every cycle.
-    pub(crate) fn regrown_capacity(&self, required: usize, capacity: usize) -> usize {
-        let geometric = self.capped(capacity.saturating_add(capacity / 4));
-        self.learned_capacity(required).max(geometric)
-    }
-
-    fn overallocated(&self, bytes: usize) -> usize {
+    pub(crate) fn overallocated(&self, bytes: usize) -> usize {
         bytes.saturating_add((bytes as f64 * self.overallocation) as usize)
     }
 
-    fn capped(&self, bytes: usize) -> usize {
-        self.max_size.map_or(bytes, |max_size| bytes.min(max_size))
+    pub(crate) fn capped(&self, bytes: usize) -> usize {
+        let caps = [self.max_size, self.limit];
+        caps.into_iter().flatten().fold(bytes, usize::min)
     }
 }

@@ -9,7 +9,7 @@ use tracing::span::EnteredSpan;
 
 use crate::arena::Arena;
 use crate::raw::Request;
-use crate::{Error, ErrorKind, Memory, Spill};
+use crate::{Config, Error, ErrorKind, Memory, Spill};
 
 /// Reports unless a report is under way: a subscriber that spills must not recurse without end.
 fn report(event: impl FnOnce()) {
@@ -37,13 +37,14 @@ pub(crate) fn spill(arena: &Arena, request: &Request<'_>) {
     report(|| tracing::debug!(workspace, op, ?shape, bytes, %at, "spill"));
 }
 
-pub(crate) fn growth(arena: &Arena, from: usize, to: usize) {
-    report(|| tracing::info!(workspace = arena.id(), from, to, "growth"));
+pub(crate) fn resize(arena: &Arena, from: usize, to: usize) {
+    let change = if to > from { "growth" } else { "shrinkage" };
+    report(|| tracing::info!(workspace = arena.id(), from, to, "{change}"));
 }
 
-pub(crate) fn failed_growth(arena: &Arena, from: usize, to: usize, error: &Error) {
+pub(crate) fn failed_resize(arena: &Arena, error: &Error) {
     let workspace = arena.id();
-    report(|| tracing::warn!(workspace, from, to, %error, "growth failed; keeping the old block"));
+    report(|| tracing::warn!(workspace, ?error, "resizing failed; keeping the old size"));
 }
 
 pub(crate) fn heap_fallback(arena: &Arena, request: &Request<'_>) {
@@ -86,6 +87,50 @@ pub(crate) fn full(arena: &Arena, request: &Request<'_>, size: usize) -> Error {
         ),
     };
     Error::new(kind, message)
+}
+
+/// The error for a spill that the limit has no room for.
+#[cold]
+pub(crate) fn over_limit(arena: &Arena, request: &Request<'_>, size: usize) -> Error {
+    let (stats, limit) = (arena.stats(), arena.config.limit.unwrap_or(usize::MAX));
+    let message = format!(
+        "{} needs {size} bytes outside the block, but {} already holds {} of its limit of {limit} \
+         (a block of {}, with {} bytes alive in all); drop arrays sooner, or raise the limit",
+        Subject(request),
+        Name(arena.id()),
+        stats.held_bytes,
+        stats.capacity,
+        stats.live_bytes,
+    );
+    Error::new(ErrorKind::WorkspaceFull, message)
+}
+
+/// The error for a heap fallback where the config forbids one.
+#[cold]
+pub(crate) fn forbidden_heap(arena: &Arena, request: &Request<'_>, warm_up: u64) -> Error {
+    let message = format!(
+        "{} would take {} bytes from the heap at {}, which {} forbids with \
+         forbid_heap_after({warm_up}); use `within(&scope)` on an operand, or `assign` into an \
+         array that is not shared",
+        Subject(request),
+        request.bytes,
+        request.caller,
+        Name(arena.id()),
+    );
+    Error::new(ErrorKind::HeapFallback, message)
+}
+
+/// The error for a block that cannot be had.
+#[cold]
+pub(crate) fn no_block(id: Option<&str>, bytes: usize, config: &Config, cause: Error) -> Error {
+    let (name, memory) = (Name(id), config.memory);
+    if config.file.is_some() {
+        let remedy = "choose another place, free some space or ask for fewer bytes";
+        return Error::new(cause.kind(), format!("{name} {cause}; {remedy}"));
+    }
+    let message =
+        format!("{name} needs {bytes} bytes, which cannot be had on {memory}; ask for fewer");
+    Error::new(cause.kind(), message).with_source(cause)
 }
 
 /// The error for a request that the memory itself cannot meet.

@@ -6,8 +6,8 @@ use std::ptr::{self, NonNull};
 
 use crate::Memory;
 use crate::arena::Arena;
+use crate::block::Block;
 use crate::ledger::Ticket;
-use crate::memory::Block;
 use crate::sync::{Arc, AtomicPtr, AtomicUsize, CachePadded, Ordering, Unparker};
 
 /// While a buffer refers to a header, only `count` changes.
@@ -21,6 +21,10 @@ pub(crate) struct Header {
     /// The bytes, unless the header's own allocation or a scoped workspace holds them.
     pub(crate) block: Option<Arc<Block>>,
     pub(crate) ticket: Ticket,
+    /// The bytes are host memory that the last handle overwrites.
+    pub(crate) poisons: bool,
+    /// The bytes belong to the caller of `Buffer::borrow`, and are only read.
+    pub(crate) is_borrowed: bool,
     /// The link in a mailbox. It is written on delivery and means nothing before.
     pub(crate) next: MaybeUninit<*mut Header>,
 }

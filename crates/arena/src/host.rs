@@ -26,6 +26,35 @@ pub(crate) fn refusal() -> Error {
     Error::new(ErrorKind::OutOfMemory, "the system refused the allocation")
 }
 
+/// Returns the pages of a block to the system. An allocator may keep a freed block resident.
+///
+/// # Safety
+///
+/// The range is a live block of [`Host`], whose content is not needed.
+pub(crate) unsafe fn discard_pages(start: NonNull<u8>, bytes: usize) {
+    // A multiple of every page size in use.
+    const PAGES: usize = 64 << 10;
+    let padding = start.addr().get().wrapping_neg() % PAGES;
+    let whole_pages = bytes.saturating_sub(padding) / PAGES * PAGES;
+    if whole_pages > 0 {
+        #[cfg(all(target_os = "linux", not(miri)))]
+        // SAFETY: the pages lie inside the block, so losing their content harms nobody.
+        unsafe {
+            let first = start.as_ptr().add(padding);
+            libc::madvise(first.cast(), whole_pages, libc::MADV_DONTNEED);
+        }
+    }
+}
+
+/// Asks glibc to return its free pages, among which are those of freed spills.
+pub(crate) fn trim_allocator() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
+    // SAFETY: the call has no precondition, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 // SAFETY: blocks come from the global allocator, aligned to at least `ALIGNMENT`.
 unsafe impl BlockSource for Host {
     fn device(&self) -> Option<u32> {

@@ -6,12 +6,13 @@
 
 use std::ptr::NonNull;
 
+use crate::Stats;
+use crate::block::Block;
 use crate::config::Kind;
-use crate::memory::Block;
 use crate::placer::{Placer, Range};
 use crate::ring::Slots;
+use crate::sizing::Usage;
 use crate::sync::Arc;
-use crate::{Config, Learning, Spill, Stats};
 
 /// What a buffer hands in to give its bytes back. The default stands for no bytes.
 #[derive(Clone, Copy, Default)]
@@ -70,22 +71,21 @@ pub(crate) struct Ledger {
     spills: Vec<Option<Arc<Block>>>,
     retired: Vec<Arc<Block>>,
     live_spilled_bytes: usize,
-    bytes_this_cycle: usize,
-    has_learned: bool,
+    /// The open cycle's use so far. `stats` takes it in when the cycle ends.
+    cycle: Usage,
 }
 
 impl Ledger {
-    pub(crate) fn new(config: &Config) -> Self {
+    pub(crate) fn new(kind: Kind) -> Self {
         Self {
             stats: Stats::default(),
             placer: Placer::new(),
-            slots: (config.kind == Kind::Ring).then(Slots::default),
+            slots: (kind == Kind::Ring).then(Slots::default),
             block: None,
             spills: Vec::new(),
             retired: Vec::new(),
             live_spilled_bytes: 0,
-            bytes_this_cycle: 0,
-            has_learned: config.learning == Learning::Off,
+            cycle: Usage::default(),
         }
     }
 
@@ -113,9 +113,8 @@ impl Ledger {
         Some((data, range))
     }
 
-    /// Grants a whole separate block, unless the offsets overflow.
-    pub(crate) fn spill(&mut self, spill: &Arc<Block>) -> Option<Grant> {
-        let size = spill.len();
+    /// Grants a whole separate block, which counts as `size` bytes, unless the offsets overflow.
+    pub(crate) fn spill(&mut self, spill: &Arc<Block>, size: usize) -> Option<Grant> {
         let (range, end, kept) = if self.slots.is_some() {
             // A ring never empties, so holes past its end would draw requests there for ever.
             let end = self.placer.top().checked_add(self.live_spilled_bytes)?;
@@ -152,8 +151,8 @@ impl Ledger {
         stats.live_bytes += size;
         stats.peak_live_bytes = stats.peak_live_bytes.max(stats.live_bytes);
         // A ring's spills hold no range, so there the live bytes can exceed every end.
-        stats.required_bytes = stats.required_bytes.max(end).max(stats.live_bytes);
-        self.bytes_this_cycle = self.bytes_this_cycle.saturating_add(size);
+        self.cycle.required = self.cycle.required.max(end).max(stats.live_bytes);
+        self.cycle.sum = self.cycle.sum.saturating_add(size);
     }
 
     /// Takes bytes back, and says whether that may have retired a block.
@@ -185,9 +184,20 @@ impl Ledger {
         self.placer.reserve(buffers);
     }
 
+    pub(crate) fn block(&self) -> Option<&Block> {
+        self.block.as_deref()
+    }
+
+    /// The end of the highest live range, which for a spill may lie past the block.
+    pub(crate) fn top(&self) -> usize {
+        self.placer.top()
+    }
+
+    #[inline]
     pub(crate) fn snapshot(&self) -> Stats {
         Stats {
-            cycle_bytes: self.stats.cycle_bytes.max(self.bytes_this_cycle),
+            required_bytes: self.stats.required_bytes.max(self.cycle.required),
+            cycle_bytes: self.stats.cycle_bytes.max(self.cycle.sum),
             ..self.stats
         }
     }
@@ -197,44 +207,41 @@ impl Ledger {
     }
 
     /// Reclaims what was forgotten, except in a ring, whose live buffers may be leases.
-    pub(crate) fn end_cycle(&mut self) {
+    pub(crate) fn end_cycle(&mut self) -> Usage {
+        self.stats = self.snapshot();
         self.stats.cycles += 1;
-        self.stats.cycle_bytes = self.stats.cycle_bytes.max(self.bytes_this_cycle);
-        self.bytes_this_cycle = 0;
+        let mut usage = std::mem::take(&mut self.cycle);
         if let Some(slots) = &mut self.slots {
-            slots.end_cycle(&mut self.placer, self.stats.cycle_bytes);
+            slots.end_cycle(&mut self.placer);
+            usage.required = usage.required.max(self.placer.top());
         } else if self.stats.live_bytes > 0 {
             self.placer.clear();
             self.retired.extend(self.spills.drain(..).flatten());
             (self.stats.live_bytes, self.live_spilled_bytes) = (0, 0);
         }
+        usage
     }
 
-    /// The larger capacity that the cycle just ended calls for, if any.
-    pub(crate) fn plan_growth(&mut self, config: &Config) -> Option<usize> {
-        let stats = &self.stats;
-        let wanted = if self.has_learned {
-            let regrows = config.spill == Spill::Reallocate && stats.spilled_bytes > 0;
-            regrows.then(|| config.regrown_capacity(stats.required_bytes, stats.capacity))?
-        } else {
-            let watching =
-                matches!(config.learning, Learning::OverTime { cycles } if stats.cycles < cycles);
-            if watching || stats.required_bytes == 0 {
-                return None;
-            }
-            let learned = config.learned_capacity(stats.required_bytes);
-            // Otherwise the lesson counts only once the block has been had.
-            self.has_learned = learned <= stats.capacity;
-            learned
-        };
-        (wanted > stats.capacity).then_some(wanted)
+    /// Sets the size of the slot that a ring's next cycle looks for.
+    pub(crate) fn want_slot(&mut self, bytes: usize) {
+        if let Some(slots) = &mut self.slots {
+            slots.wanted = bytes;
+        }
     }
 
-    /// Replaces the block with a larger one. No scoped buffer may be alive. A ring's buffers keep
-    /// the old block, and their ranges in the new one stay unused until they come back.
-    pub(crate) fn install(&mut self, block: Arc<Block>) {
-        self.stats.capacity = block.len();
-        self.has_learned |= self.stats.cycles > 0;
-        self.retired.extend(self.block.replace(block));
+    /// Replaces the block, and returns the old one. No scoped buffer may be alive. A ring's buffers
+    /// keep the old block, and their ranges in the new one stay unused until they come back.
+    #[must_use]
+    pub(crate) fn install(&mut self, block: Option<Block>) -> Option<Arc<Block>> {
+        self.stats.capacity = block.as_ref().map_or(0, Block::len);
+        std::mem::replace(&mut self.block, block.map(Arc::new))
+    }
+
+    /// Frees the tables that a large cycle grew. No cycle may be open.
+    pub(crate) fn trim_tables(&mut self) {
+        if self.stats.live_bytes == 0 {
+            (self.placer, self.spills) = (Placer::new(), Vec::new());
+        }
+        self.retired.shrink_to_fit();
     }
 }

@@ -24,27 +24,39 @@
 //!    its bytes are reused only after it has come back.
 //! 4. No subscriber and no [`BlockSource`] runs while a workspace's state is borrowed.
 
+mod allocator;
 mod arena;
+mod block;
+mod board;
 mod buffer;
 mod config;
+mod debug;
 mod error;
 mod events;
 mod header;
 mod home;
 mod host;
 mod ledger;
+mod mapped;
 mod memory;
+mod named;
 mod placer;
 mod records;
+mod report;
 mod ring;
+mod scratch;
+mod sizing;
 mod stats;
 mod sync;
 mod thread;
 mod workspace;
 
 pub use config::{Config, Learning, Spill};
+pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
 pub use memory::{BlockSource, Memory};
+pub use report::{Report, ReportEntry};
+pub use scratch::Scratch;
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
 

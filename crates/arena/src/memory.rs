@@ -65,7 +65,7 @@ impl Memory {
         self.0.map_or(host::ALIGNMENT, BlockSource::alignment)
     }
 
-    fn source(self) -> &'static dyn BlockSource {
+    pub(crate) fn source(self) -> &'static dyn BlockSource {
         self.0.unwrap_or(&Host)
     }
 }
@@ -95,46 +95,5 @@ impl fmt::Display for Memory {
 impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Memory({self})")
-    }
-}
-
-/// An owned block. Making or dropping one runs its source's code.
-pub(crate) struct Block {
-    start: NonNull<u8>,
-    bytes: usize,
-    memory: Memory,
-}
-
-// SAFETY: a block only lends its address, and a source releases on any thread.
-unsafe impl Send for Block {}
-// SAFETY: as above.
-unsafe impl Sync for Block {}
-
-impl Block {
-    pub(crate) fn new(memory: Memory, bytes: usize) -> Result<Self> {
-        assert!(bytes > 0, "empty buffers have no block");
-        Ok(Self {
-            start: memory.source().allocate(bytes)?,
-            bytes,
-            memory,
-        })
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.bytes
-    }
-
-    /// Plain address arithmetic, since a device's block is no allocation of the host.
-    #[inline]
-    pub(crate) fn at(&self, offset: usize) -> NonNull<u8> {
-        debug_assert!(offset < self.bytes);
-        self.start.map_addr(|start| start.saturating_add(offset))
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: `new` got the block from this source, and this is its only owner.
-        unsafe { self.memory.source().release(self.start, self.bytes) }
     }
 }

@@ -92,6 +92,14 @@ impl RecordPool {
             self.bump.borrow_mut().reset();
         }
     }
+
+    /// Frees all the memory, unless a record is in use.
+    pub(crate) fn trim(&self) {
+        if self.live.get() == 0 {
+            self.free.iter().flatten().for_each(|list| list.set(None));
+            self.bump.replace(Bump::new());
+        }
+    }
 }
 
 /// An allocator of recycled host memory that lasts as long as a scope, on any kind of workspace.

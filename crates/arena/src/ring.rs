@@ -11,7 +11,7 @@ use crate::placer::{Placer, Range};
 #[derive(Default)]
 pub(crate) struct Slots {
     /// The size of the slot that the cycle's first buffer will look for, or zero.
-    wanted: usize,
+    pub(crate) wanted: usize,
     /// The unused end of the cycle's slot.
     rest: Option<Range>,
 }
@@ -40,10 +40,9 @@ impl Slots {
         Some(range)
     }
 
-    pub(crate) fn end_cycle(&mut self, placer: &mut Placer, largest_cycle: usize) {
+    pub(crate) fn end_cycle(&mut self, placer: &mut Placer) {
         if let Some(rest) = self.rest.take() {
             placer.release(rest);
         }
-        self.wanted = largest_cycle;
     }
 }

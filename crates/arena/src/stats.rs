@@ -4,18 +4,23 @@ use std::fmt;
 
 /// A snapshot of a workspace's counters. Each array counts rounded up to the alignment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
     /// Completed cycles.
     pub cycles: u64,
     /// The size of the block.
     pub capacity: usize,
+    /// All the memory taken now, which is what [`limit`](crate::Config::limit) caps: the block,
+    /// the live spills, and a ring's earlier blocks that leases still use.
+    pub held_bytes: usize,
     /// The bytes alive now, spills included.
     pub live_bytes: usize,
     /// The most bytes ever alive at once: the floor for any placement.
     pub peak_live_bytes: usize,
     /// The placer's high-water mark, spills included and refused requests not. A strict workspace
-    /// of this size runs the same cycles without a spill.
+    /// of this size runs the same cycles without a spill. For a ring it is an estimate, since it
+    /// depends on when readers let go.
     pub required_bytes: usize,
     /// The largest sum of one cycle's allocations: what an arena without reuse would need.
     pub cycle_bytes: usize,
@@ -46,7 +51,7 @@ impl fmt::Display for Stats {
     }
 }
 
-struct Bytes(usize);
+pub(crate) struct Bytes(pub(crate) usize);
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

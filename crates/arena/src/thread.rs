@@ -8,28 +8,31 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::arena::Arena;
+use crate::sync::per_thread;
 
 /// The next older open cycle. The list of them runs through the arenas, so it never allocates.
 pub(crate) type Older = RefCell<Option<Rc<Arena>>>;
 
-thread_local! {
-    static ID: Cell<u64> = const { Cell::new(0) };
-    static CYCLES_BEGUN: Cell<u64> = const { Cell::new(0) };
-    static NEWEST: ManuallyDrop<Older> = const { ManuallyDrop::new(RefCell::new(None)) };
+per_thread! {
+    static ID: Cell<u64> = Cell::new(0);
+    static CYCLES_BEGUN: Cell<u64> = Cell::new(0);
+    static NEWEST: ManuallyDrop<Older> = ManuallyDrop::new(RefCell::new(None));
 }
 
 /// This thread's number, which is not zero and which no other thread ever gets.
 pub(crate) fn id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
-    if ID.get() == 0 {
-        ID.set(NEXT.fetch_add(1, Ordering::Relaxed));
-    }
-    ID.get()
+    ID.with(|id| {
+        if id.get() == 0 {
+            id.set(NEXT.fetch_add(1, Ordering::Relaxed));
+        }
+        id.get()
+    })
 }
 
 #[inline]
 pub(crate) fn is_current(id: u64) -> bool {
-    ID.get() == id
+    ID.with(Cell::get) == id
 }
 
 /// The workspace whose open cycle began last.
@@ -37,12 +40,19 @@ pub(crate) fn newest_open() -> Option<Rc<Arena>> {
     NEWEST.with(|newest| newest.borrow().clone())
 }
 
+/// The workspaces with an open cycle, newest first.
+pub(crate) fn all_open() -> impl Iterator<Item = Rc<Arena>> {
+    std::iter::successors(newest_open(), |arena| arena.older.borrow().clone())
+}
+
 /// Notes that a cycle began, and returns its rank, which is above zero and every earlier rank.
 pub(crate) fn push_open(arena: &Rc<Arena>) -> u64 {
     let older = NEWEST.with(|newest| newest.replace(Some(Rc::clone(arena))));
     arena.older.replace(older);
-    CYCLES_BEGUN.set(CYCLES_BEGUN.get() + 1);
-    CYCLES_BEGUN.get()
+    CYCLES_BEGUN.with(|begun| {
+        begun.update(|cycles| cycles + 1);
+        begun.get()
+    })
 }
 
 /// Notes that a cycle ended, in any order.

@@ -1,15 +1,11 @@
 //! The handles that users hold.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 
 use crate::arena::Arena;
-use crate::{Config, Error, ErrorKind, Result, Stats, events};
-
-thread_local! {
-    static NAMED: RefCell<Vec<Workspace>> = const { RefCell::new(Vec::new()) };
-}
+use crate::sizing::Ask;
+use crate::{Config, Result, Stats, events, thread};
 
 /// Memory that is taken once and reused on every cycle. It belongs to the thread that made it.
 ///
@@ -20,45 +16,16 @@ pub struct Workspace(Rc<Arena>);
 impl Workspace {
     /// Makes an unnamed workspace, which lives as long as its handles and guards.
     pub fn new(config: &Config) -> Result<Self> {
-        Ok(Self(Rc::new(Arena::new(None, config)?)))
+        Self::with_id(None, config)
     }
 
-    /// Gets or makes this thread's workspace of that name, which lives until the thread exits.
-    ///
-    /// The same name with another config is an error.
-    pub fn named(id: &str, config: &Config) -> Result<Self> {
-        let workspace = match Self::find(id)? {
-            Some(workspace) => workspace,
-            None => Self(Rc::new(Arena::new(Some(id), config)?)).register(id)?,
-        };
-        if workspace.0.config != *config {
-            let message = format!(
-                "workspace {id:?} exists on this thread with {:?}, not {config:?}; pass the same \
-                 config or use another name",
-                workspace.0.config
-            );
-            return Err(Error::new(ErrorKind::Config, message));
-        }
-        Ok(workspace)
+    pub(crate) fn with_id(id: Option<&str>, config: &Config) -> Result<Self> {
+        Ok(Self(Rc::new(Arena::new(id, config)?)))
     }
 
-    fn find(id: &str) -> Result<Option<Self>> {
-        let has_id = |workspace: &&Self| workspace.id() == Some(id);
-        let found = NAMED.try_with(|named| named.borrow().iter().find(has_id).cloned());
-        found.map_err(|_| {
-            let message = format!(
-                "workspace {id:?} cannot be had by name while its thread exits; use Workspace::new"
-            );
-            Error::new(ErrorKind::Config, message)
-        })
-    }
-
-    /// Looks again first, since the block's source ran and may have taken the name.
-    fn register(self, id: &str) -> Result<Self> {
-        Ok(Self::find(id)?.unwrap_or_else(|| {
-            NAMED.with_borrow_mut(|named| named.push(self.clone()));
-            self
-        }))
+    /// The workspace whose open cycle began last on this thread, if any is open.
+    pub fn current() -> Option<Self> {
+        thread::newest_open().map(Self)
     }
 
     /// Opens a scope. It begins a cycle, or joins the one that is open.
@@ -84,6 +51,31 @@ impl Workspace {
     /// The counters as they stand now.
     pub fn stats(&self) -> Stats {
         self.0.stats()
+    }
+
+    /// The config that the workspace was made with.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// Whether a cycle is open.
+    pub fn is_open(&self) -> bool {
+        self.0.guards.get() > 0
+    }
+
+    /// Ends learning, and grows the block to what the cycles so far required, under any policy.
+    ///
+    /// In an open cycle it acts when that ends. If the memory cannot be had, the old size stays.
+    pub fn learn(&self) -> Result<()> {
+        self.0.ask(Ask::Learn)
+    }
+
+    /// Shrinks the block to what the latest cycle required, and returns the rest to the system.
+    /// It does not go below the initial size or [`min_size`](Config::min_size).
+    ///
+    /// In an open cycle it acts when that ends. Leases keep the old block until they drop.
+    pub fn trim(&self) -> Result<()> {
+        self.0.ask(Ask::Trim)
     }
 }
 

@@ -4,6 +4,9 @@
 //! and the state is whole whenever they do.
 #![allow(unsafe_code)]
 
+mod overflow;
+mod resize;
+
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -11,19 +14,19 @@ use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::ptr::NonNull;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use tracing::span::EnteredSpan;
 
+use crate::board::Board;
 use crate::config::Kind;
-use crate::events::{self, Name};
+use crate::debug::DebugModes;
 use crate::header::{Header, Mailbox, Owner};
 use crate::ledger::{Grant, Ledger};
-use crate::memory::Block;
 use crate::raw::Request;
 use crate::records::RecordPool;
+use crate::sizing::Sizing;
 use crate::sync::{Arc, AtomicUsize, Parker};
-use crate::{Config, Error, Result, Spill, Stats, host, thread};
+use crate::{Config, Error, Result, Stats, events, host, thread};
 
 const HEADER: Layout = Layout::new::<Header>();
 /// The most headers that a ring makes before they are needed.
@@ -33,10 +36,15 @@ const MOST_HEADERS_AHEAD: usize = 1024;
 pub(crate) struct Arena {
     owner: u64,
     pub(crate) mailbox: Arc<Mailbox>,
+    /// As the user gave it. `kind` and `debug` also take the environment into account.
     pub(crate) config: Config,
-    device: Option<u32>,
+    pub(crate) kind: Kind,
+    debug: DebugModes,
+    pub(crate) device: Option<u32>,
     alignment: usize,
     ledger: RefCell<Ledger>,
+    sizing: RefCell<Sizing>,
+    board: std::sync::Arc<Board>,
     pub(crate) records: RecordPool,
     ring_headers: RefCell<RingHeaders>,
     parker: Parker,
@@ -59,26 +67,24 @@ struct RingHeaders {
 impl Arena {
     pub(crate) fn new(id: Option<&str>, config: &Config) -> Result<Self> {
         config.validate()?;
-        let (memory, capacity) = (config.memory, config.initial_capacity());
-        let mut ledger = Ledger::new(config);
-        if capacity > 0 {
-            let block = Block::new(memory, capacity).map_err(|cause| {
-                let name = Name(id);
-                let message = format!(
-                    "{name} needs {capacity} bytes, which cannot be had on {memory}; ask for fewer"
-                );
-                Error::new(cause.kind(), message).with_source(cause)
-            })?;
-            ledger.install(Arc::new(block));
-        }
+        let debug = DebugModes::in_force(config)?;
+        let kind = if debug.bypasses {
+            Kind::Bypass
+        } else {
+            config.kind
+        };
         let parker = Parker::new();
-        Ok(Self {
+        let arena = Self {
             owner: thread::id(),
             mailbox: Arc::new(Mailbox::new(id, parker.unparker().clone())),
             config: config.clone(),
-            device: memory.device(),
-            alignment: memory.alignment(),
-            ledger: RefCell::new(ledger),
+            kind,
+            debug,
+            device: config.memory.device(),
+            alignment: config.memory.alignment(),
+            ledger: RefCell::new(Ledger::new(kind)),
+            sizing: RefCell::new(Sizing::new(config)),
+            board: Board::register(id, config),
             records: RecordPool::new(),
             ring_headers: RefCell::default(),
             parker,
@@ -87,7 +93,9 @@ impl Arena {
             older: RefCell::new(None),
             span: Cell::new(None),
             reported_fallbacks: RefCell::default(),
-        })
+        };
+        arena.take_first_block()?;
+        Ok(arena)
     }
 
     #[inline]
@@ -101,7 +109,17 @@ impl Arena {
 
     pub(crate) fn stats(&self) -> Stats {
         self.collect_mail();
-        self.ledger.borrow().snapshot()
+        self.publish();
+        Stats {
+            held_bytes: self.board.held(),
+            ..self.ledger.borrow().snapshot()
+        }
+    }
+
+    /// Shows the counters to the process-wide report.
+    #[inline]
+    pub(crate) fn publish(&self) {
+        self.board.publish(&self.ledger.borrow().snapshot());
     }
 
     /// Counts a guard in, and returns the number of the cycle that it begins, if it does.
@@ -130,33 +148,28 @@ impl Arena {
         }
         // SAFETY: every user of a record borrowed a guard, and the mailbox holds no record now.
         unsafe { self.records.end_cycle() };
-        let growth = {
-            let mut ledger = self.ledger.borrow_mut();
-            ledger.end_cycle();
-            ledger.plan_growth(&self.config)
+        let change = {
+            let (mut ledger, mut sizing) = (self.ledger.borrow_mut(), self.sizing.borrow_mut());
+            if self.debug.poisons && self.kind == Kind::Scoped {
+                // SAFETY: `poisons` is set for host memory only, and what is left was forgotten.
+                ledger
+                    .block()
+                    .inspect(|block| unsafe { block.poison(ledger.top()) });
+            }
+            let usage = ledger.end_cycle();
+            let change = sizing.end_cycle(&self.config, usage, &ledger.stats);
+            ledger.want_slot(sizing.slot());
+            self.board.publish(&ledger.stats);
+            change
         };
         self.drop_retired();
-        if let Some(capacity) = growth {
-            self.grow(capacity);
+        if let Some(change) = change
+            && let Err(error) = self.resize(change)
+        {
+            events::failed_resize(self, &error);
         }
-        if self.config.kind == Kind::Ring {
+        if self.kind == Kind::Ring {
             self.prepare_for_a_full_ring();
-        }
-    }
-
-    #[cold]
-    fn grow(&self, to: usize) {
-        let block = Block::new(self.config.memory, to);
-        let from = self.ledger.borrow().stats.capacity;
-        match block {
-            // The source used this workspace meanwhile. A later cycle will ask again.
-            Ok(_) if self.guards.get() > 0 || from >= to => {}
-            Ok(block) => {
-                self.ledger.borrow_mut().install(Arc::new(block));
-                self.drop_retired();
-                events::growth(self, from, to);
-            }
-            Err(error) => events::failed_growth(self, from, to, &error),
         }
     }
 
@@ -164,7 +177,7 @@ impl Arena {
     /// to need one more header. This makes them all ahead.
     fn prepare_for_a_full_ring(&self) {
         let (mut ledger, mut headers) = (self.ledger.borrow_mut(), self.ring_headers.borrow_mut());
-        let cycles = ledger.stats.capacity / ledger.stats.cycle_bytes.max(self.alignment) + 1;
+        let cycles = ledger.stats.capacity / self.sizing.borrow().slot().max(self.alignment) + 1;
         let per_cycle = std::mem::take(&mut headers.lent_this_cycle);
         let wanted = cycles.saturating_mul(per_cycle).min(MOST_HEADERS_AHEAD);
         let missing = wanted.saturating_sub(headers.spare.len() + headers.lent);
@@ -180,7 +193,7 @@ impl Arena {
     pub(crate) fn allocate(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
         self.collect_mail();
         // The usual case goes first, so that its grant never passes through memory.
-        if self.config.kind == Kind::Scoped
+        if self.kind == Kind::Scoped
             && let Some(size @ 1..) = self.aligned(request.bytes)
         {
             let placed = self.ledger.borrow_mut().place_scoped(size);
@@ -216,7 +229,7 @@ impl Arena {
             ticket,
             block,
         } = grant;
-        let (header, owner) = if self.config.kind == Kind::Ring {
+        let (header, owner) = if self.kind == Kind::Ring {
             (self.lend_header(), Owner::Ring(Arc::clone(&self.mailbox)))
         } else if let Some(record) = self.records.take(HEADER) {
             (record.cast(), Owner::Scope(NonNull::from(self)))
@@ -233,6 +246,8 @@ impl Arena {
             owner,
             block,
             ticket,
+            poisons: self.debug.poisons,
+            is_borrowed: false,
             next: MaybeUninit::uninit(),
         };
         // SAFETY: the memory is unused, and has a header's layout.
@@ -246,43 +261,6 @@ impl Arena {
         headers.lent_this_cycle += 1;
         let header = headers.spare.pop().unwrap_or_else(Box::new_uninit);
         NonNull::from(Box::leak(header)).cast()
-    }
-
-    #[cold]
-    fn overflow(&self, request: &Request<'_>, size: usize) -> Result<Grant> {
-        let grant = match self.config.spill {
-            Spill::External | Spill::Reallocate => return self.spill(request, size),
-            Spill::Fail => None,
-            Spill::Wait(limit) => self.wait(size, limit),
-        };
-        grant.ok_or_else(|| events::full(self, request, size))
-    }
-
-    fn spill(&self, request: &Request<'_>, size: usize) -> Result<Grant> {
-        let memory = self.config.memory;
-        let block = Block::new(memory, size);
-        let block = Arc::new(block.map_err(|cause| events::unavailable(request, memory, cause))?);
-        // Before the ledger knows of it, so that a subscriber's panic strands nothing.
-        events::spill(self, request);
-        let grant = self.ledger.borrow_mut().spill(&block);
-        grant.ok_or_else(|| self.refusal(request))
-    }
-
-    fn wait(&self, size: usize, limit: Duration) -> Option<Grant> {
-        if size > self.ledger.borrow().stats.capacity {
-            return None;
-        }
-        let start = Instant::now();
-        loop {
-            // A delivery since the last look has left its wake-up token, so none is missed.
-            let left = limit.saturating_sub(start.elapsed());
-            self.parker.park_timeout(left);
-            self.collect_mail();
-            let grant = self.ledger.borrow_mut().place(size);
-            if grant.is_some() || left.is_zero() {
-                return grant;
-            }
-        }
     }
 
     #[cold]
@@ -324,7 +302,7 @@ impl Arena {
         self.mailbox.take_all(|header| {
             // SAFETY: a delivered header is intact and ours alone.
             ledger.release(unsafe { &header.as_ref().ticket });
-            if self.config.kind == Kind::Ring {
+            if self.kind == Kind::Ring {
                 // SAFETY: `lend_header` leaked this box, and the header in it owns nothing.
                 let header = unsafe { Box::from_raw(header.cast().as_ptr()) };
                 headers.spare.push(header);
@@ -341,17 +319,6 @@ impl Arena {
         let pop = || self.ledger.borrow_mut().pop_retired();
         while let Some(block) = pop() {
             drop(block);
-        }
-    }
-
-    pub(crate) fn count_heap_fallback(&self, request: &Request<'_>) {
-        if self.config.kind == Kind::Bypass {
-            return;
-        }
-        self.ledger.borrow_mut().stats.heap_fallbacks += 1;
-        let is_new = self.reported_fallbacks.borrow_mut().insert(request.caller);
-        if is_new {
-            events::heap_fallback(self, request);
         }
     }
 }
