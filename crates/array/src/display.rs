@@ -24,6 +24,9 @@ impl<T: Element> fmt::Display for Array<'_, T> {
         if let Err(error) = collect(self, abridged, &mut Vec::new(), &mut values) {
             return write!(f, "<{error}>");
         }
+        if self.ndim() == 0 && f.precision().is_none() {
+            return f.write_str(&format!("{:?}", values[0]).to_lowercase());
+        }
         let mut cells = cells(&values, f.precision()).into_iter();
         nest(f, self.shape(), 0, abridged, &mut cells)
     }
@@ -148,12 +151,14 @@ fn float_cells<T: Element>(values: &[T], precision: Option<usize>) -> Vec<String
         .map(|digits| digits.fraction.len())
         .max()
         .unwrap_or(0);
+    let exponents = parts.iter().flatten().filter_map(|digits| digits.exponent);
+    let exponent_width = 3 + usize::from(exponents.map(i32::abs).max() >= Some(100));
     let cell = |(digits, value): (Option<Digits>, &T)| match digits {
         Some(Digits {
             whole,
             fraction,
             exponent: Some(e),
-        }) => format!("{whole}.{fraction:0<decimals$}e{e:+03}"),
+        }) => format!("{whole}.{fraction:0<decimals$}e{e:+0exponent_width$}"),
         Some(Digits {
             whole,
             fraction,
