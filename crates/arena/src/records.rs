@@ -121,14 +121,21 @@ impl<'s> Records<'s> {
 unsafe impl Allocator for Records<'_> {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        let record = self.0.take(layout).ok_or(AllocError)?;
+        let record = match layout.size() {
+            0 => NonNull::new(std::ptr::without_provenance_mut(layout.align())),
+            _ => self.0.take(layout),
+        }
+        .ok_or(AllocError)?;
         Ok(NonNull::slice_from_raw_parts(record, layout.size()))
     }
 
     #[inline]
     unsafe fn deallocate(&self, record: NonNull<u8>, layout: Layout) {
-        // SAFETY: `allocate` reports no spare bytes, so the caller's layout is the original one.
-        unsafe { self.0.put(record, layout) }
+        // A `Box` of a zero-sized value returns a dangling pointer that it never asked for.
+        if layout.size() > 0 {
+            // SAFETY: `allocate` reports no spare bytes, so the caller's layout is the original one.
+            unsafe { self.0.put(record, layout) }
+        }
     }
 }
 
