@@ -1,1 +1,48 @@
-//! Scoped workspace memory for array compute.
+//! Scoped workspace memory for array compute: a loop takes its memory once and reuses it on every
+//! turn, and an array that would outlive its scope is a compile error.
+//!
+//! ```
+//! use ndspace::prelude::*;
+//!
+//! let workspace = Workspace::new(&Config::learning())?;
+//! let mut state = Array::full([1000], 1.0f32)?;
+//! for _ in 0..10 {
+//!     let scope = workspace.enter();
+//!     let next = (state.within(&scope) * 0.5 + 1.0).sqrt()?;
+//!     state.assign(&next)?;
+//! }
+//! assert_eq!(workspace.stats().spilled_bytes, 0);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
+//! | Compute | [`Array`], [`Device`] |
+//! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
+
+pub mod autograd;
+pub mod data;
+#[cfg(doctest)]
+mod manual;
+pub mod nn;
+pub mod optim;
+
+pub use ndspace_arena::{
+    Config, Error, ErrorKind, Learning, Result, Scope, Spill, Stats, Workspace,
+};
+pub use ndspace_array::{
+    AnyArray, Array, Axes, DType, Device, Element, Float, MAX_RANK, Number, Operand, Rng, ViewMut,
+};
+
+/// What most programs need: `use ndspace::prelude::*`.
+pub mod prelude {
+    pub use crate::{
+        Array, Config, Device, Error, ErrorKind, Learning, Result, Rng, Scope, Spill, Workspace,
+        autograd::{Grads, Param, Tape, Var},
+        data::{Dataset, Loader},
+        module,
+        nn::*,
+        optim::*,
+    };
+}

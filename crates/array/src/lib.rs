@@ -32,7 +32,13 @@ pub mod raw {
     pub use crate::geometry::Shape;
     pub use crate::ops::raw::*;
     pub use ndspace_arena::{Error, ErrorKind};
-    pub use ndspace_ops::{AdamStep, Keeps, SgdStep, Unary, for_each_unary};
+    pub use ndspace_ops::{AdamStep, Binary, Keeps, SgdStep, Unary, for_each_unary};
+
+    /// The shape of `x`, as a value that can be kept without allocating.
+    #[inline]
+    pub fn shape_of<'a, T: crate::Element>(x: &'a crate::Array<'_, T>) -> &'a Shape {
+        x.dims()
+    }
 }
 
 /// Returns an error of the given kind with a formatted message.

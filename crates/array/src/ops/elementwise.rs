@@ -9,7 +9,7 @@ use ndspace_ops::{
 
 use super::operand::{Arg, Operand, broadcast};
 use crate::{
-    Array,
+    Array, ViewMut,
     backend::{Input, dispatch},
 };
 
@@ -54,10 +54,10 @@ pub(crate) fn apply<'s, T: Element, const N: usize>(
     Ok(result)
 }
 
-/// `op(x)`, over `x` if it is owned alone.
+/// `op(x)` of an array, over `x` if it is owned alone.
 #[track_caller]
-pub fn unary<'s, T: Float>(op: Unary, x: Array<'s, T>) -> Result<Array<'s, T>> {
-    apply(op, [Arg::Owned(x)])
+pub fn unary<'s, T: Float>(op: Unary, x: impl Operand<'s, T>) -> Result<Array<'s, T>> {
+    apply(op, [x.into_arg()])
 }
 
 /// The gradient of `op`'s input, from what [`Unary::keeps`] names and the gradient of its output.
@@ -70,10 +70,25 @@ pub fn unary_grad<'s, T: Float>(
     apply(UnaryGrad(op), [Arg::Owned(kept), Arg::Owned(dy)])
 }
 
-/// `a + b`, over either if it is owned alone.
+/// `op(a, b)`, over either if it is owned alone. One of the two is an array.
 #[track_caller]
-pub fn in_place_sum<'s, T: Number>(a: Array<'s, T>, b: Array<'s, T>) -> Result<Array<'s, T>> {
-    apply(Binary::Add, [Arg::Owned(a), Arg::Owned(b)])
+pub fn binary<'s, T: Number>(
+    op: Binary,
+    a: impl Operand<'s, T>,
+    b: impl Operand<'s, T>,
+) -> Result<Array<'s, T>> {
+    apply(op, [a.into_arg(), b.into_arg()])
+}
+
+/// `x *= factor`, without the operator's panic.
+#[track_caller]
+pub fn scale<T: Number>(x: &mut Array<'_, T>, factor: T) -> Result<()> {
+    x.update("scale", Binary::Mul, [Input::Output, Input::Scalar(factor)])
+}
+
+/// `sum += x`, without the operator's panic.
+pub fn add_to<T: Number>(mut sum: ViewMut<'_, T>, x: &Array<'_, T>) -> Result<()> {
+    sum.update("add_assign", Binary::Add, Input::Array(x))
 }
 
 macro_rules! unary_methods {

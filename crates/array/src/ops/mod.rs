@@ -14,7 +14,7 @@ pub use operand::Operand;
 
 pub(crate) mod raw {
     pub use super::{
-        elementwise::{in_place_sum, unary, unary_grad},
+        elementwise::{add_to, binary, scale, unary, unary_grad},
         gather::{scatter_add, take_in},
         matmul::{linear, matmul_into},
         operators::or_panic,

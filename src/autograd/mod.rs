@@ -1,0 +1,33 @@
+//! Gradients by reverse-mode differentiation, with the graph inside a scope.
+//!
+//! A [`Tape`] turns arrays and [`Param`]s into [`Var`]s. Each result owns the graph that made it,
+//! and [`Var::backward`] walks that graph, adds to a [`Grads`], and frees what it passes.
+//!
+//! ```
+//! use ndspace::prelude::*;
+//!
+//! let weight = Param::new(Array::from_slice([2], &[3.0f32, 4.0])?);
+//! let mut grads = Grads::new(&weight)?;
+//! Workspace::new(&Config::learning())?.scoped(|scope| {
+//!     Tape::train(scope).param(&weight).square()?.sum()?.backward(&mut grads)
+//! })?;
+//! assert_eq!(grads.get(&weight).unwrap().to_vec()?, [6.0, 8.0]);
+//! # Ok::<(), Error>(())
+//! ```
+
+mod backward;
+mod grads;
+mod graph;
+mod op;
+mod ops;
+mod param;
+mod record;
+mod tape;
+mod var;
+
+pub use backward::Backward;
+pub use grads::Grads;
+pub use op::{Forward, Op};
+pub use param::Param;
+pub use tape::Tape;
+pub use var::Var;

@@ -1,0 +1,103 @@
+//! Matrix products.
+
+use ndspace_array::raw;
+
+use crate::{
+    Array, Float, Result,
+    autograd::{Backward, Forward, Op, Var},
+};
+
+struct Matmul;
+
+impl<T: Float> Op<2, T> for Matmul {
+    fn forward<'s>(
+        &self,
+        [a, b]: [&Array<'s, T>; 2],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        pass.save(a);
+        pass.save(b);
+        a.matmul(b)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let (a, b): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let transposed = |x: &Array<'s, T>| x.swap_axes(x.ndim() - 2, x.ndim() - 1);
+        if b.ndim() == 2 && pass.needs(1) {
+            pass.give_product(1, &rows(&a)?.t(), &rows(&dy)?)?;
+        } else {
+            pass.give_product(1, &transposed(&a)?, &dy)?;
+        }
+        drop(a);
+        pass.give_product(0, &dy, &transposed(&b)?)
+    }
+}
+
+/// `x · weightᵀ`, plus a bias if there is a third input.
+struct Linear;
+
+impl<T: Float, const N: usize> Op<N, T> for Linear {
+    fn forward<'s>(
+        &self,
+        inputs: [&Array<'s, T>; N],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let (x, weight, bias) = (inputs[0], inputs[1], inputs.get(2).copied());
+        pass.save(x);
+        pass.save(weight);
+        raw::linear(x, weight, bias)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let (x, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let dy = if dy.is_contiguous() {
+            dy
+        } else {
+            dy.contiguous()?
+        };
+        if pass.needs(1) {
+            pass.give_product(1, &rows(&dy)?.t(), &rows(&x)?)?;
+        }
+        drop(x);
+        pass.give_product(0, &dy, &weight)?;
+        if N == 3 { pass.give(2, dy) } else { Ok(()) }
+    }
+}
+
+/// `x` with all axes but the last merged into one.
+#[track_caller]
+fn rows<'s, T: Float>(x: &Array<'s, T>) -> Result<Array<'s, T>> {
+    let (leading, last) = x.shape().split_at(x.ndim() - 1);
+    x.reshape([leading.iter().product(), last[0]])
+}
+
+impl<T: Float> Var<'_, T> {
+    /// The matrix product, as [`Array::matmul`].
+    #[track_caller]
+    pub fn matmul(&self, rhs: &Self) -> Result<Self> {
+        match (self.shape(), rhs.shape()) {
+            ([inner], [.., rows, _]) if inner == rows => {
+                let product = self.insert_axis(0)?.matmul(rhs)?;
+                product.reshape(raw::shape_of(product.value()).replace(
+                    "matmul",
+                    product.shape().len() - 2,
+                    &[],
+                )?)
+            }
+            ([.., columns], [inner]) if columns == inner => {
+                let product = self.matmul(&rhs.insert_axis(1)?)?;
+                product.reshape(&self.shape()[..self.shape().len() - 1])
+            }
+            _ => Matmul.apply([self, rhs]),
+        }
+    }
+
+    /// `self · weightᵀ + bias` in one pass, where `weight` is `[outputs, inputs]`.
+    #[track_caller]
+    pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
+        match bias {
+            Some(bias) => Linear.apply([self, weight, bias]),
+            None => Linear.apply([self, weight]),
+        }
+    }
+}

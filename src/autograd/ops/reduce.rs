@@ -1,0 +1,165 @@
+//! Reductions and softmax.
+
+use ndspace_array::raw::{self, Binary, Shape, Unary};
+
+use crate::{
+    Array, Axes, Float, Result,
+    autograd::{Backward, Forward, Op, Var, graph::Rule},
+};
+
+#[derive(Clone, Copy)]
+enum Fold {
+    Sum,
+    Mean,
+    Max,
+    Min,
+}
+
+/// The backward half of a reduction whose result broadcasts against its input in shape `kept`.
+struct Spread {
+    fold: Fold,
+    kept: Shape,
+}
+
+impl Fold {
+    #[track_caller]
+    fn over<'s, T: Float>(self, axes: impl Axes, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let (fold, mut pass) = (self, Forward::of([x]));
+        let y = match fold {
+            Fold::Sum => x.value().sum_axis(axes)?,
+            Fold::Mean => x.value().mean_axis(axes)?,
+            Fold::Max => x.value().max_axis(axes)?,
+            Fold::Min => x.value().min_axis(axes)?,
+        };
+        if matches!(fold, Fold::Max | Fold::Min) {
+            pass.save(x.value());
+            pass.save(&y);
+        }
+        Ok(pass.finish(
+            Spread {
+                fold,
+                kept: raw::keep_axes("reduce", x.shape(), axes)?,
+            },
+            y,
+            [x],
+        ))
+    }
+}
+
+impl<T: Float> Rule<T> for Spread {
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let dy = dy.reshape(self.kept)?;
+        let dx = match self.fold {
+            Fold::Sum => dy,
+            Fold::Mean => {
+                let count = pass.shape(0).iter().product::<usize>() / self.kept.size().max(1);
+                dy.div(T::from_f64(count as f64))?
+            }
+            // As in PyTorch's `amax`, equal extremes share the gradient.
+            Fold::Max | Fold::Min => {
+                let chosen = pass
+                    .saved::<T>()?
+                    .equal(pass.saved::<T>()?.reshape(self.kept)?)?
+                    .cast::<T>()?;
+                let share = dy.div(raw::sum_to(chosen.clone(), &self.kept)?)?;
+                raw::binary(Binary::Mul, chosen, share)?
+            }
+        };
+        let dx = dx.broadcast_to(pass.shape(0))?;
+        pass.give(0, dx)
+    }
+}
+
+struct Softmax {
+    axis: usize,
+    log: bool,
+}
+
+impl<T: Float> Op<1, T> for Softmax {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        let y = if self.log {
+            x.log_softmax(self.axis)?
+        } else {
+            x.softmax(self.axis)?
+        };
+        pass.save(&y);
+        Ok(y)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let y = pass.saved::<T>()?;
+        // Both are `g - softmax * sum(g)`, where `g` is the gradient of the logarithm.
+        let (softmax, g) = if self.log {
+            (raw::unary(Unary::Exp, y)?, dy)
+        } else {
+            (y.clone(), raw::binary(Binary::Mul, dy, y)?)
+        };
+        let total = g.sum_axis(self.axis)?.insert_axis(self.axis)?;
+        pass.give(
+            0,
+            raw::binary(Binary::Sub, g, raw::binary(Binary::Mul, softmax, total)?)?,
+        )
+    }
+}
+
+impl<T: Float> Var<'_, T> {
+    /// The sum of all elements, with shape `[]`.
+    #[track_caller]
+    pub fn sum(&self) -> Result<Self> {
+        self.sum_axis(..)
+    }
+
+    /// The mean of all elements, with shape `[]`.
+    #[track_caller]
+    pub fn mean(&self) -> Result<Self> {
+        self.mean_axis(..)
+    }
+
+    /// Sums over `axes`.
+    #[track_caller]
+    pub fn sum_axis(&self, axes: impl Axes) -> Result<Self> {
+        Fold::Sum.over(axes, self)
+    }
+
+    /// Means over `axes`.
+    #[track_caller]
+    pub fn mean_axis(&self, axes: impl Axes) -> Result<Self> {
+        Fold::Mean.over(axes, self)
+    }
+
+    /// The largest elements over `axes`. Equal ones share the gradient.
+    #[track_caller]
+    pub fn max_axis(&self, axes: impl Axes) -> Result<Self> {
+        Fold::Max.over(axes, self)
+    }
+
+    /// The smallest elements over `axes`. Equal ones share the gradient.
+    #[track_caller]
+    pub fn min_axis(&self, axes: impl Axes) -> Result<Self> {
+        Fold::Min.over(axes, self)
+    }
+
+    /// Variances over `axes`, as [`Array::var_axis`].
+    #[track_caller]
+    pub fn var_axis(&self, axes: impl Axes, ddof: usize) -> Result<Self> {
+        let kept = raw::keep_axes("var_axis", self.shape(), axes)?;
+        let count = (self.value().len() / kept.size().max(1)).saturating_sub(ddof);
+        let centred = self.sub(&self.mean_axis(axes)?.reshape(kept)?)?;
+        centred
+            .square()?
+            .sum_axis(axes)?
+            .scale(T::from_f64(1.0 / count as f64))
+    }
+
+    /// Softmax along `axis`.
+    #[track_caller]
+    pub fn softmax(&self, axis: usize) -> Result<Self> {
+        Softmax { axis, log: false }.apply([self])
+    }
+
+    /// The logarithm of softmax along `axis`.
+    #[track_caller]
+    pub fn log_softmax(&self, axis: usize) -> Result<Self> {
+        Softmax { axis, log: true }.apply([self])
+    }
+}

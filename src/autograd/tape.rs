@@ -1,0 +1,100 @@
+use std::cell::Cell;
+
+use super::{
+    Backward, Forward, Param, Var,
+    graph::{Rule, Source},
+};
+use crate::{Array, Float, Result, Rng, Scope};
+
+thread_local!(static DRAWS: Cell<u64> = const { Cell::new(0) });
+
+/// The start of a forward pass: a scope, a mode and a seed for dropout.
+#[derive(Clone, Copy, Debug)]
+pub struct Tape<'s> {
+    scope: &'s Scope,
+    training: bool,
+    seed: Option<u64>,
+    /// The thread's count of draws when the tape began. Copies of a tape share the count, so each
+    /// dropout gets its own mask.
+    first_draw: u64,
+}
+
+impl<'s> Tape<'s> {
+    /// A pass that records how to train its parameters.
+    pub fn train(scope: &'s Scope) -> Self {
+        Self {
+            scope,
+            training: true,
+            seed: None,
+            first_draw: DRAWS.get(),
+        }
+    }
+
+    /// A pass in which parameters are constants, dropout is off and running statistics stay fixed.
+    pub fn eval(scope: &'s Scope) -> Self {
+        Self {
+            training: false,
+            ..Self::train(scope)
+        }
+    }
+
+    /// Sets the seed of dropout. Give each step its own, such as the optimiser's step count, and a
+    /// resumed run repeats. The default is the workspace's cycle count.
+    pub fn seed(self, seed: u64) -> Self {
+        Self {
+            seed: Some(seed),
+            ..self
+        }
+    }
+
+    /// The scope that holds the pass.
+    pub fn scope(self) -> &'s Scope {
+        self.scope
+    }
+
+    /// Whether this is a [`train`](Self::train) pass.
+    pub fn is_training(self) -> bool {
+        self.training
+    }
+
+    /// A generator for one random op. The `n`th of a tape depends only on its seed and `n`.
+    pub fn rng(self) -> Rng {
+        let seed = self
+            .seed
+            .unwrap_or_else(|| self.scope.workspace().stats().cycles);
+        Rng::stream(seed, DRAWS.replace(DRAWS.get() + 1) - self.first_draw)
+    }
+
+    /// Data that needs no gradient. Nothing is copied, and results go to the scope.
+    pub fn input<T: Float>(self, x: &Array<'s, T>) -> Var<'s, T> {
+        Var {
+            value: x.within(self.scope),
+            source: Source::Constant,
+            tape: self,
+        }
+    }
+
+    /// Data whose gradient [`Var::gradients`] can give, in either mode.
+    pub fn watch<T: Float>(self, x: &Array<'s, T>) -> Var<'s, T> {
+        struct Leaf;
+        impl<T: Float> Rule<T> for Leaf {
+            fn backward<'s>(&self, _: Array<'s, T>, _: &mut Backward<'_, 's, T>) -> Result<()> {
+                Ok(())
+            }
+        }
+        Forward::new(self, true).finish(Leaf, x.within(self.scope), [])
+    }
+
+    /// A parameter, which gets a gradient if this is a training pass and it is not frozen.
+    pub fn param<T: Float>(self, param: &'s Param<T>) -> Var<'s, T> {
+        let source = if self.training && param.is_trainable() {
+            Source::Param(param)
+        } else {
+            Source::Constant
+        };
+        Var {
+            source,
+            ..self.input(param.value())
+        }
+    }
+}

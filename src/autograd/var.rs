@@ -1,0 +1,87 @@
+use std::fmt;
+
+use super::{Grads, Tape, backward, graph::Source};
+use crate::{Array, Float, Result};
+
+/// An array in a forward pass, with the graph that made it.
+///
+/// It has the ops and operators of [`Array`], but its reductions give a `Var`, so that none cuts
+/// the gradient. It stays on its thread, and a clone shares everything.
+#[derive(Clone)]
+pub struct Var<'s, T: Float = f32> {
+    pub(super) value: Array<'s, T>,
+    pub(super) source: Source<'s, T>,
+    pub(super) tape: Tape<'s>,
+}
+
+impl<'s, T: Float> Var<'s, T> {
+    /// The pass that this belongs to.
+    pub fn tape(&self) -> Tape<'s> {
+        self.tape
+    }
+
+    /// The value, without its graph.
+    pub fn value(&self) -> &Array<'s, T> {
+        &self.value
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.value.shape()
+    }
+
+    /// The only element.
+    pub fn item(&self) -> Result<T> {
+        self.value.item()
+    }
+
+    /// The same value as a constant.
+    pub fn stop_gradient(&self) -> Self {
+        self.tape.input(&self.value)
+    }
+
+    /// Adds the gradient of this loss for each parameter that it used to `into`, and frees the graph.
+    ///
+    /// It is an error if there is no such parameter. A pass that fails midway empties `into`, so
+    /// that no update uses half a gradient.
+    #[track_caller]
+    pub fn backward(self, into: &mut Grads<T>) -> Result<()> {
+        self.backward_with(into, []).map(|[]| ())
+    }
+
+    /// As [`backward`](Self::backward), and also gives the [`gradients`](Self::gradients) of `inputs`.
+    #[track_caller]
+    pub fn backward_with<const N: usize>(
+        self,
+        into: &mut Grads<T>,
+        inputs: [&Self; N],
+    ) -> Result<[Array<'s, T>; N]> {
+        backward::run(self, Some(into), inputs)
+    }
+
+    /// The gradients of this loss for `inputs`, each made by [`Tape::watch`] or computed from a
+    /// watched value or a parameter. It frees the graph, and gives parameters nothing.
+    #[track_caller]
+    pub fn gradients<const N: usize>(self, inputs: [&Self; N]) -> Result<[Array<'s, T>; N]> {
+        backward::run(self, None, inputs)
+    }
+
+    pub(super) fn needs_gradient(&self) -> bool {
+        !matches!(self.source, Source::Constant)
+    }
+}
+
+impl<T: Float> fmt::Debug for Var<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:?}{}",
+            self.value,
+            if self.needs_gradient() {
+                ", with a gradient"
+            } else {
+                ""
+            }
+        )
+    }
+}

@@ -1,0 +1,70 @@
+use ndspace_array::{bail, raw};
+
+use crate::{Array, Element, Result, Scope};
+
+/// Rows that a [`Loader`](super::Loader) can gather into batches.
+///
+/// An array is a dataset of its rows, and a pair of datasets is a dataset of pairs.
+pub trait Dataset: Send + Sync + 'static {
+    /// What one batch is.
+    type Batch: Send + 'static;
+
+    /// The number of rows, or an error if the parts of the dataset disagree.
+    fn rows(&self) -> Result<usize>;
+
+    /// The batch of these `rows`. Make its arrays in `ring`, and return their
+    /// [`lease`](Array::lease)s.
+    fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self::Batch>;
+}
+
+impl<T: Element> Dataset for Array<'static, T> {
+    type Batch = Self;
+
+    fn rows(&self) -> Result<usize> {
+        let rows = raw::shape_of(self).axis("dataset", 0)?;
+        if u32::try_from(rows).is_err() {
+            bail!(
+                Shape,
+                "dataset: shape {:?} has more than {} rows; split it",
+                self.shape(),
+                u32::MAX
+            );
+        }
+        if !self.is_contiguous() {
+            bail!(
+                Shape,
+                "dataset: the array of shape {:?} is a strided view; call `contiguous` first",
+                self.shape()
+            );
+        }
+        Ok(rows)
+    }
+
+    fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self> {
+        let rows = Array::from_fn_in(
+            [rows.len()],
+            |i| u32::try_from(rows[i]).unwrap_or(u32::MAX),
+            ring,
+        )?;
+        raw::take_in(self, &rows, ring)?.lease()
+    }
+}
+
+impl<A: Dataset, B: Dataset> Dataset for (A, B) {
+    type Batch = (A::Batch, B::Batch);
+
+    fn rows(&self) -> Result<usize> {
+        let (first, second) = (self.0.rows()?, self.1.rows()?);
+        if first != second {
+            bail!(
+                Shape,
+                "dataset: the inputs have {first} rows but the targets {second}"
+            );
+        }
+        Ok(first)
+    }
+
+    fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self::Batch> {
+        Ok((self.0.gather(rows, ring)?, self.1.gather(rows, ring)?))
+    }
+}

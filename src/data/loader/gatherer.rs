@@ -1,0 +1,83 @@
+//! Turns an epoch and a batch number into a batch in a ring.
+
+use std::sync::Arc;
+
+use ndspace_array::bail;
+
+use super::worker::QUEUE;
+use crate::{Config, Device, Result, Rng, Spill, Workspace, data::Dataset};
+
+/// The queue, the batch being gathered, the one in use, and its predecessor on the way back.
+const SLOTS: usize = QUEUE + 3;
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) rows: usize,
+    pub(super) batch: usize,
+    pub(super) seed: Option<u64>,
+    pub(super) device: Device,
+    pub(super) use_ring: bool,
+}
+
+impl Settings {
+    pub(super) fn batches(&self) -> usize {
+        self.rows.div_ceil(self.batch)
+    }
+}
+
+pub(super) struct Gatherer<D> {
+    data: Arc<D>,
+    settings: Settings,
+    ring: Workspace,
+    order: Vec<usize>,
+    /// The epoch that `order` is shuffled for.
+    epoch: Option<u64>,
+}
+
+impl<D: Dataset> Gatherer<D> {
+    pub(super) fn new(data: Arc<D>, settings: Settings) -> Result<Self> {
+        let mut order = Vec::new();
+        if order.try_reserve_exact(settings.rows).is_err() {
+            bail!(
+                OutOfMemory,
+                "loader: no memory for the order of {} rows",
+                settings.rows
+            );
+        }
+        order.extend(0..settings.rows);
+        let mut config = Config::bypass();
+        if settings.use_ring {
+            // One batch, gathered into a ring that it spills from, gives the size of a slot.
+            let probe = Workspace::new(&Config::circular(1).on(&settings.device))?;
+            probe
+                .scoped(|scope| data.gather(&order[..settings.batch.min(settings.rows)], scope))?;
+            config = Config::circular(SLOTS.saturating_mul(probe.stats().cycle_bytes).max(1))
+                .spill(Spill::Reallocate);
+        }
+        let ring = Workspace::new(&config.on(&settings.device))?;
+        Ok(Self {
+            data,
+            settings,
+            ring,
+            order,
+            epoch: None,
+        })
+    }
+
+    pub(super) fn gather(&mut self, epoch: u64, index: usize) -> Result<D::Batch> {
+        if let Some(seed) = self.settings.seed
+            && self.epoch.replace(epoch) != Some(epoch)
+        {
+            self.order
+                .iter_mut()
+                .enumerate()
+                .for_each(|(i, row)| *row = i);
+            Rng::stream(seed, epoch).shuffle(&mut self.order);
+        }
+        let rest = &self.order[index * self.settings.batch..];
+        self.ring.scoped(|scope| {
+            self.data
+                .gather(&rest[..self.settings.batch.min(rest.len())], scope)
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! The loader, as its user sees it.
+
+mod gatherer;
+mod worker;
+
+use std::{fmt, sync::Arc};
+
+use ndspace_array::bail;
+
+use self::{
+    gatherer::{Gatherer, Settings},
+    worker::Worker,
+};
+use super::Dataset;
+use crate::{Device, Result};
+
+/// Serves a dataset in batches that live in a circular workspace, so that a steady step allocates
+/// nothing. The last batch of an epoch may be short.
+///
+/// A batch stays valid for as long as you keep it. If you keep many, the ring grows.
+///
+/// ```
+/// use ndspace::prelude::*;
+///
+/// let data = (Array::<f32>::zeros([100, 8])?, Array::<u32>::zeros([100])?);
+/// let mut loader = Loader::new(data, 32, &Device::cpu())?.shuffle(7).workers(1);
+/// let mut rows = Vec::new();
+/// for batch in loader.epoch(0) {
+///     let (_inputs, labels) = batch?;
+///     rows.push(labels.len());
+/// }
+/// assert_eq!(rows, [32, 32, 32, 4]);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Loader<D: Dataset> {
+    data: Arc<D>,
+    settings: Settings,
+    threads: usize,
+    /// Started by the first epoch, when the settings are final.
+    engine: Option<Engine<D>>,
+}
+
+enum Engine<D: Dataset> {
+    Inline(Gatherer<D>),
+    /// Worker `w` of `n` gathers batches `w`, `w + n` and so on.
+    Threads(Vec<Worker<D>>),
+}
+
+impl<D: Dataset> Loader<D> {
+    /// A loader of batches of `batch` rows on `device`, in the dataset's order.
+    pub fn new(data: D, batch: usize, device: &Device) -> Result<Self> {
+        if batch == 0 {
+            bail!(
+                Argument,
+                "loader: the batch size is 0; it must be at least 1"
+            );
+        }
+        let settings = Settings {
+            rows: data.rows()?,
+            batch,
+            seed: None,
+            device: device.clone(),
+            use_ring: true,
+        };
+        Ok(Self {
+            data: Arc::new(data),
+            settings,
+            threads: 0,
+            engine: None,
+        })
+    }
+
+    /// Shuffles each epoch. The order depends only on `seed` and the epoch's number.
+    pub fn shuffle(mut self, seed: u64) -> Self {
+        self.settings.seed = Some(seed);
+        Self {
+            engine: None,
+            ..self
+        }
+    }
+
+    /// Gathers batches ahead on this many threads. With 0, the default, the caller's thread does it.
+    pub fn workers(self, threads: usize) -> Self {
+        Self {
+            threads,
+            engine: None,
+            ..self
+        }
+    }
+
+    /// Puts batches on the heap, to measure what the ring saves.
+    pub fn without_workspace(mut self) -> Self {
+        self.settings.use_ring = false;
+        Self {
+            engine: None,
+            ..self
+        }
+    }
+
+    /// The number of batches in an epoch.
+    pub fn batches(&self) -> usize {
+        self.settings.batches()
+    }
+
+    /// The batches of epoch `number`. Starting another epoch abandons this one.
+    pub fn epoch(&mut self, number: u64) -> Epoch<'_, D> {
+        Epoch {
+            remaining: 0..self.batches(),
+            loader: self,
+            number,
+        }
+    }
+
+    fn batch(&mut self, epoch: u64, index: usize) -> Result<D::Batch> {
+        if self.engine.is_none() {
+            self.engine = Some(self.start()?);
+        }
+        match self.engine.as_mut().expect("started above") {
+            Engine::Inline(gatherer) => gatherer.gather(epoch, index),
+            Engine::Threads(workers) => {
+                if index == 0 {
+                    workers.iter_mut().for_each(|worker| worker.begin(epoch));
+                }
+                let count = workers.len();
+                workers[index % count].next()
+            }
+        }
+    }
+
+    fn start(&self) -> Result<Engine<D>> {
+        let count = self.threads.min(self.batches());
+        if count == 0 {
+            return Gatherer::new(self.data.clone(), self.settings.clone()).map(Engine::Inline);
+        }
+        let spawn = |first| Worker::spawn(self.data.clone(), self.settings.clone(), first, count);
+        (0..count)
+            .map(spawn)
+            .collect::<Result<_>>()
+            .map(Engine::Threads)
+    }
+}
+
+impl<D: Dataset> fmt::Debug for Loader<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader")
+            .field("settings", &self.settings)
+            .field("workers", &self.threads)
+            .finish()
+    }
+}
+
+/// The batches of one epoch. It ends after the first error.
+#[derive(Debug)]
+pub struct Epoch<'a, D: Dataset> {
+    loader: &'a mut Loader<D>,
+    number: u64,
+    remaining: std::ops::Range<usize>,
+}
+
+impl<D: Dataset> Iterator for Epoch<'_, D> {
+    type Item = Result<D::Batch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = self.loader.batch(self.number, self.remaining.next()?);
+        if batch.is_err() {
+            // The next epoch starts afresh, whatever state a worker was left in.
+            (self.remaining, self.loader.engine) = (0..0, None);
+        }
+        Some(batch)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.remaining.len().min(1), Some(self.remaining.len()))
+    }
+}

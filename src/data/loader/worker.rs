@@ -1,0 +1,161 @@
+//! A thread that gathers batches ahead of the training loop.
+//!
+//! Batches cross a bounded channel. Both sides wait by parking, because a channel's own first wait
+//! allocates, and that could fall in any step.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread::{self, JoinHandle, Thread},
+};
+
+use crossbeam_channel::{Receiver, Sender, TryRecvError, TrySendError, bounded, unbounded};
+use ndspace_array::bail;
+
+use super::gatherer::{Gatherer, Settings};
+use crate::{Error, ErrorKind, Result, data::Dataset};
+
+/// How many batches wait in the channel.
+pub(super) const QUEUE: usize = 4;
+
+/// A request for one epoch. Tickets count up, and tell its batches from those of an abandoned one.
+#[derive(Clone, Copy)]
+struct Job {
+    ticket: u64,
+    epoch: u64,
+}
+
+type Ticketed<B> = (u64, Result<B>);
+
+pub(super) struct Worker<D: Dataset> {
+    // Fields drop in order: the channels close, which ends the thread, and then it is joined.
+    jobs: Sender<Job>,
+    batches: Receiver<Ticketed<D::Batch>>,
+    ticket: Arc<AtomicU64>,
+    thread: Joined,
+}
+
+impl<D: Dataset> Worker<D> {
+    /// A worker for every `step`th batch from `first`, which hands them to the calling thread.
+    pub(super) fn spawn(
+        data: Arc<D>,
+        settings: Settings,
+        first: usize,
+        step: usize,
+    ) -> Result<Self> {
+        let ((jobs, job_queue), (sender, batches)) = (unbounded::<Job>(), bounded(QUEUE));
+        let ticket = Arc::new(AtomicU64::new(0));
+        let (wanted, outbox) = (
+            ticket.clone(),
+            Outbox {
+                sender,
+                consumer: WakeOnDrop(thread::current()),
+            },
+        );
+        let work = move || {
+            let indices = (first..settings.batches()).step_by(step);
+            let mut gatherer = match Gatherer::new(data, settings) {
+                Ok(gatherer) => gatherer,
+                Err(error) => return outbox.send((job_queue.recv().ok()?.ticket, Err(error))),
+            };
+            for Job { ticket, epoch } in job_queue {
+                for index in indices
+                    .clone()
+                    .take_while(|_| wanted.load(Ordering::Relaxed) == ticket)
+                {
+                    outbox.send((ticket, gatherer.gather(epoch, index)))?;
+                }
+            }
+            Some(())
+        };
+        let thread = thread::Builder::new()
+            .name("ndspace-loader".into())
+            .spawn(work)
+            .map_err(|error| {
+                Error::new(
+                    ErrorKind::Io,
+                    format!("loader: cannot start a worker ({error}); use fewer `workers`"),
+                )
+            })?;
+        Ok(Self {
+            jobs,
+            batches,
+            ticket,
+            thread: Joined(Some(thread)),
+        })
+    }
+
+    pub(super) fn begin(&mut self, epoch: u64) {
+        let ticket = self.ticket.fetch_add(1, Ordering::Relaxed) + 1;
+        // If the thread is gone, `next` says so.
+        self.jobs.send(Job { ticket, epoch }).ok();
+    }
+
+    pub(super) fn next(&mut self) -> Result<D::Batch> {
+        loop {
+            let received = self.batches.try_recv();
+            // Waking the worker costs a system call, so let it refill several places at once.
+            if self.batches.len() <= QUEUE / 2 {
+                self.thread.wake();
+            }
+            match received {
+                Ok((ticket, batch)) if ticket == self.ticket.load(Ordering::Relaxed) => {
+                    return batch;
+                }
+                Ok(_abandoned) => {}
+                Err(TryRecvError::Empty) => thread::park(),
+                Err(TryRecvError::Disconnected) => {
+                    bail!(Argument, "loader: the dataset's `gather` panicked")
+                }
+            }
+        }
+    }
+}
+
+struct Outbox<M> {
+    // The consumer is woken after the channel closes, so that it sees a panic instead of hanging.
+    sender: Sender<M>,
+    consumer: WakeOnDrop,
+}
+
+impl<M> Outbox<M> {
+    /// `None` if the loader is gone.
+    fn send(&self, mut message: M) -> Option<()> {
+        loop {
+            match self.sender.try_send(message) {
+                Ok(()) => break,
+                Err(TrySendError::Disconnected(_)) => return None,
+                Err(TrySendError::Full(back)) => message = back,
+            }
+            thread::park();
+        }
+        self.consumer.0.unpark();
+        Some(())
+    }
+}
+
+struct WakeOnDrop(Thread);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.unpark();
+    }
+}
+
+struct Joined(Option<JoinHandle<Option<()>>>);
+
+impl Joined {
+    fn wake(&self) {
+        self.0.iter().for_each(|handle| handle.thread().unpark());
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.wake();
+        // A panic was reported by `next`, or concerned a batch that nobody wanted.
+        self.0.take().map(JoinHandle::join);
+    }
+}

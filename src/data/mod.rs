@@ -1,0 +1,7 @@
+//! Datasets, and a loader that serves their batches from a circular workspace.
+
+mod dataset;
+mod loader;
+
+pub use dataset::Dataset;
+pub use loader::{Epoch, Loader};

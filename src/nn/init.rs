@@ -1,0 +1,74 @@
+use std::marker::PhantomData;
+
+use crate::{Array, Device, Float, Result, Rng, autograd::Param};
+
+/// Makes a model's first parameters: a seed, a device and an element type.
+///
+/// A seed gives the same values on every device.
+#[derive(Clone, Debug)]
+pub struct Init<T = f32> {
+    rng: Rng,
+    device: Device,
+    element: PhantomData<T>,
+}
+
+impl Init {
+    /// For `f32` parameters on `device`.
+    pub fn new(seed: u64, device: &Device) -> Self {
+        Self {
+            rng: Rng::seed(seed),
+            device: device.clone(),
+            element: PhantomData,
+        }
+    }
+}
+
+impl<T: Float> Init<T> {
+    /// For parameters of another type.
+    pub fn cast<U: Float>(self) -> Init<U> {
+        Init {
+            rng: self.rng,
+            device: self.device,
+            element: PhantomData,
+        }
+    }
+
+    /// Where the parameters go.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// A parameter with `value` everywhere.
+    pub fn full(&mut self, shape: impl AsRef<[usize]>, value: f64) -> Result<Param<T>> {
+        self.param(shape.as_ref(), |_| value)
+    }
+
+    /// A parameter drawn evenly from `-bound..bound`.
+    pub fn uniform(&mut self, shape: impl AsRef<[usize]>, bound: f64) -> Result<Param<T>> {
+        self.param(shape.as_ref(), |rng| {
+            bound * (2.0 * rng.uniform::<f64>() - 1.0)
+        })
+    }
+
+    /// A parameter drawn from a normal distribution around 0.
+    pub fn normal(&mut self, shape: impl AsRef<[usize]>, deviation: f64) -> Result<Param<T>> {
+        self.param(shape.as_ref(), |rng| deviation * rng.normal::<f64>())
+    }
+
+    /// PyTorch's default for weights and biases whose outputs each have `fan_in` inputs.
+    pub fn fan_in(&mut self, shape: impl AsRef<[usize]>, fan_in: usize) -> Result<Param<T>> {
+        self.uniform(
+            shape,
+            if fan_in == 0 {
+                0.0
+            } else {
+                (fan_in as f64).sqrt().recip()
+            },
+        )
+    }
+
+    fn param(&mut self, shape: &[usize], draw: impl Fn(&mut Rng) -> f64) -> Result<Param<T>> {
+        let values = Array::from_fn(shape, |_| T::from_f64(draw(&mut self.rng)))?;
+        Ok(Param::new(values.to_device(&self.device)?))
+    }
+}

@@ -1,0 +1,176 @@
+use super::{Name, State};
+use crate::{
+    Float, Result,
+    autograd::{Param, Var},
+};
+
+/// Something that holds parameters. [`module!`](crate::module) implements it for a struct.
+pub trait Module<T: Float = f32> {
+    /// Shows `f` every parameter, always in the same order.
+    fn visit(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &Param<T>));
+
+    /// As [`visit`](Self::visit), for writing.
+    fn visit_mut(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Param<T>));
+
+    /// Shows `f` every [`State`], always in the same order.
+    fn visit_state(&self, _at: Name<'_>, _f: &mut dyn FnMut(Name<'_>, &State<T>)) {}
+
+    /// The number of elements in all parameters.
+    fn param_count(&self) -> usize {
+        let mut count = 0;
+        self.visit(Name::ROOT, &mut |_, param| count += param.value().len());
+        count
+    }
+
+    /// Stops training every parameter in here.
+    fn freeze(&mut self) {
+        self.visit_mut(Name::ROOT, &mut |_, param| param.set_trainable(false));
+    }
+
+    /// Trains every parameter in here again.
+    fn unfreeze(&mut self) {
+        self.visit_mut(Name::ROOT, &mut |_, param| param.set_trainable(true));
+    }
+}
+
+/// A module that maps one value to another.
+pub trait Layer<T: Float = f32>: Module<T> {
+    /// The output for `x`. The result borrows the layer until its graph is gone.
+    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>>;
+}
+
+/// Implements [`Module`] for a struct. Its parameters are named after its fields.
+///
+/// List the fields that are modules, then those to `skip`. A field in neither list is a compile
+/// error, so none is left out of training by accident. Write `Name<T>` for a struct that is generic
+/// over its element type.
+///
+/// ```
+/// use ndspace::prelude::*;
+///
+/// struct Net {
+///     layers: Vec<Linear>,
+///     gain: Param,
+///     dropout: f64,
+/// }
+/// module!(Net { layers, gain; skip dropout });
+/// ```
+#[macro_export]
+macro_rules! module {
+    ($name:ident<$t:ident> { $($fields:tt)* }) => {
+        $crate::module!(@impl [$t: $crate::Float] $name<$t>, $t, $($fields)*);
+    };
+    ($name:ident { $($fields:tt)* }) => {
+        $crate::module!(@impl [] $name, f32, $($fields)*);
+    };
+    (@impl [$($generics:tt)*] $name:ty, $t:ty, $($field:ident),* $(,)? $(; skip $($skipped:ident),* $(,)?)?) => {
+        #[allow(unused_variables)]
+        impl<$($generics)*> $crate::nn::Module<$t> for $name {
+            fn visit(
+                &self,
+                at: $crate::nn::Name<'_>,
+                f: &mut dyn FnMut($crate::nn::Name<'_>, &$crate::autograd::Param<$t>),
+            ) {
+                let Self { $($field: _,)* $($($skipped: _,)*)? } = self;
+                $($crate::nn::Module::visit(&self.$field, at.field(stringify!($field)), f);)*
+            }
+
+            fn visit_mut(
+                &mut self,
+                at: $crate::nn::Name<'_>,
+                f: &mut dyn FnMut($crate::nn::Name<'_>, &mut $crate::autograd::Param<$t>),
+            ) {
+                $($crate::nn::Module::visit_mut(&mut self.$field, at.field(stringify!($field)), f);)*
+            }
+
+            fn visit_state(
+                &self,
+                at: $crate::nn::Name<'_>,
+                f: &mut dyn FnMut($crate::nn::Name<'_>, &$crate::nn::State<$t>),
+            ) {
+                $($crate::nn::Module::visit_state(&self.$field, at.field(stringify!($field)), f);)*
+            }
+        }
+    };
+}
+
+impl<T: Float> Module<T> for Param<T> {
+    fn visit(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &Param<T>)) {
+        f(at, self);
+    }
+
+    fn visit_mut(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Param<T>)) {
+        f(at, self);
+    }
+}
+
+impl<T: Float> Module<T> for State<T> {
+    fn visit(&self, _: Name<'_>, _: &mut dyn FnMut(Name<'_>, &Param<T>)) {}
+
+    fn visit_mut(&mut self, _: Name<'_>, _: &mut dyn FnMut(Name<'_>, &mut Param<T>)) {}
+
+    fn visit_state(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &State<T>)) {
+        f(at, self);
+    }
+}
+
+/// Implements `Module` for a container, from its numbered items and the name of each.
+macro_rules! container {
+    ([$($generics:tt)*] $container:ty, |$this:ident| $items:expr, $items_mut:expr, |$at:ident, $i:pat_param| $name:expr) => {
+        impl<T: Float, $($generics)*> Module<T> for $container {
+            fn visit(&self, $at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &Param<T>)) {
+                let $this = self;
+                $items.enumerate().for_each(|($i, item)| item.visit($name, f));
+            }
+
+            fn visit_mut(&mut self, $at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Param<T>)) {
+                let $this = self;
+                $items_mut.enumerate().for_each(|($i, item)| item.visit_mut($name, f));
+            }
+
+            fn visit_state(&self, $at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &State<T>)) {
+                let $this = self;
+                $items.enumerate().for_each(|($i, item)| item.visit_state($name, f));
+            }
+        }
+    };
+}
+container!([M: Module<T>] Vec<M>, |list| list.iter(), list.iter_mut(), |at, i| at.index(i));
+container!([M: Module<T>, const N: usize] [M; N], |list| list.iter(), list.iter_mut(), |at, i| at.index(i));
+container!([M: Module<T>] Option<M>, |maybe| maybe.iter(), maybe.iter_mut(), |at, _| at);
+container!([M: Module<T> + ?Sized] Box<M>, |boxed| std::iter::once(&**boxed), std::iter::once(&mut **boxed), |at, _| at);
+container!([] super::Sequential<T>, |net| net.layers.iter(), net.layers.iter_mut(), |at, i| at.index(i));
+
+impl<T: Float, L: Layer<T> + ?Sized> Layer<T> for Box<L> {
+    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        (**self).forward(x)
+    }
+}
+
+/// Visits the parameters until `f` fails.
+pub(crate) fn try_visit<T: Float>(
+    model: &(impl Module<T> + ?Sized),
+    mut f: impl FnMut(Name<'_>, &Param<T>) -> Result<()>,
+) -> Result<()> {
+    let mut result = Ok(());
+    model.visit(Name::ROOT, &mut |name, param| {
+        if result.is_ok() {
+            result = f(name, param);
+        }
+    });
+    result
+}
+
+/// Visits the parameters for writing until `f` fails.
+pub(crate) fn try_visit_mut<T: Float>(
+    model: &mut (impl Module<T> + ?Sized),
+    mut f: impl FnMut(Name<'_>, &mut Param<T>) -> Result<()>,
+) -> Result<()> {
+    let mut result = Ok(());
+    model.visit_mut(Name::ROOT, &mut |name, param| {
+        if result.is_ok() {
+            result = f(name, param);
+        }
+    });
+    result
+}

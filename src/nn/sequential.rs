@@ -1,0 +1,38 @@
+use std::fmt;
+
+use super::Layer;
+use crate::{Float, Result, autograd::Var};
+
+/// Layers applied one after another. As in PyTorch, their parameters are named by position:
+/// `0.weight`, `2.bias`.
+#[derive(Default)]
+pub struct Sequential<T: Float = f32> {
+    pub(super) layers: Vec<Box<dyn Layer<T> + Send + Sync>>,
+}
+
+impl<T: Float> Sequential<T> {
+    /// No layers, so the output is the input.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends `layer`.
+    pub fn then(mut self, layer: impl Layer<T> + Send + Sync + 'static) -> Self {
+        self.layers.push(Box::new(layer));
+        self
+    }
+}
+
+impl<T: Float> Layer<T> for Sequential<T> {
+    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        self.layers
+            .iter()
+            .try_fold(x.clone(), |x, layer| layer.forward(&x))
+    }
+}
+
+impl<T: Float> fmt::Debug for Sequential<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Sequential({} layers)", self.layers.len())
+    }
+}

@@ -1,0 +1,90 @@
+use ndspace_array::raw::{self, AdamStep};
+
+use super::{
+    Optimizer,
+    slots::{Slots, require},
+};
+use crate::{Float, Result, autograd::Grads, nn::Module};
+
+/// Adam, with PyTorch's formula and defaults. With [`weight_decay`](Self::weight_decay) it is AdamW.
+///
+/// Moments that would become denormal are set to zero, so a long run does not slow down.
+#[doc(alias = "AdamW")]
+#[derive(Clone, Debug)]
+pub struct Adam<T: Float = f32> {
+    settings: AdamStep,
+    slots: Slots<T>,
+}
+
+impl<T: Float> Adam<T> {
+    /// An optimiser for `model`, with betas 0.9 and 0.999, epsilon 1e-8 and no weight decay.
+    pub fn new(model: &(impl Module<T> + ?Sized), lr: f64) -> Result<Self> {
+        require("the learning rate", lr, f64::INFINITY)?;
+        let settings = AdamStep {
+            lr,
+            beta1: 0.9,
+            beta2: 0.999,
+            eps: 1e-8,
+            weight_decay: 0.0,
+            step: 0,
+        };
+        Ok(Self {
+            settings,
+            slots: Slots::new(model, 2)?,
+        })
+    }
+
+    /// Sets how slowly the first and second moments decay.
+    pub fn betas(mut self, beta1: f64, beta2: f64) -> Self {
+        (self.settings.beta1, self.settings.beta2) = (beta1, beta2);
+        self
+    }
+
+    /// Sets what is added to the denominator.
+    pub fn eps(mut self, eps: f64) -> Self {
+        self.settings.eps = eps;
+        self
+    }
+
+    /// Shrinks each parameter by `lr * decay` per step, apart from its gradient, as AdamW does.
+    pub fn weight_decay(mut self, decay: f64) -> Self {
+        self.settings.weight_decay = decay;
+        self
+    }
+}
+
+impl<T: Float> Optimizer<T> for Adam<T> {
+    fn step(&mut self, model: &mut dyn Module<T>, grads: &mut Grads<T>) -> Result<()> {
+        let settings = self.settings;
+        require("Adam's beta1", settings.beta1, 1.0)?;
+        require("Adam's beta2", settings.beta2, 1.0)?;
+        require("Adam's epsilon", settings.eps, f64::INFINITY)?;
+        require("the weight decay", settings.weight_decay, f64::INFINITY)?;
+        self.slots
+            .step(settings.lr, model, grads, |grad, param, slot| {
+                let [m, v] = &mut slot.moments[..] else {
+                    unreachable!("Adam has two moments")
+                };
+                raw::adam(
+                    &AdamStep {
+                        step: slot.steps,
+                        ..settings
+                    },
+                    grad,
+                    [param, m, v],
+                )
+            })
+    }
+
+    fn lr(&self) -> f64 {
+        self.settings.lr
+    }
+
+    fn set_lr(&mut self, lr: f64) {
+        self.settings.lr = lr;
+    }
+
+    fn steps(&self) -> u64 {
+        self.slots.steps
+    }
+}

@@ -1,0 +1,69 @@
+use ndspace_array::raw::{self, SgdStep};
+
+use super::{
+    Optimizer,
+    slots::{Slots, require},
+};
+use crate::{Float, Result, autograd::Grads, nn::Module};
+
+/// Stochastic gradient descent, with PyTorch's formula.
+#[derive(Clone, Debug)]
+pub struct Sgd<T: Float = f32> {
+    settings: SgdStep,
+    slots: Slots<T>,
+}
+
+impl<T: Float> Sgd<T> {
+    /// Plain gradient descent for `model`.
+    pub fn new(model: &(impl Module<T> + ?Sized), lr: f64) -> Result<Self> {
+        Self::with_momentum(model, lr, 0.0)
+    }
+
+    /// Descent along a velocity that keeps `momentum` of itself per step.
+    pub fn with_momentum(
+        model: &(impl Module<T> + ?Sized),
+        lr: f64,
+        momentum: f64,
+    ) -> Result<Self> {
+        require("the learning rate", lr, f64::INFINITY)?;
+        require("the momentum", momentum, 1.0)?;
+        let settings = SgdStep {
+            lr,
+            momentum,
+            weight_decay: 0.0,
+        };
+        Ok(Self {
+            settings,
+            slots: Slots::new(model, usize::from(momentum > 0.0))?,
+        })
+    }
+
+    /// Adds `decay` times each parameter to its gradient.
+    pub fn weight_decay(mut self, decay: f64) -> Self {
+        self.settings.weight_decay = decay;
+        self
+    }
+}
+
+impl<T: Float> Optimizer<T> for Sgd<T> {
+    fn step(&mut self, model: &mut dyn Module<T>, grads: &mut Grads<T>) -> Result<()> {
+        let settings = &self.settings;
+        require("the weight decay", settings.weight_decay, f64::INFINITY)?;
+        self.slots
+            .step(settings.lr, model, grads, |grad, param, slot| {
+                raw::sgd(settings, grad, param, slot.moments.first_mut())
+            })
+    }
+
+    fn lr(&self) -> f64 {
+        self.settings.lr
+    }
+
+    fn set_lr(&mut self, lr: f64) {
+        self.settings.lr = lr;
+    }
+
+    fn steps(&self) -> u64 {
+        self.slots.steps
+    }
+}

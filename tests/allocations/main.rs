@@ -1,0 +1,122 @@
+//! A steady step allocates nothing, on any thread.
+//!
+//! The count covers the whole process, so the cases run one by one, without the test harness and
+//! its threads.
+
+mod counter;
+
+use counter::allocations;
+use ndspace::prelude::*;
+
+type Case = (&'static str, fn() -> Result<()>);
+
+const CASES: &[Case] = &[
+    (
+        "a classifier with a loader thread and a short last batch",
+        classifier_in_a_workspace,
+    ),
+    (
+        "the same classifier on the heap does allocate",
+        classifier_on_the_heap,
+    ),
+    (
+        "a recurrence that carries its state across cycles",
+        recurrence,
+    ),
+];
+
+fn main() -> Result<()> {
+    if std::env::args().any(|argument| argument == "--list") {
+        return Ok(());
+    }
+    for (name, case) in CASES {
+        case()?;
+        println!("test {name} ... ok");
+    }
+    Ok(())
+}
+
+/// The allocations of five steady epochs: within steps, and where one epoch gives way to the next.
+fn classifier(in_workspace: bool) -> Result<(u64, u64)> {
+    let (device, rng) = (&Device::cpu(), &mut Rng::seed(0));
+    let data = (
+        Array::rand([500, 64], rng)?,
+        Array::from_fn([500], |_| rng.below(10) as u32)?,
+    );
+    let mut loader = Loader::new(data, 64, device)?.shuffle(0).workers(1);
+    if !in_workspace {
+        loader = loader.without_workspace();
+    }
+    let init = &mut Init::new(0, device);
+    let mut model = Sequential::new()
+        .then(Linear::new(64, 256, init)?)
+        .then(Relu)
+        .then(Linear::new(256, 10, init)?);
+    let (mut grads, mut adam) = (Grads::new(&model)?, Adam::new(&model, 1e-3)?);
+    let workspace = Workspace::new(&if in_workspace {
+        Config::learning()
+    } else {
+        Config::bypass()
+    })?;
+    let (mut in_steps, mut between) = (0, 0);
+    for epoch in 0..7 {
+        let mut before = allocations();
+        for (index, batch) in loader.epoch(epoch).enumerate() {
+            let (x, y) = batch?;
+            if index == 0 && epoch >= 2 {
+                between += allocations() - before;
+                before = allocations();
+            }
+            workspace.scoped(|scope| {
+                let logits = model.forward(&Tape::train(scope).input(&x))?;
+                logits.value().argmax(1)?.count_equal(&y)?;
+                logits.cross_entropy(&y)?.backward(&mut grads)
+            })?;
+            grads.clip_norm(1.0)?;
+            adam.step(&mut model, &mut grads)?;
+        }
+        if epoch >= 2 {
+            in_steps += allocations() - before;
+        }
+    }
+    Ok((in_steps, between))
+}
+
+fn classifier_in_a_workspace() -> Result<()> {
+    let (in_steps, between) = classifier(true)?;
+    assert_eq!(in_steps, 0);
+    assert!(between <= 10, "{between} allocations between epochs");
+    Ok(())
+}
+
+fn classifier_on_the_heap() -> Result<()> {
+    assert!(classifier(false)?.0 > 400);
+    Ok(())
+}
+
+/// Asserts that `step` allocates nothing once it has run twice.
+fn assert_steady(mut step: impl FnMut() -> Result<()>) -> Result<()> {
+    (0..2).try_for_each(|_| step())?;
+    let before = allocations();
+    (0..5).try_for_each(|_| step())?;
+    assert_eq!(allocations() - before, 0);
+    Ok(())
+}
+
+fn recurrence() -> Result<()> {
+    let mut cell = Linear::new(8, 16, &mut Init::new(0, &Device::cpu()))?;
+    let (mut grads, mut sgd) = (Grads::new(&cell)?, Sgd::with_momentum(&cell, 0.01, 0.9)?);
+    let (workspace, mut state) = (Workspace::new(&Config::learning())?, Array::ones([4, 8])?);
+    assert_steady(|| {
+        workspace.scoped(|scope| {
+            let mut h = Tape::train(scope).input(&state);
+            for _ in 0..20 {
+                let [gate, update] = cell.forward(&h)?.chunks(1)?;
+                h = gate.sigmoid()? * h + update.tanh()?;
+            }
+            h.square()?.mean()?.backward(&mut grads)?;
+            state.assign(h.value())
+        })?;
+        sgd.step(&mut cell, &mut grads)
+    })
+}
