@@ -34,7 +34,7 @@ use crate::{Memory, Scope};
 unsafe impl Allocator for &Scope {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        if self.arena().device.is_some() {
+        if uses_records(self, layout) {
             return Records::of(self).allocate(layout);
         }
         let front = layout.align().max(size_of::<Buffer<'_>>());
@@ -55,11 +55,17 @@ unsafe impl Allocator for &Scope {
 
     #[inline]
     unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
-        if self.arena().device.is_some() {
-            // SAFETY: `allocate` took it from these records.
+        if uses_records(self, layout) {
+            // SAFETY: `allocate` left it to these records.
             return unsafe { Records::of(self).deallocate(start, layout) };
         }
         // SAFETY: `allocate` left the handle there, and an allocation is given back only once.
         drop(unsafe { start.cast::<Buffer<'_>>().sub(1).read() });
     }
+}
+
+/// An empty allocation can have no handle: a `Box` gives back one that it never asked for.
+#[inline]
+fn uses_records(scope: &Scope, layout: Layout) -> bool {
+    layout.size() == 0 || scope.arena().device.is_some()
 }

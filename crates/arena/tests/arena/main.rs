@@ -2,8 +2,14 @@
 
 mod buffers;
 mod callbacks;
+mod debug;
+mod foreign;
+mod limits;
+mod mapped;
 mod model;
 mod policies;
+mod registry;
+mod resizing;
 mod rings;
 mod scopes;
 mod source;

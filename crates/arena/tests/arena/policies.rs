@@ -3,19 +3,10 @@
 use std::time::Duration;
 
 use ndspace_arena::raw::Home;
-use ndspace_arena::{Config, ErrorKind, Learning, Spill, Workspace};
+use ndspace_arena::{Config, DebugMode, ErrorKind, Learning, Spill, Workspace};
 
 use crate::source::TestSource;
 use crate::support::*;
-
-fn capacities(config: Config, cycles: &[usize]) -> Vec<usize> {
-    let workspace = workspace(config);
-    let run = |&bytes: &usize| {
-        drop(take(&workspace.enter(), bytes));
-        workspace.stats().capacity
-    };
-    cycles.iter().map(run).collect()
-}
 
 #[test]
 fn the_first_loop_spills_and_sets_the_size() {
@@ -110,6 +101,7 @@ fn impossible_sizes_are_errors_that_leave_no_trace() {
 #[test]
 fn contradictory_configs_are_refused() {
     let wait = Spill::Wait(Duration::ZERO);
+    let on_device = Config::strict(256).on(TestSource::device(0));
     for (config, fact) in [
         (Config::learning().min_size(9).max_size(8), "min_size(9)"),
         (Config::strict(9).max_size(8), "max_size(8)"),
@@ -121,6 +113,13 @@ fn contradictory_configs_are_refused() {
             Config::learning().learn(Learning::OverTime { cycles: 0 }),
             "at least 1",
         ),
+        (Config::strict(9).limit(8), "limit(8)"),
+        (Config::learning().min_size(9).limit(8), "limit(8)"),
+        (Config::learning().shrink_after(0), "trim"),
+        (Config::strict(9).shrink_after(3), "Spill::Reallocate"),
+        (Config::strict(0).map_temp_file("."), "give a size"),
+        (on_device.clone().map_temp_file("."), "test memory"),
+        (on_device.debug(DebugMode::Poison), "on the CPU"),
     ] {
         let error = named("REFUSED", &config).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Config);
@@ -156,4 +155,26 @@ fn a_dropped_spill_is_freed_and_its_range_reused() {
         assert_eq!(source.held(), 0);
     }
     assert_eq!(scope.workspace().stats().required_bytes, 640);
+}
+
+#[test]
+fn a_heap_fallback_is_an_error_after_the_warm_up() {
+    let workspace = named("STEADY", &Config::learning().forbid_heap_after(2)).unwrap();
+    for _ in 0..2 {
+        let _scope = workspace.enter();
+        try_take(Home::HEAP, 8).unwrap();
+    }
+    let scope = workspace.enter();
+    let kept = stamped(&scope, 64, 1);
+    let error = try_take(Home::HEAP, 8).unwrap_err();
+    assert_error(
+        &error,
+        ErrorKind::HeapFallback,
+        &["STEADY", file!(), "within"],
+    );
+    assert_stamp(&kept, 1);
+    drop(kept);
+    drop(scope);
+    try_take(Home::HEAP, 8).unwrap();
+    assert_eq!(workspace.stats().heap_fallbacks, 2);
 }

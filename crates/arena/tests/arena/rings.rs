@@ -6,14 +6,10 @@ use std::thread;
 use std::time::Duration;
 
 use ndspace_arena::raw::{Buffer, Home};
-use ndspace_arena::{Config, ErrorKind, Spill, Workspace};
+use ndspace_arena::{Config, ErrorKind, Learning, Spill};
 
 use crate::source::TestSource;
 use crate::support::*;
-
-fn lease(ring: &Workspace, bytes: usize, stamp: u8) -> Buffer<'static> {
-    stamped(&ring.enter(), bytes, stamp).lease().unwrap()
-}
 
 #[test]
 fn equal_slots_hold_as_many_buffers_whichever_comes_back() {
@@ -123,4 +119,18 @@ fn a_ring_stops_spilling_once_its_readers_catch_up() {
     }
     let stats = ring.stats();
     assert_eq!((stats.spills, stats.live_bytes), (4, 128));
+}
+
+#[test]
+fn a_ring_learns_its_size_and_regrows_without_multiplying_its_leases() {
+    let config = Config::circular(0).learn(Learning::FirstLoop);
+    let ring = workspace(config.overallocate(3.0).spill(Spill::Reallocate));
+    let mut held = Vec::new();
+    let capacities = [1, 2, 3, 4, 5, 6].map(|stamp| {
+        held.push((lease(&ring, 640, stamp), stamp));
+        ring.stats().capacity
+    });
+    assert_eq!(capacities, [2560, 2560, 2560, 2560, 2560, 3840]);
+    held.iter()
+        .for_each(|(lease, stamp)| assert_stamp(lease, *stamp));
 }

@@ -13,6 +13,7 @@ use ndspace_arena::{BlockSource, Error, ErrorKind, Memory, Result};
 pub struct TestSource {
     device: Option<u32>,
     held: AtomicUsize,
+    most_held: AtomicUsize,
     refuses: AtomicBool,
     pub callback: OnceLock<fn()>,
 }
@@ -43,6 +44,10 @@ impl TestSource {
         self.held.load(SeqCst)
     }
 
+    pub fn most_held(&self) -> usize {
+        self.most_held.load(SeqCst)
+    }
+
     pub fn refuse(&self, refuses: bool) {
         self.refuses.store(refuses, SeqCst);
     }
@@ -67,7 +72,8 @@ unsafe impl BlockSource for TestSource {
         if self.refuses.load(SeqCst) {
             return Err(Error::new(ErrorKind::OutOfMemory, "refused by the test"));
         }
-        self.held.fetch_add(bytes, SeqCst);
+        let held = self.held.fetch_add(bytes, SeqCst) + bytes;
+        self.most_held.fetch_max(held, SeqCst);
         // SAFETY: `bytes` is never zero.
         Ok(NonNull::new(unsafe { alloc::alloc(self.layout(bytes)) }).unwrap())
     }

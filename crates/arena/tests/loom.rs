@@ -1,0 +1,163 @@
+//! Every interleaving of leases, the return queue and the wake-up. `.ci/loom` runs it.
+//!
+//! loom does not watch plain memory, so a `Bytes` stands in for the bytes at each address: it
+//! fails a test in which a write is not ordered after all the reads before it.
+#![cfg(ndspace_loom)]
+#![allow(unsafe_code)]
+
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use loom::thread::{self, JoinHandle};
+use ndspace_arena::raw::{Buffer, Home, Request};
+use ndspace_arena::{Config, Memory, Result, Scope, Spill, Workspace};
+
+const SLOT: usize = 64;
+
+/// Two neighbouring slots.
+#[derive(Clone, Default)]
+struct Bytes(Rc<[UnsafeCell<()>; 2]>);
+
+// SAFETY: loom runs all its threads on one.
+unsafe impl Send for Bytes {}
+
+impl Bytes {
+    fn of(&self, buffer: &Buffer<'_>) -> &UnsafeCell<()> {
+        &self.0[buffer.as_ptr().addr().get() / SLOT % 2]
+    }
+
+    fn write(&self, buffer: &Buffer<'_>) {
+        self.of(buffer).with_mut(|_| ());
+    }
+
+    fn fill<'s>(&self, scope: &'s Scope) -> Result<Buffer<'s>> {
+        let request = Request {
+            bytes: SLOT,
+            op: "test",
+            shape: &[],
+            caller: Location::caller(),
+            heap_is_asked_for: true,
+        };
+        Buffer::allocate(Home::of(scope), Memory::host(), &request).inspect(|new| self.write(new))
+    }
+
+    fn lease(&self, ring: &Workspace) -> Result<Buffer<'static>> {
+        self.fill(&ring.enter())?.lease()
+    }
+
+    fn read_and_drop(&self, buffer: Buffer<'static>) -> JoinHandle<()> {
+        let bytes = self.clone();
+        spawn(move || bytes.of(&buffer).with(|_| ()))
+    }
+}
+
+fn spawn(body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    thread::Builder::new()
+        .stack_size(1 << 16)
+        .spawn(body)
+        .unwrap()
+}
+
+fn model(test: fn(Bytes)) {
+    // The first thread's stack is too small for a workspace.
+    loom::model(move || spawn(move || test(Bytes::default())).join().unwrap());
+}
+
+fn ring(slots: usize, spill: Spill) -> Workspace {
+    Workspace::new(&Config::circular(slots * SLOT).spill(spill)).unwrap()
+}
+
+fn join(readers: impl IntoIterator<Item = JoinHandle<()>>) {
+    for reader in readers {
+        reader.join().unwrap();
+    }
+}
+
+#[test]
+fn a_returned_lease_wakes_the_waiting_owner() {
+    model(|bytes| {
+        let ring = ring(1, Spill::Wait(Duration::MAX));
+        let reader = bytes.read_and_drop(bytes.lease(&ring).unwrap());
+        bytes.lease(&ring).unwrap();
+        join([reader]);
+    });
+}
+
+#[test]
+fn a_slot_is_reused_only_after_both_its_readers() {
+    model(|bytes| {
+        let ring = ring(1, Spill::Fail);
+        let lease = bytes.lease(&ring).unwrap();
+        let readers = [lease.clone(), lease].map(|lease| bytes.read_and_drop(lease));
+        drop(bytes.lease(&ring));
+        join(readers);
+        bytes.lease(&ring).unwrap();
+    });
+}
+
+#[test]
+fn two_returns_at_once_both_arrive() {
+    model(|bytes| {
+        let ring = ring(2, Spill::Fail);
+        let leases = [(); 2].map(|()| bytes.lease(&ring).unwrap());
+        let readers = leases.map(|lease| bytes.read_and_drop(lease));
+        ring.stats();
+        join(readers);
+        assert_eq!(ring.stats().live_bytes, 0);
+    });
+}
+
+/// loom fails a test that leaks an `Arc`, as of the block or the queue.
+#[test]
+fn a_lease_may_return_while_its_ring_is_dropped() {
+    model(|bytes| {
+        let ring = ring(1, Spill::Fail);
+        let reader = bytes.read_and_drop(bytes.lease(&ring).unwrap());
+        drop(ring);
+        join([reader]);
+    });
+}
+
+#[test]
+fn a_lease_may_return_while_its_ring_grows() {
+    model(|bytes| {
+        let ring = ring(1, Spill::Reallocate);
+        let reader = bytes.read_and_drop(bytes.lease(&ring).unwrap());
+        // Other cells, since a spill's address says nothing about slots.
+        Bytes::default().lease(&ring).unwrap();
+        join([reader]);
+        let stats = ring.stats();
+        assert_eq!((stats.live_bytes, stats.held_bytes), (0, stats.capacity));
+    });
+}
+
+#[test]
+fn a_sole_handle_may_write_after_the_other_has_read() {
+    model(|bytes| {
+        let lease = bytes.lease(&ring(1, Spill::Fail)).unwrap();
+        let reader = bytes.read_and_drop(lease.clone());
+        if lease.is_unique() {
+            bytes.write(&lease);
+        }
+        join([reader]);
+    });
+}
+
+#[test]
+fn a_scoped_buffer_returns_from_another_thread() {
+    model(|bytes| {
+        let workspace = Workspace::new(&Config::strict(SLOT).spill(Spill::Fail)).unwrap();
+        // loom has no scoped threads.
+        let scope = Box::into_raw(Box::new(workspace.enter()));
+        // SAFETY: the guard is dropped once, after the reader and every buffer are gone.
+        unsafe {
+            let reader = bytes.read_and_drop(bytes.fill(&*scope).unwrap());
+            drop(bytes.fill(&*scope));
+            join([reader]);
+            bytes.fill(&*scope).unwrap();
+            drop(Box::from_raw(scope));
+        }
+    });
+}
