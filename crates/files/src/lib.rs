@@ -1,0 +1,41 @@
+//! The file formats of [ndspace](https://docs.rs/ndspace), which re-exports this crate as
+//! `ndspace::files`.
+//!
+//! | Format | Read | Write |
+//! |---|---|---|
+//! | safetensors | [`Safetensors::open`] | [`Safetensors::save`] |
+//! | `.npy` | [`read_npy`] | [`save_npy`] |
+//! | `.npz` | [`Npz::open`] | [`Npz::save`], [`Npz::save_compressed`] |
+//! | IDX | [`read_idx`], [`Split::from_idx_folder`] | |
+//!
+//! Files hold no device. A reader takes a [`Source`], usually a path, and a [`Place`]: a `&Device`
+//! or a `&Scope`. It checks what a header claims before it reserves memory, and its errors name
+//! the file.
+//!
+//! # Conversions
+//!
+//! The caller chooses the element type. Anything reads as `f32` or `f64`, rounded if need be.
+//! Integers and booleans read as any integer type that their values fit. The rest is an error.
+//!
+//! # Saving
+//!
+//! Every save is atomic and durable. If it fails or the process dies, the old file stays whole.
+//! Once it returns, the new file is on the disk.
+
+mod atomic;
+mod encode;
+mod idx;
+mod numpy;
+mod place;
+mod safetensors;
+mod source;
+mod split;
+mod stored;
+
+pub use idx::read_idx;
+pub use numpy::{Npz, read_npy, save_npy};
+pub use place::Place;
+pub use safetensors::Safetensors;
+pub use source::{INFLATE_LIMIT, Source};
+pub use split::{Labelled, Split};
+pub use stored::{Info, Stored};
