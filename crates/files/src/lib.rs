@@ -7,6 +7,7 @@
 //! | `.npy` | [`read_npy`] | [`save_npy`] |
 //! | `.npz` | [`Npz::open`] | [`Npz::save`], [`Npz::save_compressed`] |
 //! | IDX | [`read_idx`], [`Split::from_idx_folder`] | |
+//! | CSV | [`Csv::read`] | |
 //!
 //! Files hold no device. A reader takes a [`Source`], usually a path, and a [`Place`]: a `&Device`
 //! or a `&Scope`. It checks what a header claims before it reserves memory, and its errors name
@@ -23,6 +24,7 @@
 //! Once it returns, the new file is on the disk.
 
 mod atomic;
+mod csv;
 mod encode;
 mod idx;
 mod numpy;
@@ -32,6 +34,7 @@ mod source;
 mod split;
 mod stored;
 
+pub use csv::{Csv, Decimal, Table};
 pub use idx::read_idx;
 pub use numpy::{Npz, read_npy, save_npy};
 pub use place::Place;

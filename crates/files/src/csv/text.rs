@@ -1,0 +1,73 @@
+//! From bytes in any common encoding to text with `\n` line ends.
+
+use ndspace_arena::Result;
+use ndspace_array::bail;
+
+/// What Windows puts at 0x80 to 0x9f, where Latin-1 has control codes that no table uses.
+const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
+
+pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
+    let zeros_at = |parity: usize| {
+        let bytes = bytes.iter().take(400).skip(parity).step_by(2);
+        bytes.clone().filter(|&&byte| byte == 0).count() * 2 > bytes.count()
+    };
+    let mut text = match bytes.as_slice() {
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            bail!(
+                Format,
+                "this is a workbook or an archive; save the table as CSV"
+            )
+        }
+        [0x1f, 0x8b, ..] => bail!(Format, "this file is gzipped; unpack it first"),
+        [0xff, 0xfe, ..] => utf16(&bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] => utf16(&bytes, u16::from_be_bytes)?,
+        _ if zeros_at(1) => utf16(&bytes, u16::from_le_bytes)?,
+        _ if zeros_at(0) => utf16(&bytes, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).unwrap_or_else(|error| mixed(error.as_bytes())),
+    };
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    // Joined files carry byte-order marks past the start, and DOS ended a file with Ctrl-Z.
+    let invisible = ['\u{feff}', '\u{200b}', '\u{1a}'];
+    if text.contains(invisible) {
+        text = text.replace(invisible, "");
+    }
+    if text.contains('\0') {
+        bail!(
+            Format,
+            "this is not a CSV table in UTF-8, UTF-16 or Latin-1: it holds zero bytes"
+        );
+    }
+    Ok(text)
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
+    let (pairs, odd) = bytes.as_chunks();
+    match char::decode_utf16(pairs.iter().copied().map(unit)).collect() {
+        Ok(text) if odd.is_empty() => Ok(text),
+        _ => bail!(
+            Format,
+            "it starts as UTF-16 text, but is truncated or damaged"
+        ),
+    }
+}
+
+/// UTF-8 where it is valid, and Latin-1 elsewhere.
+fn mixed(bytes: &[u8]) -> String {
+    let latin = |&byte: &u8| {
+        let special = byte.checked_sub(0x80).map(usize::from);
+        special
+            .and_then(|at| WINDOWS_1252.chars().nth(at))
+            .unwrap_or(byte.into())
+    };
+    bytes
+        .utf8_chunks()
+        .flat_map(|chunk| {
+            chunk
+                .valid()
+                .chars()
+                .chain(chunk.invalid().iter().map(latin))
+        })
+        .collect()
+}
