@@ -30,17 +30,8 @@ impl<'a> Layout<'a> {
         let mut sample: Vec<_> = sheet.rows().take(SAMPLE_ROWS).collect();
         let (mut columns, first) = data_in(&sample)?;
         let mut first_line = sample[first].line;
-        let is_wide = |row: &Row| row.filled().count() > (columns.len() / 2).max(1);
-        let named = |row: &Row| {
-            row.filled()
-                .any(|(_, cell)| same_name(cell, &options.label))
-        };
-        // A header may hold numbers, such as years, so the label's name is the surest sign.
-        let by_name = (0..=first)
-            .rfind(|&at| is_wide(&sample[at]) && named(&sample[at]))
-            .filter(|_| !is_number(&options.label));
-        let above = (0..first).rfind(|&at| is_wide(&sample[at]) && !sample[at].is_comment());
-        let header = by_name.or(above).map(|at| sample.swap_remove(at));
+        let header = header_in(&sample, first, columns.len(), &options.label);
+        let header = header.map(|at| sample.swap_remove(at));
         if let Some(header) = &header {
             first_line = header.line + 1;
             columns.extend(header.filled().map(|(column, _)| column));
@@ -181,9 +172,40 @@ impl<'a> Layout<'a> {
     }
 }
 
+/// The index of the header, given that of the first row that looks like data.
+fn header_in(sample: &[Row], first: usize, width: usize, label: &str) -> Option<usize> {
+    let is_wide = |row: &Row| row.filled().count() > (width / 2).max(1);
+    let names_label = |row: &Row| row.filled().any(|(_, cell)| same_name(cell, label));
+    // The label's name is the surest sign, since a title or a header may hold numbers, such as
+    // years. Among numbers it counts only if it cannot be a class that has the same name.
+    let is_header = |row: &Row| {
+        let is_class = || {
+            sample.iter().any(|other| {
+                names_label(other) && !other.filled().eq(row.filled()) && has_number(other)
+            })
+        };
+        is_wide(row) && names_label(row) && !(has_number(row) && is_class())
+    };
+    let start = &sample[..sample.len().min(first + 2)];
+    let plain = start
+        .iter()
+        .position(|row| !has_number(row) && is_header(row));
+    let named = plain
+        .or_else(|| start.iter().position(is_header))
+        .filter(|_| !is_number(label));
+    named.or_else(|| {
+        sample[..first]
+            .iter()
+            .rposition(|row| is_wide(row) && !row.is_comment())
+    })
+}
+
+fn has_number(row: &Row) -> bool {
+    row.filled().any(|(_, cell)| is_number(cell))
+}
+
 /// The columns of the data, and the index of its first row.
 fn data_in(sample: &[Row]) -> Result<(Vec<usize>, usize)> {
-    let has_number = |row: &Row| row.filled().any(|(_, cell)| is_number(cell));
     let mut counts = BTreeMap::<usize, (usize, usize)>::new();
     let mut rows = 0;
     for row in sample.iter().filter(|row| has_number(row)) {

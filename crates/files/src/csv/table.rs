@@ -56,7 +56,8 @@ impl Table {
             width,
         );
         let part = |rows: &[usize]| -> Result<Labelled> {
-            let input = |i: usize| scales[i % width].apply(values[rows[i / width] * width + i % width]);
+            let input =
+                |i: usize| scales[i % width].apply(values[rows[i / width] * width + i % width]);
             Ok((
                 Array::from_fn([rows.len(), width], input)?,
                 Array::from_fn([rows.len()], |i| labels[rows[i]])?,

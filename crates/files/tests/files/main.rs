@@ -1,0 +1,9 @@
+//! The file formats, through their public API.
+
+mod arrays;
+mod bad_input;
+mod csv;
+mod mutations;
+mod readers;
+mod saving;
+mod support;
