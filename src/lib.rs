@@ -20,8 +20,10 @@
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
 //! | Compute | [`Array`], [`Device`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
+//! | Save and load | [`checkpoint`], [`files`] |
 
 pub mod autograd;
+pub mod checkpoint;
 pub mod data;
 #[cfg(doctest)]
 mod manual;
@@ -34,12 +36,15 @@ pub use ndspace_arena::{
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, MAX_RANK, Number, Operand, Rng, ViewMut,
 };
+#[doc(inline)]
+pub use ndspace_files as files;
 
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {
     pub use crate::{
         Array, Config, Device, Error, ErrorKind, Learning, Result, Rng, Scope, Spill, Workspace,
         autograd::{Grads, Param, Tape, Var},
+        checkpoint::Checkpoint,
         data::{Dataset, Loader},
         module,
         nn::*,

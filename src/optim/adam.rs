@@ -1,10 +1,13 @@
 use ndspace_array::raw::{self, AdamStep};
 
 use super::{
-    Optimizer,
+    Optimizer, OptimizerState,
     slots::{Slots, require},
 };
 use crate::{Float, Result, autograd::Grads, nn::Module};
+
+/// PyTorch's names for the first and the second moment.
+const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
 
 /// Adam, with PyTorch's formula and defaults. With [`weight_decay`](Self::weight_decay) it is AdamW.
 ///
@@ -30,7 +33,7 @@ impl<T: Float> Adam<T> {
         };
         Ok(Self {
             settings,
-            slots: Slots::new(model, 2)?,
+            slots: Slots::new(model, MOMENTS.len())?,
         })
     }
 
@@ -86,5 +89,33 @@ impl<T: Float> Optimizer<T> for Adam<T> {
 
     fn steps(&self) -> u64 {
         self.slots.steps
+    }
+
+    fn state(&self) -> Result<OptimizerState<T>> {
+        let settings = [
+            ("lr", self.settings.lr),
+            ("beta1", self.settings.beta1),
+            ("beta2", self.settings.beta2),
+            ("eps", self.settings.eps),
+            ("weight_decay", self.settings.weight_decay),
+        ];
+        Ok(self
+            .slots
+            .export(&MOMENTS, OptimizerState::new("adam", &settings)))
+    }
+
+    fn set_state(&mut self, state: OptimizerState<T>) -> Result<()> {
+        let setting = |name, end| state.setting("adam", name, end);
+        let settings = AdamStep {
+            lr: setting("lr", f64::INFINITY)?,
+            beta1: setting("beta1", 1.0)?,
+            beta2: setting("beta2", 1.0)?,
+            eps: setting("eps", f64::INFINITY)?,
+            weight_decay: setting("weight_decay", f64::INFINITY)?,
+            ..self.settings
+        };
+        self.slots.import(&MOMENTS, state)?;
+        self.settings = settings;
+        Ok(())
     }
 }

@@ -4,10 +4,13 @@ mod adam;
 mod schedule;
 mod sgd;
 mod slots;
+mod state;
 
 pub use adam::Adam;
+use ndspace_array::bail;
 pub use schedule::{Cosine, MultiStep, Schedule, WarmUp};
 pub use sgd::Sgd;
+pub use state::OptimizerState;
 
 use crate::{Float, Result, autograd::Grads, nn::Module};
 
@@ -27,4 +30,20 @@ pub trait Optimizer<T: Float = f32> {
 
     /// How many steps were taken.
     fn steps(&self) -> u64;
+
+    /// What a [`Checkpoint`](crate::checkpoint::Checkpoint) saves. By default it is an error.
+    fn state(&self) -> Result<OptimizerState<T>> {
+        bail!(
+            Argument,
+            "this optimiser cannot be saved; implement `Optimizer::state`"
+        )
+    }
+
+    /// Goes on from `state`, settings included. After an error the optimiser is unchanged.
+    fn set_state(&mut self, _state: OptimizerState<T>) -> Result<()> {
+        bail!(
+            Argument,
+            "this optimiser cannot be restored; implement `Optimizer::set_state`"
+        )
+    }
 }

@@ -1,10 +1,19 @@
 use ndspace_array::raw::{self, SgdStep};
 
 use super::{
-    Optimizer,
+    Optimizer, OptimizerState,
     slots::{Slots, require},
 };
 use crate::{Float, Result, autograd::Grads, nn::Module};
+
+/// PyTorch's name for the velocity, if there is one.
+fn moments(momentum: f64) -> &'static [&'static str] {
+    if momentum > 0.0 {
+        &["momentum_buffer"]
+    } else {
+        &[]
+    }
+}
 
 /// Stochastic gradient descent, with PyTorch's formula.
 #[derive(Clone, Debug)]
@@ -34,7 +43,7 @@ impl<T: Float> Sgd<T> {
         };
         Ok(Self {
             settings,
-            slots: Slots::new(model, usize::from(momentum > 0.0))?,
+            slots: Slots::new(model, moments(momentum).len())?,
         })
     }
 
@@ -65,5 +74,32 @@ impl<T: Float> Optimizer<T> for Sgd<T> {
 
     fn steps(&self) -> u64 {
         self.slots.steps
+    }
+
+    fn state(&self) -> Result<OptimizerState<T>> {
+        let SgdStep {
+            lr,
+            momentum,
+            weight_decay,
+        } = self.settings;
+        let settings = [
+            ("lr", lr),
+            ("momentum", momentum),
+            ("weight_decay", weight_decay),
+        ];
+        Ok(self
+            .slots
+            .export(moments(momentum), OptimizerState::new("sgd", &settings)))
+    }
+
+    fn set_state(&mut self, state: OptimizerState<T>) -> Result<()> {
+        let settings = SgdStep {
+            lr: state.setting("sgd", "lr", f64::INFINITY)?,
+            momentum: state.setting("sgd", "momentum", 1.0)?,
+            weight_decay: state.setting("sgd", "weight_decay", f64::INFINITY)?,
+        };
+        self.slots.import(moments(settings.momentum), state)?;
+        self.settings = settings;
+        Ok(())
     }
 }

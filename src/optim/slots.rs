@@ -2,6 +2,7 @@
 
 use ndspace_array::{bail, raw::Shape, raw::shape_of};
 
+use super::OptimizerState;
 use crate::{
     Array, Float, Result,
     autograd::Grads,
@@ -62,6 +63,58 @@ impl<T: Float> Slots<T> {
         })?;
         grads.clear();
         self.steps += 1;
+        Ok(())
+    }
+
+    /// `state` with the counts, and with the moments under these `names`.
+    pub(super) fn export(&self, names: &[&str], state: OptimizerState<T>) -> OptimizerState<T> {
+        let export = |slot: &Slot<T>| {
+            let names = names.iter().map(|&name| name.into());
+            (
+                slot.steps,
+                names.zip(slot.moments.iter().cloned()).collect(),
+            )
+        };
+        OptimizerState {
+            steps: self.steps,
+            params: self.slots.iter().map(export).collect(),
+            ..state
+        }
+    }
+
+    /// Takes the counts and moments of `state`, if all of them fit.
+    pub(super) fn import(&mut self, names: &[&str], state: OptimizerState<T>) -> Result<()> {
+        let (ours, theirs) = (self.slots.len(), state.params.len());
+        if ours != theirs {
+            bail!(
+                Shape,
+                "the state is for {theirs} parameters, but the optimiser has {ours}"
+            );
+        }
+        let mut slots = Vec::new();
+        for (at, (slot, (steps, mut arrays))) in self.slots.iter().zip(state.params).enumerate() {
+            // Far from overflow, and no run gets there.
+            if steps.max(state.steps) > i64::MAX as u64 {
+                bail!(Argument, "the state counts more than {} steps", i64::MAX);
+            }
+            let mut moments = Vec::new();
+            for &name in names {
+                match arrays.remove(name) {
+                    Some(moment) if *moment.shape() == *slot.shape => moments.push(moment),
+                    _ => bail!(
+                        Shape,
+                        "the state of parameter {at} needs a {name:?} of shape {:?}",
+                        slot.shape
+                    ),
+                }
+            }
+            slots.push(Slot {
+                shape: slot.shape,
+                steps,
+                moments,
+            });
+        }
+        (self.slots, self.steps) = (slots, state.steps);
         Ok(())
     }
 

@@ -1,0 +1,99 @@
+//! A model's parameters and state as named arrays.
+
+use std::{collections::BTreeMap, path::Path};
+
+use super::{
+    MODEL, metadata,
+    tensors::{Differences, Types},
+};
+use crate::{
+    AnyArray, Array, Float, Result,
+    files::{Safetensors, Source},
+    nn::{Module, Name},
+};
+
+type Weights<T> = Vec<(String, Array<'static, T>)>;
+
+/// Writes the parameters and state of `model`, [atomically](crate::files#saving).
+///
+/// Python's `safetensors.torch.load_file` reads the file as a `state_dict`.
+pub fn save_model<T: Float>(
+    file: impl AsRef<Path>,
+    model: &(impl Module<T> + ?Sized),
+) -> Result<()> {
+    // Python libraries ask for this mark of PyTorch's conventions.
+    let metadata = BTreeMap::from([("format".into(), "pt".into())]);
+    Safetensors::save_with_metadata(file, arrays(model, "")?, &metadata)
+}
+
+/// Loads `model` from a `state_dict` in a safetensors file, or from a [checkpoint](super::Checkpoint).
+///
+/// Each array goes to the device of the one that it replaces, and `f16` and `bf16` are widened.
+/// Parameters stay trainable unless you [`freeze`](Module::freeze) them.
+///
+/// The error lists every difference in names, shapes and types. After any error the model is
+/// unchanged, since its old values are kept until all new ones are read.
+pub fn load_model<T: Float>(
+    file: impl Into<Source>,
+    model: &mut (impl Module<T> + ?Sized),
+) -> Result<()> {
+    let file = &mut Safetensors::open(file)?;
+    let prefix = if metadata::is_checkpoint(file)? {
+        MODEL
+    } else {
+        ""
+    };
+    let (mut weights, mut differences) = (arrays(model, prefix)?, Differences::default());
+    differences.compare(file, prefix, &expected(&weights), Types::SameOrNarrower);
+    differences.into_result(file)?;
+    read(file, &mut weights)?;
+    install(model, weights);
+    Ok(())
+}
+
+/// The parameters and then the state, sharing the model's buffers.
+pub(super) fn arrays<T: Float>(
+    model: &(impl Module<T> + ?Sized),
+    prefix: &str,
+) -> Result<Weights<T>> {
+    let mut arrays = Vec::new();
+    let mut add = |name: Name<'_>, array: Result<_>| {
+        arrays.push(array.map(|array| (format!("{prefix}{name}"), array)))
+    };
+    model.visit(Name::ROOT, &mut |name, param| {
+        add(name, param.value().detach())
+    });
+    model.visit_state(Name::ROOT, &mut |name, state| add(name, Ok(state.value())));
+    arrays.into_iter().collect()
+}
+
+pub(super) fn expected<T: Float>(weights: &Weights<T>) -> Vec<(String, AnyArray<'static>)> {
+    let erased = |(name, array): &(String, Array<'static, T>)| (name.clone(), array.clone().into());
+    weights.iter().map(erased).collect()
+}
+
+/// Replaces each of `weights` by the file's array of that name.
+pub(super) fn read<T: Float>(file: &mut Safetensors, weights: &mut Weights<T>) -> Result<()> {
+    for (name, array) in weights {
+        *array = file.read(name, &array.device())?;
+    }
+    Ok(())
+}
+
+/// Moves `weights`, which are in the order of [`arrays`], into `model`.
+pub(super) fn install<T: Float>(model: &mut (impl Module<T> + ?Sized), weights: Weights<T>) {
+    let mut weights = weights.into_iter();
+    let mut replace = |old: &mut Array<'static, T>| {
+        *old = weights
+            .next()
+            .expect("a module always visits the same parts")
+            .1;
+    };
+    model.visit_mut(Name::ROOT, &mut |_, param| replace(param.value_mut()));
+    model.visit_state(Name::ROOT, &mut |_, state| {
+        let _cannot_fail = state.update(|old| {
+            replace(old);
+            Ok(())
+        });
+    });
+}
