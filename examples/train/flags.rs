@@ -1,0 +1,145 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Command, CommandFactory, FromArgMatches, Parser};
+use ndspace::{checkpoint::Progress, files::Decimal, prelude::*};
+
+/// Trains a classifier, by default on handwritten digits.
+#[derive(Parser)]
+#[command(
+    name = "train",
+    allow_negative_numbers = true,
+    args_override_self = true
+)]
+pub struct Flags {
+    /// A folder of IDX files under MNIST's names, gzipped or not, or a CSV file
+    #[arg(long, value_name = "PATH")]
+    pub data: Option<PathBuf>,
+    /// The CSV file's column of labels: its name, or its number counted from 1
+    #[arg(long, value_name = "COLUMN", requires = "data")]
+    pub label: Option<String>,
+    /// CSV columns to leave out
+    #[arg(
+        long,
+        value_name = "COLUMNS",
+        value_delimiter = ',',
+        requires = "label"
+    )]
+    pub ignore: Vec<String>,
+    /// The CSV file's decimal mark, if its cells do not tell: point or comma
+    #[arg(long, value_name = "MARK", value_parser = decimal, requires = "label")]
+    pub decimal: Option<Decimal>,
+    /// Passes over the data in total, those before a --resume included
+    #[arg(long, value_name = "N", default_value = "30", value_parser = |n: &str| count(n).map(|n| n as u64))]
+    pub epochs: u64,
+    /// Examples in a step
+    #[arg(long, value_name = "N", default_value = "64", value_parser = count)]
+    pub batch: usize,
+    /// Widths of the hidden layers, or "" for none
+    #[arg(long, value_name = "WIDTHS", default_value = "256,128", value_parser = widths)]
+    pub hidden: Widths,
+    /// Adam's learning rate
+    #[arg(long, value_name = "RATE", default_value = "1e-3", value_parser = rate)]
+    pub lr: f64,
+    /// Decides the first weights, the order of examples and a table's test rows
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub seed: u64,
+    /// Write a checkpoint after every epoch
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Go on from a checkpoint, whose --batch, --hidden, --lr and --seed become the defaults
+    #[arg(long, value_name = "FILE")]
+    pub resume: Option<PathBuf>,
+    /// Do the same computation with every array on the heap
+    #[arg(long)]
+    pub no_workspace: bool,
+    /// Print one JSON object per epoch, and nothing else
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone)]
+pub struct Widths(pub Vec<usize>);
+
+impl Flags {
+    /// The flags, and the checkpoint that `--resume` names.
+    pub fn read() -> Result<(Self, Option<Checkpoint>)> {
+        let flags = Self::parse_as(Self::command())?;
+        let Some(file) = &flags.resume else {
+            return Ok((flags, None));
+        };
+        let checkpoint = Checkpoint::open(file)?;
+        let (saved, mut command) = (checkpoint.progress(), Self::command());
+        for flag in flags.progress(0).notes.keys() {
+            if let Some(value) = saved.notes.get(flag) {
+                command = command.mut_arg(flag, |flag| flag.default_value(value));
+            }
+        }
+        if let Some(seed) = saved.seed {
+            command = command.mut_arg("seed", |flag| flag.default_value(seed.to_string()));
+        }
+        let blame = |error| Error::new(ErrorKind::Format, format!("{}: {error}", file.display()));
+        Ok((Self::parse_as(command).map_err(blame)?, Some(checkpoint)))
+    }
+
+    /// What a checkpoint keeps of the flags. Each note is named after its flag.
+    pub fn progress(&self, epochs_done: u64) -> Progress {
+        let hidden: Vec<_> = self.hidden.0.iter().map(usize::to_string).collect();
+        Progress::at(epochs_done)
+            .seed(self.seed)
+            .note("batch", self.batch)
+            .note("hidden", hidden.join(","))
+            .note("lr", self.lr)
+    }
+
+    fn parse_as(command: Command) -> Result<Self> {
+        let flags = command
+            .try_get_matches()
+            .and_then(|matches| Self::from_arg_matches(&matches));
+        flags.map_err(|error| {
+            if !error.use_stderr() {
+                error.exit(); // --help
+            }
+            let text = error.to_string();
+            let cause = text
+                .trim_start_matches("error: ")
+                .split("\n\n")
+                .next()
+                .unwrap_or_default();
+            let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+            Error::new(ErrorKind::Argument, format!("{cause}; see --help"))
+        })
+    }
+}
+
+fn count(text: &str) -> Result<usize, &'static str> {
+    let count = text.trim().parse().ok().filter(|&count| count > 0);
+    count.ok_or("expected a whole number above 0")
+}
+
+fn widths(text: &str) -> Result<Widths, &'static str> {
+    let widths = text
+        .split_terminator(',')
+        .map(count)
+        .collect::<Result<_, _>>();
+    widths
+        .map(Widths)
+        .map_err(|_| "expected whole numbers above 0, such as 256,128")
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text
+        .parse()
+        .ok()
+        .filter(|rate: &f64| rate.is_finite() && *rate > 0.0);
+    rate.ok_or("expected a number above 0, such as 0.001")
+}
+
+fn decimal(text: &str) -> Result<Decimal, &'static str> {
+    match text {
+        "point" | "." => Ok(Decimal::Point),
+        "comma" | "," => Ok(Decimal::Comma),
+        _ => Err("expected point or comma"),
+    }
+}

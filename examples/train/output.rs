@@ -1,0 +1,129 @@
+//! What the run prints: a progress bar on a terminal, then text or JSON.
+
+use std::{
+    error::Error as _,
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use ndspace::{Stats, files::Split, prelude::*};
+
+use super::flags::Flags;
+
+pub struct Output<'a> {
+    flags: &'a Flags,
+    bar: ProgressBar,
+    /// Of the current epoch. Reserved once, so that a step allocates nothing here.
+    step_times: Vec<Duration>,
+}
+
+impl<'a> Output<'a> {
+    pub fn start(
+        flags: &'a Flags,
+        data: &Split,
+        model: &impl Module,
+        epochs_done: u64,
+    ) -> Result<Self> {
+        let (train, test) = (data.train.1.len(), data.test.1.len());
+        let steps = train.div_ceil(flags.batch);
+        let epochs = flags.epochs.saturating_sub(epochs_done);
+        if epochs == 0 {
+            let _ = writeln!(
+                io::stderr(),
+                "{epochs_done} epochs are done already; --epochs is the total"
+            );
+        }
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left");
+        let bar = ProgressBar::new(epochs.saturating_mul(steps as u64))
+            .with_style(style.expect("the template is valid"))
+            .with_finish(ProgressFinish::AndClear);
+        let output = Self {
+            flags,
+            bar,
+            step_times: Vec::with_capacity(steps),
+        };
+        if !flags.json {
+            output.line(&format!(
+                "{} training and {} test examples, {} features, {} classes; {} parameters",
+                HumanCount(train as u64),
+                HumanCount(test as u64),
+                data.features(),
+                data.classes.len(),
+                HumanCount(model.param_count() as u64),
+            ))?;
+        }
+        Ok(output)
+    }
+
+    pub fn step(&mut self, time: Duration) {
+        self.step_times.push(time);
+        self.bar.inc(1);
+    }
+
+    pub fn epoch(&mut self, epoch: u64, loss: f64, accuracy: f64, stats: &Stats) -> Result<()> {
+        let steps = self.step_times.len();
+        let step_us = self.step_times.select_nth_unstable(steps / 2).1.as_nanos() as f64 / 1e3;
+        self.step_times.clear();
+        if self.flags.json {
+            let object = serde_json::json!({
+                "epoch": epoch,
+                "loss": loss,
+                "test_accuracy": accuracy,
+                "steps": steps,
+                "step_us": step_us,
+                "workspace_bytes": stats.capacity,
+                "peak_live_bytes": stats.peak_live_bytes,
+            });
+            return self.line(&object.to_string());
+        }
+        let percent = 100.0 * accuracy;
+        self.line(&format!(
+            "epoch {epoch:>3}  loss {loss:.4}  test accuracy {percent:5.1}%  {step_us:.0} µs a step"
+        ))
+    }
+
+    pub fn finish(self, stats: &Stats) -> Result<()> {
+        self.bar.finish_and_clear();
+        if self.flags.json || stats.cycles == 0 {
+            return Ok(());
+        } else if self.flags.no_workspace {
+            return self.line("No workspace: every array came from the heap.");
+        }
+        let bytes = |bytes: usize| HumanBytes(bytes as u64);
+        self.line(&format!(
+            "The workspace learned a size of {} and served {} cycles.\n\
+             At most {} was alive at once; without reuse a step would need {}.\n\
+             {} arrays spilled while it learned, and {} results fell back to the heap.",
+            bytes(stats.capacity),
+            HumanCount(stats.cycles),
+            bytes(stats.peak_live_bytes),
+            bytes(stats.cycle_bytes),
+            stats.spills,
+            stats.heap_fallbacks,
+        ))
+    }
+
+    /// Unlike `println!`, this does not panic when the reader has gone.
+    fn line(&self, text: &str) -> Result<()> {
+        let written = self.bar.suspend(|| writeln!(io::stdout(), "{text}"));
+        written.map_err(|error| {
+            Error::new(ErrorKind::Io, "cannot write the output").with_source(error)
+        })
+    }
+}
+
+/// Reports an error in one line. A closed pipe, as in `train | head`, needs no report.
+pub fn exit_code(result: Result<()>) -> ExitCode {
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<io::Error>());
+    if cause.is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+        let _ = writeln!(io::stderr(), "error: {error:?}");
+    }
+    ExitCode::FAILURE
+}

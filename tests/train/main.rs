@@ -1,0 +1,7 @@
+//! The `train` example, run as its users run it.
+
+mod bad_input;
+mod data;
+mod resume;
+mod runs;
+mod support;
