@@ -30,8 +30,11 @@ mod manual;
 pub mod nn;
 pub mod optim;
 
+/// Collections that can live in a [`Scope`].
+pub use allocator_api2;
 pub use ndspace_arena::{
-    Config, Error, ErrorKind, Learning, Result, Scope, Spill, Stats, Workspace,
+    Config, DebugMode, Error, ErrorKind, Learning, Report, ReportEntry, Result, Scope, Scratch,
+    Spill, Stats, Workspace,
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, MAX_RANK, Number, Operand, Rng, ViewMut,
@@ -42,7 +45,8 @@ pub use ndspace_files as files;
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {
     pub use crate::{
-        Array, Config, Device, Error, ErrorKind, Learning, Result, Rng, Scope, Spill, Workspace,
+        Array, Config, DebugMode, Device, Error, ErrorKind, Learning, Result, Rng, Scope, Spill,
+        Workspace,
         autograd::{Grads, Param, Tape, Var},
         checkpoint::Checkpoint,
         data::{Dataset, Loader},

@@ -10,6 +10,8 @@ mod construct;
 mod device;
 mod display;
 mod geometry;
+#[cfg(feature = "ndarray")]
+mod interop;
 mod migrate;
 mod ops;
 mod random;

@@ -1,8 +1,8 @@
 //! Typed access to a buffer's bytes.
 //!
 //! Invariants:
-//! 1. The buffer of a `Storage<T>` holds `len / size_of::<T>()` initialised values of `T`. Every
-//!    buffer is aligned for every element type.
+//! 1. The buffer of a `Storage<T>` holds `len / size_of::<T>()` initialised values of `T`, and
+//!    is aligned for `T`. Unless it is borrowed, it is aligned for every element type.
 //! 2. It is written only through a `Writer`, which borrows the buffer's only handle mutably.
 //! 3. A slice is made only of memory that the host can read.
 #![allow(unsafe_code)]
@@ -31,6 +31,13 @@ impl<'s, T: Element> Storage<'s, T> {
             buffer,
             element: PhantomData,
         }
+    }
+
+    /// Storage over somebody else's elements. It is never unique, so it has no `Writer`.
+    #[cfg(feature = "ndarray")]
+    #[track_caller]
+    pub(crate) fn borrow(values: &'s [T], home: Home<'s>, op: &'static str) -> Result<Self> {
+        Buffer::borrow(values, home, op).map(Self::of)
     }
 
     #[inline]
@@ -101,7 +108,7 @@ impl<'s, T: Element> Fresh<'s, T> {
     pub(crate) fn new(buffer: Buffer<'s>) -> Self {
         assert!(buffer.is_unique());
         Self {
-            written: buffer.len() == 0,
+            written: buffer.is_empty(),
             buffer,
             element: PhantomData,
         }
