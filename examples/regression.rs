@@ -1,11 +1,36 @@
 //! Linear regression on random data, with one loader for training and validation.
 //!
-//! `cargo run --release --example regression`
+//! `cargo run --release --example regression -- [--device cpu|cuda[:N]|auto]`
 
 use ndspace::prelude::*;
 
+fn chosen_device() -> Result<Device> {
+    const USAGE: &str = "usage: regression [--device cpu|cuda[:N]|auto]";
+    let arguments = std::env::args_os().skip(1);
+    let words: Vec<_> = arguments
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    match words
+        .iter()
+        .flat_map(|word| word.splitn(2, '='))
+        .collect::<Vec<_>>()[..]
+    {
+        [] => Ok(Device::cpu()),
+        ["--device", name] => Device::parse(name),
+        ["--help" | "-h"] => {
+            println!("{USAGE}");
+            std::process::exit(0)
+        }
+        _ => Err(Error::new(ErrorKind::Argument, USAGE)),
+    }
+}
+
 fn main() -> Result<()> {
-    let device = &Device::cpu();
+    let device = &chosen_device()?;
+    match device.fallback_reason() {
+        Some(reason) => println!("device: {device} ({reason})"),
+        None => println!("device: {device}"),
+    }
     let rng = &mut Rng::seed(0);
     let data = (
         Array::rand([10_000, 10], rng)?,

@@ -1,5 +1,6 @@
 use ndspace_array::{bail, raw};
 
+use super::staging::Staging;
 use crate::{Array, Element, Result, Scope};
 
 /// Rows that a [`Loader`](super::Loader) can gather into batches.
@@ -14,6 +15,9 @@ pub trait Dataset: Send + Sync + 'static {
 
     /// The batch of these `rows`. Make its arrays in `ring`, and return their
     /// [`lease`](Array::lease)s.
+    ///
+    /// `ring` is on the loader's device. The `_in` constructors, [`Array::to_device_in`] and the
+    /// `gather` of an array all work on every device.
     fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self::Batch>;
 }
 
@@ -41,13 +45,23 @@ impl<T: Element> Dataset for Array<'static, T> {
     }
 
     fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self> {
-        let rows = Array::from_fn_in(
-            [rows.len()],
-            |i| u32::try_from(rows[i]).unwrap_or(u32::MAX),
-            ring,
-        )?;
-        raw::take_in(self, &rows, ring)?.lease()
+        match Staging::active() {
+            Some(staging) if self.device().is_cpu() => {
+                let host = staging.ring().enter();
+                staging.send(&take_rows(self, rows, &host)?, ring)?.lease()
+            }
+            _ => take_rows(self, rows, ring)?.lease(),
+        }
     }
+}
+
+fn take_rows<'s, T: Element>(
+    x: &Array<'s, T>,
+    rows: &[usize],
+    scope: &'s Scope,
+) -> Result<Array<'s, T>> {
+    let row = |i: usize| u32::try_from(rows[i]).unwrap_or(u32::MAX);
+    raw::take_in(x, &Array::from_fn_in([rows.len()], row, scope)?, scope)
 }
 
 impl<A: Dataset, B: Dataset> Dataset for (A, B) {

@@ -2,6 +2,7 @@
 
 mod dataset;
 mod loader;
+mod staging;
 
 pub use dataset::Dataset;
 pub use loader::{Epoch, Loader};

@@ -22,7 +22,7 @@ mod views;
 
 pub use any::AnyArray;
 pub use array::Array;
-pub use device::Device;
+pub use device::{Device, GpuInfo};
 pub use geometry::{Axes, MAX_RANK};
 pub use ndspace_ops::{DType, Element, Float, Number};
 pub use ops::Operand;
@@ -32,6 +32,7 @@ pub use view_mut::ViewMut;
 /// The fused and in-place forms that autograd and the optimisers are built from. Not for users.
 pub mod raw {
     pub use crate::geometry::Shape;
+    pub use crate::migrate::upload_in;
     pub use crate::ops::raw::*;
     pub use ndspace_arena::{Error, ErrorKind};
     pub use ndspace_ops::{AdamStep, Binary, Keeps, SgdStep, Unary, for_each_unary};

@@ -1,8 +1,10 @@
-//! Moving arrays between scopes and the heap.
+//! Moving arrays between scopes, the heap and devices.
 
 use ndspace_arena::{Result, Scope, raw::Home};
 use ndspace_ops::Element;
 
+#[cfg(feature = "cuda")]
+use crate::backend::{Backend, Cuda};
 use crate::{Array, Device, site::Site};
 
 impl<'s, T: Element> Array<'s, T> {
@@ -31,7 +33,14 @@ impl<'s, T: Element> Array<'s, T> {
     /// This array on the heap of `device`. It is copied unless it is there already.
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Array<'static, T>> {
-        self.move_to(&Site::at("to_device", Home::HEAP, device.clone()))
+        self.transfer(&Site::at("to_device", Home::HEAP, device.clone()))
+    }
+
+    /// This array in `scope`, on that scope's device. It is copied unless that workspace owns it
+    /// already. This is how a steady step feeds a GPU, or reads from one, without allocating.
+    #[track_caller]
+    pub fn to_device_in<'t>(&self, scope: &'t Scope) -> Result<Array<'t, T>> {
+        self.transfer(&Site::scope("to_device_in", scope))
     }
 
     /// Shares a buffer of a circular workspace beyond its scope and thread, without a copy.
@@ -46,6 +55,25 @@ impl<'s, T: Element> Array<'s, T> {
         })
     }
 
+    fn transfer<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
+        #[cfg(feature = "cuda")]
+        match (self.device().gpu(), site.device.gpu()) {
+            _ if self.device() == site.device => {}
+            (Some(_), Some(_)) => return self.to_device(&Device::cpu())?.transfer(site),
+            (Some(from), None) => {
+                return site.compute(self.dims(), |out| Cuda(from).download(self, out));
+            }
+            (None, Some(to)) if self.is_contiguous() => {
+                return site.compute(self.dims(), |out| Cuda(to).write(self.as_slice()?, out));
+            }
+            (None, _) => {
+                let mut values = self.iter()?;
+                return site.generate(self.shape(), |_| values.next().expect("one per position"));
+            }
+        }
+        self.move_to(site)
+    }
+
     fn move_to<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
         site.admit(self)?;
         match self.storage.share_in(site.home) {
@@ -57,4 +85,16 @@ impl<'s, T: Element> Array<'s, T> {
             None => self.copy_to(site),
         }
     }
+}
+
+/// As [`Array::to_device_in`], for a thread that works ahead of the one that computes: a contiguous
+/// array goes to a GPU on the second stream, and this thread waits until it has arrived.
+#[track_caller]
+pub fn upload_in<'t, T: Element>(x: &Array<'_, T>, scope: &'t Scope) -> Result<Array<'t, T>> {
+    let site = Site::scope("upload", scope);
+    #[cfg(feature = "cuda")]
+    if let Some(gpu) = site.device.gpu() {
+        return site.compute(x.dims(), |out| Cuda(gpu).upload(x.as_slice()?, out));
+    }
+    x.transfer(&site)
 }

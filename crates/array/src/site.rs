@@ -95,7 +95,7 @@ impl<'s> Site<'s> {
             bail!(
                 Device,
                 "{op}: the operands are on {} but their scope is on {home_device}; \
-                 move them with `to_device`, or make the workspace with `Config::on`",
+                 move them with `to_device_in`, or make the workspace with `Config::on`",
                 self.device
             );
         }

@@ -189,6 +189,18 @@ impl<'a, T: Element> Writer<'a, T> {
         }))
     }
 
+    /// The buffer, for a device to write.
+    ///
+    /// # Safety
+    /// As for `host_uninit`. Work that is queued counts as done, since every read comes after it.
+    #[cfg(feature = "cuda")]
+    pub(crate) unsafe fn device_dst(self) -> &'a Buffer<'a> {
+        if let Some(written) = self.written {
+            *written = true;
+        }
+        self.buffer
+    }
+
     /// The elements, to be overwritten.
     ///
     /// # Safety

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use ndspace_array::bail;
 
 use super::worker::QUEUE;
-use crate::{Config, Device, Result, Rng, Spill, Workspace, data::Dataset};
+use crate::{
+    Config, Device, Result, Rng, Spill, Workspace,
+    data::{Dataset, staging::Staging},
+};
 
 /// The queue, the batch being gathered, the one in use, and its predecessor on the way back.
 const SLOTS: usize = QUEUE + 3;
@@ -29,13 +32,15 @@ pub(super) struct Gatherer<D> {
     data: Arc<D>,
     settings: Settings,
     ring: Workspace,
+    staging: Option<Staging>,
     order: Vec<usize>,
     /// The epoch that `order` is shuffled for.
     epoch: Option<u64>,
 }
 
 impl<D: Dataset> Gatherer<D> {
-    pub(super) fn new(data: Arc<D>, settings: Settings) -> Result<Self> {
+    /// `works_ahead` says that it has a thread of its own.
+    pub(super) fn new(data: Arc<D>, settings: Settings, works_ahead: bool) -> Result<Self> {
         let mut order = Vec::new();
         if order.try_reserve_exact(settings.rows).is_err() {
             bail!(
@@ -45,10 +50,12 @@ impl<D: Dataset> Gatherer<D> {
             );
         }
         order.extend(0..settings.rows);
+        let staging = Staging::for_device(&settings.device, settings.use_ring, works_ahead)?;
         let mut config = Config::bypass();
         if settings.use_ring {
             // One batch, gathered into a ring that it spills from, gives the size of a slot.
             let probe = Workspace::new(&Config::circular(1).on(&settings.device))?;
+            let _active = Staging::activate(staging.clone());
             probe
                 .scoped(|scope| data.gather(&order[..settings.batch.min(settings.rows)], scope))?;
             config = Config::circular(SLOTS.saturating_mul(probe.stats().cycle_bytes).max(1))
@@ -59,6 +66,7 @@ impl<D: Dataset> Gatherer<D> {
             data,
             settings,
             ring,
+            staging,
             order,
             epoch: None,
         })
@@ -75,6 +83,7 @@ impl<D: Dataset> Gatherer<D> {
             Rng::stream(seed, epoch).shuffle(&mut self.order);
         }
         let rest = &self.order[index * self.settings.batch..];
+        let _active = Staging::activate(self.staging.clone());
         self.ring.scoped(|scope| {
             self.data
                 .gather(&rest[..self.settings.batch.min(rest.len())], scope)

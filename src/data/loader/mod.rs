@@ -19,6 +19,10 @@ use crate::{Device, Result};
 ///
 /// A batch stays valid for as long as you keep it. If you keep many, the ring grows.
 ///
+/// For a GPU, rows on the CPU are gathered in pinned memory. With [`workers`](Self::workers) they are
+/// uploaded on a second stream, while earlier batches compute. A dataset that is on the GPU
+/// already is gathered there.
+///
 /// ```
 /// use ndspace::prelude::*;
 ///
@@ -130,7 +134,8 @@ impl<D: Dataset> Loader<D> {
     fn start(&self) -> Result<Engine<D>> {
         let count = self.threads.min(self.batches());
         if count == 0 {
-            return Gatherer::new(self.data.clone(), self.settings.clone()).map(Engine::Inline);
+            return Gatherer::new(self.data.clone(), self.settings.clone(), false)
+                .map(Engine::Inline);
         }
         let spawn = |first| Worker::spawn(self.data.clone(), self.settings.clone(), first, count);
         (0..count)

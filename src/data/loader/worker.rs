@@ -56,7 +56,7 @@ impl<D: Dataset> Worker<D> {
         );
         let work = move || {
             let indices = (first..settings.batches()).step_by(step);
-            let mut gatherer = match Gatherer::new(data, settings) {
+            let mut gatherer = match Gatherer::new(data, settings, true) {
                 Ok(gatherer) => gatherer,
                 Err(error) => return outbox.send((job_queue.recv().ok()?.ticket, Err(error))),
             };

@@ -1,19 +1,35 @@
 //! The kernels that every device provides.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod host;
 
 use ndspace_arena::Result;
 use ndspace_ops::{AdamStep, Element, Extreme, Float, Formula, Number, Reduce, SgdStep};
 
+#[cfg(feature = "cuda")]
+pub(crate) use cuda::Cuda;
 pub(crate) use host::{Host, zip};
 
 use crate::{Array, array::not_contiguous, geometry::Layout, site::Site, storage::Writer};
 
-/// Calls a [`Backend`] method on the back end of a device.
+/// Calls a method on the back end of a device. Its trait is [`Backend`], or any other in scope
+/// that both back ends implement.
 macro_rules! dispatch {
     ($device:expr, $method:ident($($argument:expr),* $(,)?)) => {{
-        let _: &$crate::Device = &$device;
-        $crate::backend::Backend::$method(&$crate::backend::Host, $($argument),*)
+        #[allow(unused_imports)]
+        use $crate::backend::Backend as _;
+        #[cfg(feature = "cuda")]
+        let result = match $device.gpu() {
+            None => $crate::backend::Host.$method($($argument),*),
+            Some(gpu) => $crate::backend::Cuda(gpu).$method($($argument),*),
+        };
+        #[cfg(not(feature = "cuda"))]
+        let result = {
+            let _: &$crate::Device = &$device;
+            $crate::backend::Host.$method($($argument),*)
+        };
+        result
     }};
 }
 pub(crate) use dispatch;
@@ -34,6 +50,14 @@ pub(crate) struct Output<'a, T> {
 }
 
 impl<'a, T: Element> Output<'a, T> {
+    #[cfg(feature = "cuda")]
+    pub(crate) fn reborrow(&mut self) -> Output<'_, T> {
+        Output {
+            writer: self.writer.reborrow(),
+            layout: self.layout,
+        }
+    }
+
     /// The elements of an existing, contiguous array on the CPU.
     pub(crate) fn host_slice(self) -> Result<&'a mut [T]> {
         let range = self
@@ -44,6 +68,7 @@ impl<'a, T: Element> Output<'a, T> {
     }
 }
 
+/// The `compare` kernel of CUDA knows these by their order.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Comparison {
     Equal,
@@ -67,6 +92,7 @@ pub(crate) struct Product<'a, T> {
 ///
 /// The caller has checked shapes and devices. Arrays are contiguous and outputs new, unless a
 /// method takes an [`Input`] or says otherwise. `dims` views an array as `[outer, axis, inner]`.
+/// A GPU only queues the work, and reports an error in the data at the next read.
 pub(crate) trait Backend {
     /// The element at a position in the buffer of `x`.
     fn get<T: Element>(&self, x: &Array<'_, T>, position: usize) -> Result<T>;

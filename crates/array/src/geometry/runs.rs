@@ -71,6 +71,12 @@ impl<const N: usize> Runs<N> {
         }
     }
 
+    /// The lengths of the merged axes, the innermost first, and each layout's stride along them.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn axes(&self) -> ([usize; MAX_RANK], [[isize; N]; MAX_RANK]) {
+        (self.dims, self.strides)
+    }
+
     /// The step that every run of each layout has.
     pub(crate) fn steps(&self) -> [isize; N] {
         self.strides[0]

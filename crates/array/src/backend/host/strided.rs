@@ -17,6 +17,8 @@ const TILE: usize = 256;
 /// The most inputs that an element-wise kernel has.
 const MAX_INPUTS: usize = 3;
 
+type Kernel<'a, T, const N: usize> = dyn Fn([Src<'_, T>; N], Dst<'_, T>) + 'a;
+
 /// Reads the runs of one input.
 struct Reader<'a, T> {
     src: Src<'a, T>,
@@ -147,7 +149,7 @@ fn map_runs<T: Element, const N: usize>(
     inputs: [Input<'_, T>; N],
     mut dst: Dst<'_, T>,
     layout: &Layout,
-    kernel: &dyn Fn([Src<'_, T>; N], Dst<'_, T>),
+    kernel: &Kernel<'_, T, N>,
 ) -> Result<()> {
     const { assert!(N <= MAX_INPUTS) };
     let mut readers: [_; N] = std::array::from_fn(|_| Reader {

@@ -1,0 +1,123 @@
+// What every kernel file can use. Each file is compiled once per type on its `// Types:` line,
+// with that type as `T`. `IS_FLOAT` says whether it is f32 or f64.
+
+typedef unsigned char u8;
+typedef int i32;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;  // usize in Rust
+typedef float f32;
+typedef double f64;
+
+constexpr u32 THREADS = 256;
+constexpr u32 MAX_RANK = 6;
+
+// Begins the definition of the entry point `name_T`.
+#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) ENTRY(name)
+
+// Shares `0..count` among the threads of a `Grid::each`.
+#define FOR_EACH(i, count) \
+  NO_UNROLL for (u64 i = u64(blockIdx.x) * THREADS + threadIdx.x; i < (count); i += u64(gridDim.x) * THREADS)
+
+// Keeps the PTX short where unrolling gains nothing.
+#define NO_UNROLL _Pragma("unroll 1")
+
+// Arithmetic as on the CPU: integers wrap, their division rounds down and gives 0 for a divisor
+// of 0, and NaN wins a maximum or minimum.
+template <class T> struct Wrapping { typedef T Type; };
+template <> struct Wrapping<i32> { typedef u32 Type; };
+template <> struct Wrapping<i64> { typedef u64 Type; };
+template <class T> __device__ T plus(T a, T b) { return T(typename Wrapping<T>::Type(a) + b); }
+template <class T> __device__ T minus(T a, T b) { return T(typename Wrapping<T>::Type(a) - b); }
+template <class T> __device__ T times(T a, T b) { return T(typename Wrapping<T>::Type(a) * b); }
+template <class T> __device__ T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> __device__ T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> __device__ T divide(T a, T b) {
+  if (b == 0) return 0;
+  if (i64(b) == -1) return minus(T(0), a);
+  return a / b - (a % b != 0 && (i64(a) < 0) != (i64(b) < 0));
+}
+template <> __device__ inline f32 divide(f32 a, f32 b) { return a / b; }
+template <> __device__ inline f64 divide(f64 a, f64 b) { return a / b; }
+
+__device__ inline f64 infinity() { return __longlong_as_double(0x7ff0000000000000); }
+__device__ inline f64 not_a_number() { return __longlong_as_double(0x7ff8000000000000); }
+
+// Walks up to four strided operands in row-major order. Axes are merged, the innermost first, so
+// contiguous operands need no division.
+struct Walk {
+  u64 count, rank;
+  u64 dims[MAX_RANK];
+  i64 strides[MAX_RANK][4];
+};
+
+struct Offsets { i64 of[4]; };
+
+// Where element `i` lies in each operand.
+__device__ inline Offsets locate(const Walk& walk, u64 i) {
+  Offsets at = {};
+  NO_UNROLL for (u32 axis = 0; axis < walk.rank; ++axis) {
+    u64 index = i;
+    if (axis + 1 < walk.rank) {
+      i /= walk.dims[axis];
+      index -= i * walk.dims[axis];
+    }
+    for (u32 n = 0; n < 4; ++n) at.of[n] += i64(index) * walk.strides[axis][n];
+  }
+  return at;
+}
+
+// An operand is an array or, if that is null, one number.
+template <class T> __device__ T operand(const T* array, T number, i64 at) { return array ? array[at] : number; }
+
+// The threads of a `Grid::teams` that share one item, such as a row. The last block may have teams
+// whose `item` is past the end. They must still call `fold`.
+struct Team {
+  u64 item;
+  u32 member, size, spacing;
+
+  // Neighbouring threads should read neighbouring memory. So for items that lie side by side,
+  // like columns, the teams are interleaved.
+  __device__ Team(u32 size, bool interleaved = false) : size(size) {
+    u32 teams = THREADS / size;
+    item = u64(blockIdx.x) * teams + (interleaved ? threadIdx.x % teams : threadIdx.x / size);
+    member = interleaved ? threadIdx.x / teams : threadIdx.x % size;
+    spacing = interleaved ? teams : 1;
+  }
+
+  // Combines the members' values pairwise, in a fixed order, and gives all of them the result.
+  template <class V, class Combine> __device__ V fold(V value, Combine combine) const {
+    __shared__ V values[THREADS];
+    V* mine = values + threadIdx.x;
+    *mine = value;
+    __syncthreads();
+    for (u32 half = size / 2; half > 0; half /= 2) {
+      if (member < half) *mine = combine(*mine, mine[half * spacing]);
+      __syncthreads();
+    }
+    value = values[threadIdx.x - member * spacing];
+    __syncthreads();
+    return value;
+  }
+
+  template <class V> __device__ V sum(V value) const {
+    return fold(value, [](V a, V b) { return plus(a, b); });
+  }
+};
+
+// This member's share of `0..len`.
+#define FOR_SHARE(i, team, len) NO_UNROLL for (u64 i = (team).member; i < (len); i += (team).size)
+
+// Bad input, for the host to report at its next read. See src/fault.rs.
+struct Fault {
+  enum Kind : u32 { NONE, BAD_LABEL, BAD_INDEX };
+  u32 kind, value;
+  u64 position, limit;
+};
+
+__device__ inline void report(Fault* fault, Fault::Kind kind, u32 value, u64 position, u64 limit) {
+  if (atomicCAS(&fault->kind, u32(Fault::NONE), u32(kind)) != Fault::NONE) return;
+  fault->value = value;
+  fault->position = position;
+  fault->limit = limit;
+}

@@ -1,0 +1,475 @@
+// Generated from the formulas of ndspace-ops by `.ci/cuda generate`. Do not edit.
+
+template <class T> __device__ void number_formula(u32 code, const T* in, T* out) {
+  if (code == 0) {  // add
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = plus(v0, v1);
+    out[0] = v2;
+    return;
+  }
+  if (code == 1) {  // sub
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = minus(v0, v1);
+    out[0] = v2;
+    return;
+  }
+  if (code == 2) {  // mul
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = times(v0, v1);
+    out[0] = v2;
+    return;
+  }
+  if (code == 3) {  // div
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = divide(v0, v1);
+    out[0] = v2;
+    return;
+  }
+  if (code == 4) {  // maximum
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = maximum(v0, v1);
+    out[0] = v2;
+    return;
+  }
+  if (code == 5) {  // minimum
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = minimum(v0, v1);
+    out[0] = v2;
+    return;
+  }
+}
+
+template <class T> __device__ void float_formula(u32 code, const T* in, T* out) {
+  if (code == 6) {  // mul_add
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = in[2];
+    const auto v3 = fma(v0, v1, v2);
+    out[0] = v3;
+    return;
+  }
+  if (code == 7) {  // relu
+    const auto v0 = in[0];
+    const auto v1 = T(0.0);
+    const auto v2 = v0 <= v1;
+    const auto v3 = v2 ? v1 : v0;
+    out[0] = v3;
+    return;
+  }
+  if (code == 8) {  // relu_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(0.0);
+    const auto v3 = v0 <= v2;
+    const auto v4 = v3 ? v2 : v1;
+    out[0] = v4;
+    return;
+  }
+  if (code == 9) {  // negative
+    const auto v0 = in[0];
+    const auto v1 = -(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 10) {  // negative_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = -(v1);
+    out[0] = v2;
+    return;
+  }
+  if (code == 11) {  // abs
+    const auto v0 = in[0];
+    const auto v1 = fabs(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 12) {  // abs_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(0.0);
+    const auto v3 = T(1.0);
+    const auto v4 = v2 < v0;
+    const auto v5 = v0 < v2;
+    const auto v6 = -(v3);
+    const auto v7 = fabs(v0);
+    const auto v8 = v5 ? v6 : v7;
+    const auto v9 = v4 ? v3 : v8;
+    const auto v10 = times(v1, v9);
+    out[0] = v10;
+    return;
+  }
+  if (code == 13) {  // sign
+    const auto v0 = in[0];
+    const auto v1 = T(0.0);
+    const auto v2 = T(1.0);
+    const auto v3 = v1 < v0;
+    const auto v4 = v0 < v1;
+    const auto v5 = -(v2);
+    const auto v6 = fabs(v0);
+    const auto v7 = v4 ? v5 : v6;
+    const auto v8 = v3 ? v2 : v7;
+    out[0] = v8;
+    return;
+  }
+  if (code == 14) {  // sign_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(0.0);
+    out[0] = v2;
+    return;
+  }
+  if (code == 15) {  // floor
+    const auto v0 = in[0];
+    const auto v1 = floor(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 16) {  // floor_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(0.0);
+    out[0] = v2;
+    return;
+  }
+  if (code == 17) {  // ceil
+    const auto v0 = in[0];
+    const auto v1 = -(v0);
+    const auto v2 = floor(v1);
+    const auto v3 = -(v2);
+    out[0] = v3;
+    return;
+  }
+  if (code == 18) {  // ceil_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(0.0);
+    out[0] = v2;
+    return;
+  }
+  if (code == 19) {  // sqrt
+    const auto v0 = in[0];
+    const auto v1 = sqrt(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 20) {  // sqrt_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = plus(v0, v0);
+    const auto v3 = divide(v1, v2);
+    out[0] = v3;
+    return;
+  }
+  if (code == 21) {  // square
+    const auto v0 = in[0];
+    const auto v1 = times(v0, v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 22) {  // square_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = plus(v0, v0);
+    const auto v3 = times(v1, v2);
+    out[0] = v3;
+    return;
+  }
+  if (code == 23) {  // recip
+    const auto v0 = in[0];
+    const auto v1 = T(1.0);
+    const auto v2 = divide(v1, v0);
+    out[0] = v2;
+    return;
+  }
+  if (code == 24) {  // recip_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = -(v1);
+    const auto v3 = times(v0, v0);
+    const auto v4 = times(v2, v3);
+    out[0] = v4;
+    return;
+  }
+  if (code == 25) {  // exp
+    const auto v0 = in[0];
+    const auto v1 = exp(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 26) {  // exp_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = times(v1, v0);
+    out[0] = v2;
+    return;
+  }
+  if (code == 27) {  // ln
+    const auto v0 = in[0];
+    const auto v1 = log(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 28) {  // ln_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = divide(v1, v0);
+    out[0] = v2;
+    return;
+  }
+  if (code == 29) {  // sin
+    const auto v0 = in[0];
+    const auto v1 = sin(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 30) {  // sin_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = cos(v0);
+    const auto v3 = times(v1, v2);
+    out[0] = v3;
+    return;
+  }
+  if (code == 31) {  // cos
+    const auto v0 = in[0];
+    const auto v1 = cos(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 32) {  // cos_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = -(v1);
+    const auto v3 = sin(v0);
+    const auto v4 = times(v2, v3);
+    out[0] = v4;
+    return;
+  }
+  if (code == 33) {  // tanh
+    const auto v0 = in[0];
+    const auto v1 = tanh(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 34) {  // tanh_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = -(v0);
+    const auto v3 = T(1.0);
+    const auto v4 = fma(v2, v0, v3);
+    const auto v5 = times(v1, v4);
+    out[0] = v5;
+    return;
+  }
+  if (code == 35) {  // sigmoid
+    const auto v0 = in[0];
+    const auto v1 = T(1.0);
+    const auto v2 = -(v0);
+    const auto v3 = exp(v2);
+    const auto v4 = plus(v1, v3);
+    const auto v5 = divide(v1, v4);
+    out[0] = v5;
+    return;
+  }
+  if (code == 36) {  // sigmoid_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(1.0);
+    const auto v3 = minus(v2, v0);
+    const auto v4 = times(v0, v3);
+    const auto v5 = times(v1, v4);
+    out[0] = v5;
+    return;
+  }
+  if (code == 37) {  // erf
+    const auto v0 = in[0];
+    const auto v1 = erf(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 38) {  // erf_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(1.1283791670955126);
+    const auto v3 = -(v0);
+    const auto v4 = times(v3, v0);
+    const auto v5 = exp(v4);
+    const auto v6 = times(v2, v5);
+    const auto v7 = times(v1, v6);
+    out[0] = v7;
+    return;
+  }
+  if (code == 39) {  // gelu
+    const auto v0 = in[0];
+    const auto v1 = T(0.5);
+    const auto v2 = T(-0.7071067811865476);
+    const auto v3 = times(v0, v2);
+    const auto v4 = erfc(v3);
+    const auto v5 = times(v1, v4);
+    const auto v6 = times(v0, v5);
+    out[0] = v6;
+    return;
+  }
+  if (code == 40) {  // gelu_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(0.3989422804014327);
+    const auto v3 = T(-0.5);
+    const auto v4 = times(v3, v0);
+    const auto v5 = times(v4, v0);
+    const auto v6 = exp(v5);
+    const auto v7 = times(v2, v6);
+    const auto v8 = T(0.5);
+    const auto v9 = T(-0.7071067811865476);
+    const auto v10 = times(v0, v9);
+    const auto v11 = erfc(v10);
+    const auto v12 = times(v8, v11);
+    const auto v13 = fma(v0, v7, v12);
+    const auto v14 = times(v1, v13);
+    out[0] = v14;
+    return;
+  }
+  if (code == 41) {  // gelu_tanh
+    const auto v0 = in[0];
+    const auto v1 = times(v0, v0);
+    const auto v2 = T(0.07135481627260024);
+    const auto v3 = T(1.5957691216057306);
+    const auto v4 = fma(v1, v2, v3);
+    const auto v5 = times(v0, v4);
+    const auto v6 = T(1.0);
+    const auto v7 = -(v5);
+    const auto v8 = exp(v7);
+    const auto v9 = plus(v6, v8);
+    const auto v10 = divide(v6, v9);
+    const auto v11 = times(v0, v10);
+    out[0] = v11;
+    return;
+  }
+  if (code == 42) {  // gelu_tanh_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = times(v0, v0);
+    const auto v3 = T(0.07135481627260024);
+    const auto v4 = T(1.5957691216057306);
+    const auto v5 = fma(v2, v3, v4);
+    const auto v6 = times(v0, v5);
+    const auto v7 = T(1.0);
+    const auto v8 = -(v6);
+    const auto v9 = exp(v8);
+    const auto v10 = plus(v7, v9);
+    const auto v11 = divide(v7, v10);
+    const auto v12 = T(0.2140644488178007);
+    const auto v13 = fma(v2, v12, v4);
+    const auto v14 = times(v0, v13);
+    const auto v15 = minus(v7, v11);
+    const auto v16 = times(v11, v15);
+    const auto v17 = fma(v16, v14, v11);
+    const auto v18 = times(v1, v17);
+    out[0] = v18;
+    return;
+  }
+  if (code == 43) {  // swish
+    const auto v0 = in[0];
+    const auto v1 = T(1.0);
+    const auto v2 = -(v0);
+    const auto v3 = exp(v2);
+    const auto v4 = plus(v1, v3);
+    const auto v5 = divide(v1, v4);
+    const auto v6 = times(v0, v5);
+    out[0] = v6;
+    return;
+  }
+  if (code == 44) {  // swish_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(1.0);
+    const auto v3 = -(v0);
+    const auto v4 = exp(v3);
+    const auto v5 = plus(v2, v4);
+    const auto v6 = divide(v2, v5);
+    const auto v7 = minus(v2, v6);
+    const auto v8 = times(v6, v7);
+    const auto v9 = fma(v8, v0, v6);
+    const auto v10 = times(v1, v9);
+    out[0] = v10;
+    return;
+  }
+}
+
+template <class T> __device__ void adam_formula(const T* constants, const T* in, T* out) {
+    const auto v0 = constants[0];
+    const auto v1 = constants[1];
+    const auto v2 = constants[2];
+    const auto v3 = constants[3];
+    const auto v4 = constants[4];
+    const auto v5 = constants[5];
+    const auto v6 = constants[6];
+    const auto v7 = constants[7];
+    const auto v8 = constants[8];
+    const auto v9 = constants[9];
+    const auto v10 = in[0];
+    const auto v11 = in[1];
+    const auto v12 = in[2];
+    const auto v13 = in[3];
+    const auto v14 = fabs(v11);
+    const auto v15 = v14 < v7;
+    const auto v16 = T(0.0);
+    const auto v17 = v15 ? v16 : v11;
+    const auto v18 = minus(v17, v12);
+    const auto v19 = fma(v18, v1, v12);
+    const auto v20 = fabs(v19);
+    const auto v21 = v20 < v8;
+    const auto v22 = v21 ? v16 : v19;
+    const auto v23 = times(v17, v3);
+    const auto v24 = times(v13, v2);
+    const auto v25 = fma(v23, v17, v24);
+    const auto v26 = v25 < v9;
+    const auto v27 = v26 ? v16 : v25;
+    const auto v28 = sqrt(v27);
+    const auto v29 = fma(v28, v4, v5);
+    const auto v30 = divide(v22, v29);
+    const auto v31 = times(v10, v0);
+    const auto v32 = fma(v30, v6, v31);
+    out[0] = v32;
+    out[1] = v22;
+    out[2] = v27;
+}
+
+template <class T> __device__ void sgd_formula(const T* constants, const T* in, T* out) {
+    const auto v0 = constants[0];
+    const auto v1 = constants[1];
+    const auto v2 = constants[2];
+    const auto v3 = constants[3];
+    const auto v4 = in[0];
+    const auto v5 = in[1];
+    const auto v6 = fma(v4, v2, v5);
+    const auto v7 = fma(v6, v0, v4);
+    out[0] = v7;
+    out[1] = v6;
+}
+
+template <class T> __device__ void momentum_formula(const T* constants, const T* in, T* out) {
+    const auto v0 = in[2];
+    const auto v1 = constants[0];
+    const auto v2 = constants[1];
+    const auto v3 = constants[2];
+    const auto v4 = constants[3];
+    const auto v5 = in[0];
+    const auto v6 = in[1];
+    const auto v7 = fma(v5, v3, v6);
+    const auto v8 = fma(v0, v2, v7);
+    const auto v9 = fabs(v8);
+    const auto v10 = v9 < v4;
+    const auto v11 = T(0.0);
+    const auto v12 = v10 ? v11 : v8;
+    const auto v13 = fma(v12, v1, v5);
+    out[0] = v13;
+    out[1] = v12;
+}

@@ -1,0 +1,49 @@
+//! The CUDA side of [ndspace](https://docs.rs/ndspace): the driver gate, device and pinned memory,
+//! and kernels. Depend on `ndspace`, whose `Device` is the interface for users.
+//!
+//! Nothing here looks for a library until [`Gpu::open`] or [`list`] is called. Building needs no
+//! toolkit, since the kernels are committed as PTX.
+//!
+//! # Order
+//!
+//! 1. All work on a GPU goes to its one compute stream. So bytes that the host has released can
+//!    be handed out again at once: their next use is queued behind their last.
+//! 2. [`Gpu::upload`] alone uses a second stream. An event holds it behind the compute stream, and
+//!    the call returns when another event says that the copy is over.
+//! 3. No call returns while the device may still use the caller's host memory, pinned or not.
+//! 4. A block goes back to the driver only after the compute stream has drained.
+//!
+//! # Adding a kernel
+//!
+//! An element-wise op needs none: add its formula to `ndspace-ops` and do step 2.
+//!
+//! 1. Write `kernels/NAME.cu`, with `kernels/softmax.cu` as a pattern. It is compiled once for
+//!    each type on its `// Types:` line, as `T`, with `kernels/common.cuh` already included.
+//!    Pointers must be parameters of their own, not fields. The simulated driver knows
+//!    one-dimensional grids, static `__shared__` arrays, `__syncthreads` and `atomicCAS`.
+//! 2. Run `.ci/cuda generate`, and commit what it writes to `ptx/` and `kernels/formulas.cuh`.
+//! 3. Call [`Gpu::launch`] with the kernel's name from `crates/array/src/backend/cuda/`. The sizes
+//!    of the arguments are checked against the PTX.
+//! 4. Add a case to `examples/gpu_cases/`, which compares the device with the CPU. Both
+//!    `.ci/cuda test` and the `gpu_check` example run it.
+//!
+//! `.ci/cuda exec COMMAND` runs any command on the simulated driver. Tests that need it go in
+//! `tests/cuda/`.
+
+mod blas;
+mod driver;
+mod fault;
+mod formula;
+mod gate;
+mod gpu;
+mod launch;
+mod listing;
+mod memory;
+mod transfer;
+
+pub use blas::{Gemm, Stack};
+pub use formula::formula_code;
+pub use gpu::{Gpu, Scratch};
+pub use launch::{Argument, Grid, THREADS};
+pub use listing::{Listing, list};
+pub use memory::Address;

@@ -1,0 +1,32 @@
+//! Programs that must give the same results on a GPU as on the CPU. The `gpu_check` example and
+//! the tests on the simulated driver both run them.
+//!
+//! To add one, write a function that makes its inputs with [`Run`] and hands it each result, and
+//! list it in [`CASES`].
+
+mod elementwise;
+mod products;
+mod reductions;
+mod run;
+mod training;
+
+pub use run::{Case, Run, compare};
+
+/// Every case, by name.
+pub const CASES: &[(&str, Case)] = &[
+    ("transfers", elementwise::transfers),
+    ("unary f32", elementwise::unary::<f32>),
+    ("unary f64", elementwise::unary::<f64>),
+    ("arithmetic", elementwise::arithmetic),
+    ("casts and comparisons", elementwise::logic),
+    ("views and writes", elementwise::views),
+    ("reductions", reductions::reductions),
+    ("long reductions", reductions::long),
+    ("softmax f32", reductions::softmax::<f32>),
+    ("softmax f64", reductions::softmax::<f64>),
+    ("take and scatter", reductions::indexing),
+    ("matmul f32", products::matmul::<f32>),
+    ("matmul f64", products::matmul::<f64>),
+    ("training f32", training::steps::<f32>),
+    ("training f64", training::steps::<f64>),
+];

@@ -1,0 +1,18 @@
+//! The CUDA back end, on the simulated driver and against NVIDIA's own libraries. Run it with
+//! `.ci/cuda`.
+//!
+//! A process loads its driver once, so each test runs in one of its own: see [`support::Process`].
+
+#[path = "../allocations/counter.rs"]
+mod counter;
+#[path = "../../examples/gpu_cases/mod.rs"]
+mod gpu_cases;
+
+mod bad_input;
+mod gate;
+mod memory;
+mod nvidia;
+mod ops;
+mod programs;
+mod streams;
+mod support;

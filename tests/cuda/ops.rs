@@ -1,0 +1,73 @@
+//! Every op against the CPU.
+
+use ndspace::prelude::*;
+
+use crate::{
+    gpu_cases::{CASES, compare},
+    support::*,
+};
+
+/// Runs the cases whose names contain `filter`, and checks that they give all their memory back.
+pub fn compare_all(filter: &str) -> Result<()> {
+    let device = Device::cuda(1)?;
+    let fixed = count("live_blocks");
+    for (_, case) in CASES.iter().filter(|(name, _)| name.contains(filter)) {
+        compare(*case, &device)?;
+    }
+    assert!(count("launches") > 0);
+    assert_eq!(count("live_blocks"), fixed);
+    Ok(())
+}
+
+#[test]
+fn every_op_matches_the_cpu() {
+    simulated().run(|| compare_all("").map(|()| assert_eq!(count("gemms"), 0)));
+}
+
+#[test]
+fn every_op_matches_the_cpu_with_threads_in_reverse() {
+    simulated().set("SIM_REVERSE", "1").run(|| compare_all(""));
+}
+
+#[test]
+fn products_match_the_cpu_through_cublas() {
+    with_cublas().run(|| {
+        compare_all("matmul")?;
+        compare_all("training")?;
+        assert!(count("gemms") > 200);
+        Ok(())
+    });
+}
+
+#[test]
+fn cublas_reads_transposed_and_padded_operands_and_takes_scratch_from_the_workspace() {
+    with_cublas().run(|| {
+        let scope = Workspace::new(&Config::strict(1 << 20).on(&Device::cuda(0)?))?.enter();
+        let (x, allocations) = (Array::<f32>::ones_in([8, 8], &scope)?, count("allocations"));
+        assert_eq!(x.t().matmul(&x.slice(1, 2..5)?)?.sum()?, 192.0);
+        assert_eq!((count("gemms"), count("allocations")), (1, allocations));
+        assert_eq!(
+            scope.workspace().stats().peak_live_bytes,
+            2 * 256 + (16 << 10)
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_missing_barrier_fails() {
+    for (order, case) in [
+        ("0", "matmul f32"),
+        ("1", "matmul f32"),
+        ("0", "reductions"),
+        ("0", "softmax f32"),
+    ] {
+        let process = simulated()
+            .set("SIM_IGNORE", "__syncthreads")
+            .set("SIM_REVERSE", order);
+        process.set("CASE", case).run(|| {
+            fails(compare_all(case), ErrorKind::Device, &["on the CPU"]);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! Copies are ordered against compute. Each wait is shown to matter by having the driver ignore it.
+
+use ndspace::prelude::*;
+
+use crate::support::*;
+
+/// Whether batches arrive intact when the host runs far ahead of the device and reuses its rings.
+fn batches_arrive(data_is_on_device: bool, workers: usize) -> Result<bool> {
+    let device = &Device::cuda(0)?;
+    let mut rows = Array::from_fn([200, 8], |i| i as i64)?;
+    let expected = rows.to_vec()?;
+    let mut seen = rows.zeros_like()?.to_device(device)?;
+    if data_is_on_device {
+        rows = rows.to_device(device)?;
+    }
+    let mut loader = Loader::new(rows, 4, device)?.workers(workers);
+    for (i, batch) in loader.epoch(0).enumerate() {
+        seen.slice_mut(0, 4 * i..4 * i + 4)?.assign(batch?)?;
+    }
+    Ok(seen.to_vec()? == expected)
+}
+
+#[test]
+fn workers_upload_from_pinned_memory_on_a_second_stream() {
+    simulated().run(|| {
+        assert!(batches_arrive(false, 0)? && batches_arrive(true, 0)? && batches_arrive(true, 1)?);
+        assert_eq!(count("pinned_side_uploads"), 0);
+        assert!(batches_arrive(false, 1)? && batches_arrive(false, 3)?);
+        assert!(count("pinned_side_uploads") >= 100);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_missing_wait_around_an_upload_fails() {
+    for call in ["cuStreamWaitEvent", "cuEventSynchronize"] {
+        simulated()
+            .set("SIM_IGNORE", call)
+            .run(|| batches_arrive(false, 1).map(|intact| assert!(!intact)));
+    }
+}
+
+/// Whether more small writes than the staging ring holds all arrive.
+fn writes_arrive() -> Result<bool> {
+    let device = &Device::cuda(0)?;
+    let write = |value| Array::full([300_000], value)?.to_device(device);
+    let written = (0..30u8).map(write).collect::<Result<Vec<_>>>()?;
+    Ok((0..)
+        .zip(&written)
+        .all(|(value, x)| x.to_vec().unwrap() == [value; 300_000]))
+}
+
+#[test]
+fn staging_memory_is_reused_only_after_its_copy() {
+    simulated().run(|| writes_arrive().map(|intact| assert!(intact)));
+    let planted = simulated().set("SIM_IGNORE", "cuEventSynchronize");
+    planted.run(|| writes_arrive().map(|intact| assert!(!intact)));
+}

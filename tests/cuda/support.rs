@@ -1,0 +1,200 @@
+//! Processes with a chosen driver, and a look inside the simulated one.
+#![allow(unsafe_code)]
+
+use std::{
+    env,
+    ffi::{CString, c_char, c_long},
+    fmt::Debug,
+    mem,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+    thread,
+};
+
+use ndspace::prelude::*;
+
+/// Tells a child which of its test's processes it is.
+const CHILD: &str = "NDSPACE_TEST_CHILD";
+
+/// A directory that `.ci/cuda` has filled.
+pub fn prepared(variable: &str, path: &str) -> PathBuf {
+    let root = env::var_os(variable).expect("run these tests with `.ci/cuda`");
+    let path = Path::new(&root).join(path);
+    assert!(path.exists(), "{} is missing", path.display());
+    path
+}
+
+/// The environment of a process to be.
+#[derive(Clone, Debug)]
+pub struct Process {
+    libraries: Vec<PathBuf>,
+    variables: Vec<(&'static str, &'static str)>,
+}
+
+/// The simulated driver with two devices, and no cuBLAS.
+pub fn simulated() -> Process {
+    let libraries = ["driver", "nvml"].map(|name| prepared("NDSPACE_SIMULATOR", name));
+    Process::with_libraries(&libraries).set("NDSPACE_CUBLAS", "0")
+}
+
+/// The same with the simulated cuBLAS.
+pub fn with_cublas() -> Process {
+    Process::with_libraries(&["driver", "cublas"].map(|name| prepared("NDSPACE_SIMULATOR", name)))
+}
+
+impl Process {
+    pub fn with_libraries(libraries: &[PathBuf]) -> Self {
+        Self {
+            libraries: libraries.to_vec(),
+            variables: Vec::new(),
+        }
+    }
+
+    pub fn set(mut self, variable: &'static str, value: &'static str) -> Self {
+        self.variables.push((variable, value));
+        self
+    }
+
+    fn command(&self, program: PathBuf) -> Command {
+        let mut command = Command::new(program);
+        command.env("LD_LIBRARY_PATH", env::join_paths(&self.libraries).unwrap());
+        command
+            .env_remove("CUDA_VISIBLE_DEVICES")
+            .env_remove("NDSPACE_CUBLAS");
+        command.envs(self.variables.iter().copied());
+        command
+    }
+
+    /// Runs one of the examples.
+    pub fn example(&self, name: &str, arguments: &[&str]) -> Output {
+        let program = env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .join("../examples")
+            .join(name);
+        self.command(program).args(arguments).output().unwrap()
+    }
+
+    /// Runs `body` in this environment, by starting the calling test again in a child, and gives
+    /// what that wrote to standard error. A test may start several that differ in their
+    /// environment. In a child this gives `None` or exits.
+    pub fn run(&self, body: impl FnOnce() -> Result<()>) -> Option<String> {
+        let identity = format!("{self:?}");
+        if let Ok(wanted) = env::var(CHILD) {
+            if wanted == identity {
+                body().unwrap();
+                println!("{CHILD} is done");
+                std::process::exit(0);
+            }
+            return None;
+        }
+        let mut command = self.command(env::current_exe().unwrap());
+        command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
+        let output = command.env(CHILD, identity).output().unwrap();
+        let (stdout, stderr) = texts(&output);
+        assert!(
+            stdout.contains(CHILD),
+            "{self:?}: {}\n{stdout}{stderr}",
+            output.status
+        );
+        Some(stderr)
+    }
+}
+
+/// Standard output and standard error.
+pub fn texts(output: &Output) -> (String, String) {
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    (text(&output.stdout), text(&output.stderr))
+}
+
+/// A counter of the simulated driver, which must be loaded.
+pub fn count(name: &str) -> i64 {
+    // SAFETY: the strings end in NUL, and the simulated driver defines the function so.
+    unsafe {
+        let driver = libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        assert!(!driver.is_null(), "the driver is not loaded");
+        let function: Option<extern "C" fn(*const c_char) -> c_long> =
+            mem::transmute(libc::dlsym(driver, c"sim_count".as_ptr()));
+        function.expect("the driver is the simulated one")(CString::new(name).unwrap().as_ptr())
+    }
+}
+
+#[track_caller]
+pub fn fails<T: Debug>(result: Result<T>, kind: ErrorKind, facts: &[&str]) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error:?}");
+    for fact in facts {
+        assert!(
+            format!("{error:?}").contains(fact),
+            "{error:?} lacks {fact:?}"
+        );
+    }
+}
+
+/// Checks that `cuda` fails with these facts, and that `auto` gives the CPU and says the same.
+pub fn unavailable(facts: &[&str]) -> Result<()> {
+    fails(Device::parse("cuda"), ErrorKind::Device, facts);
+    let auto = Device::parse("auto")?;
+    assert!(
+        auto.is_cpu()
+            && facts
+                .iter()
+                .all(|fact| auto.fallback_reason().unwrap().contains(fact))
+    );
+    assert_eq!(Array::full([3], 2.0f32)?.to_device(&auto)?.sum()?, 6.0);
+    Ok(())
+}
+
+/// A small classifier and all that trains it.
+pub struct Trainer {
+    pub loader: Loader<(Array<'static>, Array<'static, u32>)>,
+    pub workspace: Workspace,
+    model: Sequential,
+    grads: Grads,
+    adam: Adam,
+}
+
+impl Trainer {
+    /// Its epochs have six batches and a short one.
+    pub fn new(device: &Device, workers: usize) -> Result<Self> {
+        let rng = &mut Rng::seed(0);
+        let data = (
+            Array::rand([100, 12], rng)?,
+            Array::from_fn([100], |i| i as u32 % 4)?,
+        );
+        let init = &mut Init::new(0, device);
+        let model = Sequential::new()
+            .then(Linear::new(12, 16, init)?)
+            .then(Relu)
+            .then(Linear::new(16, 4, init)?);
+        Ok(Self {
+            loader: Loader::new(data, 16, device)?.shuffle(1).workers(workers),
+            workspace: Workspace::new(&Config::learning().on(device))?,
+            grads: Grads::new(&model)?,
+            adam: Adam::new(&model, 0.01)?,
+            model,
+        })
+    }
+
+    /// Trains for an epoch, and shows `inspect` each loss without reading it.
+    pub fn epoch(
+        &mut self,
+        number: u64,
+        mut inspect: impl FnMut(&Var<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for batch in self.loader.epoch(number) {
+            let (x, y) = batch?;
+            self.workspace.scoped(|scope| {
+                let loss = self
+                    .model
+                    .forward(&Tape::train(scope).input(&x))?
+                    .cross_entropy(&y)?;
+                inspect(&loss)?;
+                loss.backward(&mut self.grads)
+            })?;
+            self.adam.step(&mut self.model, &mut self.grads)?;
+        }
+        Ok(())
+    }
+}
