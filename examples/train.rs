@@ -25,7 +25,7 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let (flags, checkpoint) = Flags::read()?;
-    let device = Device::cpu();
+    let device = Device::parse(&flags.device)?;
     let data = train::data::load(&flags)?;
 
     let init = &mut Init::new(flags.seed, &device);
@@ -37,7 +37,7 @@ fn run() -> Result<()> {
         None => 0,
     };
     adam.set_lr(flags.lr);
-    let mut output = Output::start(&flags, &data, &model, first_epoch)?;
+    let mut output = Output::start(&flags, &device, &data, &model, first_epoch)?;
 
     // The workspace learns its size from the first step, and every later step reuses that memory.
     // The loaders keep their batches in circular workspaces of their own.

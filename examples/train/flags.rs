@@ -45,6 +45,9 @@ pub struct Flags {
     /// Decides the first weights, the order of examples and a table's test rows
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
+    /// Where to compute: cpu, cuda, cuda:N, or auto for a GPU if there is one
+    #[arg(long, value_name = "DEVICE", default_value = "cpu")]
+    pub device: String,
     /// Write a checkpoint after every epoch
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,

@@ -14,6 +14,7 @@ use super::flags::Flags;
 
 pub struct Output<'a> {
     flags: &'a Flags,
+    device: &'a Device,
     bar: ProgressBar,
     /// Of the current epoch. Reserved once, so that a step allocates nothing here.
     step_times: Vec<Duration>,
@@ -22,6 +23,7 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn start(
         flags: &'a Flags,
+        device: &'a Device,
         data: &Split,
         model: &impl Module,
         epochs_done: u64,
@@ -35,18 +37,22 @@ impl<'a> Output<'a> {
                 "{epochs_done} epochs are done already; --epochs is the total"
             );
         }
+        if let Some(reason) = device.fallback_reason() {
+            let _ = writeln!(io::stderr(), "using the CPU, because {reason}");
+        }
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left");
         let bar = ProgressBar::new(epochs.saturating_mul(steps as u64))
             .with_style(style.expect("the template is valid"))
             .with_finish(ProgressFinish::AndClear);
         let output = Self {
             flags,
+            device,
             bar,
             step_times: Vec::with_capacity(steps),
         };
         if !flags.json {
             output.line(&format!(
-                "{} training and {} test examples, {} features, {} classes; {} parameters",
+                "{} training and {} test examples, {} features, {} classes; {} parameters on {device}",
                 HumanCount(train as u64),
                 HumanCount(test as u64),
                 data.features(),
@@ -69,6 +75,7 @@ impl<'a> Output<'a> {
         if self.flags.json {
             let object = serde_json::json!({
                 "epoch": epoch,
+                "device": self.device.to_string(),
                 "loss": loss,
                 "test_accuracy": accuracy,
                 "steps": steps,

@@ -58,3 +58,54 @@ fn gpu_check_tries_both_products() {
     assert!(report.contains("by cuBLAS") && report.contains("by our own kernel"));
     assert_eq!(report.matches("with workspaces").count(), 2);
 }
+
+/// The JSON lines of `train`.
+fn train(process: Process, arguments: &str) -> Vec<serde_json::Value> {
+    let arguments: Vec<_> = arguments.split(' ').chain(["--json"]).collect();
+    let lines = printed(process.example("train", &arguments));
+    lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+#[test]
+fn train_learns_the_digits_by_either_product() {
+    let cpu = train(simulated(), "--epochs 1");
+    assert_eq!(cpu[0]["device"], "cpu");
+    for process in [simulated(), with_cublas()] {
+        let gpu = train(process, "--device cuda:1 --epochs 12");
+        let loss = |epochs: &[serde_json::Value]| epochs[0]["loss"].as_f64().unwrap();
+        assert!((loss(&gpu) - loss(&cpu)).abs() < 1e-3);
+        assert_eq!(gpu[11]["device"], "cuda:1");
+        assert!(
+            gpu[11]["test_accuracy"].as_f64() >= Some(0.95),
+            "{}",
+            gpu[11]
+        );
+    }
+}
+
+#[test]
+fn train_gives_the_same_losses_without_workspaces() {
+    let [with, without] = ["", " --no-workspace"].map(|flag| {
+        train(
+            simulated(),
+            &format!("--device cuda --epochs 2 --hidden 32{flag}"),
+        )
+    });
+    assert_eq!(with[1]["loss"], without[1]["loss"]);
+}
+
+#[test]
+fn train_falls_back_only_when_allowed() {
+    let hidden = simulated().set("CUDA_VISIBLE_DEVICES", "");
+    refuses(
+        hidden.example("train", &["--device", "cuda"]),
+        "hides every GPU",
+    );
+    refuses(hidden.example("train", &["--device", "tpu"]), "`cuda:N`");
+    let output = hidden.example("train", &["--device", "AUTO", "--epochs", "1", "--json"]);
+    assert!(texts(&output).1.contains("hides every GPU"));
+    assert!(printed(output).contains(r#""device":"cpu""#));
+}
