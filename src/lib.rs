@@ -18,6 +18,7 @@
 //! | To | See |
 //! |---|---|
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
+//! | Pack buffers of known lifetimes | [`pack`] |
 //! | Compute | [`Array`], [`Device`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
 //! | Save and load | [`checkpoint`], [`files`] |
@@ -32,6 +33,8 @@ pub mod optim;
 
 /// Collections that can live in a [`Scope`].
 pub use allocator_api2;
+#[doc(inline)]
+pub use ndspace_arena::pack;
 pub use ndspace_arena::{
     Config, DebugMode, Error, ErrorKind, Learning, Report, ReportEntry, Result, Scope, Scratch,
     Spill, Stats, Workspace,

@@ -40,6 +40,7 @@ mod ledger;
 mod mapped;
 mod memory;
 mod named;
+pub mod pack;
 mod placer;
 mod records;
 mod report;
