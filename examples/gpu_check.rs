@@ -17,7 +17,8 @@ fn failure<T>(message: impl Into<String>) -> Result<T> {
 }
 
 fn main() -> Result<()> {
-    let name = env::args().nth(1).unwrap_or_else(|| "cuda".into());
+    let name = env::args().skip(1).find(|word| word != "--device");
+    let name = name.unwrap_or_else(|| "cuda".into());
     let device = &Device::parse(&name)?;
     if device.is_cpu() {
         return failure(

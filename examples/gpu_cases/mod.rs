@@ -27,6 +27,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("take and scatter", reductions::indexing),
     ("matmul f32", products::matmul::<f32>),
     ("matmul f64", products::matmul::<f64>),
+    ("loading", training::loading),
+    ("bad labels and indices", training::bad_input),
     ("training f32", training::steps::<f32>),
     ("training f64", training::steps::<f64>),
 ];

@@ -32,3 +32,34 @@ pub fn steps<T: Float>(run: &mut Run) -> Result<()> {
     }
     Ok(())
 }
+
+/// Nothing is read until the end, so the host reuses its rings while the device is behind.
+pub fn loading(run: &mut Run) -> Result<()> {
+    let rows = Array::from_fn([500, 64], |i| i as i64)?;
+    for workers in [0, 2] {
+        let mut seen = rows.zeros_like()?.to_device(&run.device)?;
+        let mut loader = Loader::new(rows.clone(), 8, &run.device)?
+            .shuffle(0)
+            .workers(workers);
+        for (i, batch) in loader.epoch(0).enumerate() {
+            seen.slice_mut(0, 8 * i..(8 * i + 8).min(500))?
+                .assign(batch?)?;
+        }
+        run.exact("the batches", &seen)?;
+    }
+    Ok(())
+}
+
+/// The CPU refuses the op, and a GPU the read that follows it. Both go on afterwards.
+pub fn bad_input(run: &mut Run) -> Result<()> {
+    let (x, bad) = (run.random::<f32>([2, 3], 1.0)?, run.vector(&[1, 3])?);
+    let scope = Workspace::new(&Config::learning().on(&run.device))?.enter();
+    let loss = Tape::eval(&scope)
+        .input(&x)
+        .cross_entropy(&bad)
+        .and_then(|loss| loss.item());
+    let taken = x.take(1, &bad).and_then(|taken| taken.sum());
+    let refused =
+        [loss, taken].map(|read| read.is_err_and(|error| error.kind() == ErrorKind::Index));
+    run.exact("the refusals", &run.vector(&refused)?)
+}
