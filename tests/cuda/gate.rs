@@ -136,7 +136,7 @@ fn a_forked_process_is_refused() {
     simulated().run(|| {
         let x = Array::full([4], 1.0f32)?.to_device(&Device::cuda(0)?)?;
         let refused =
-            |result: Result<()>| result.is_err_and(|error| format!("{error:?}").contains("forked"));
+            |result: Result<()>| result.is_err_and(|error| error.to_string().contains("forked"));
         let mut status = -1;
         // SAFETY: no other thread holds a lock at the fork, and the child ends without unwinding.
         unsafe {

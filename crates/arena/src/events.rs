@@ -128,6 +128,9 @@ pub(crate) fn no_block(id: Option<&str>, bytes: usize, config: &Config, cause: E
         let remedy = "choose another place, free some space or ask for fewer bytes";
         return Error::new(cause.kind(), format!("{name} {cause}; {remedy}"));
     }
+    if cause.kind() == ErrorKind::Device {
+        return Error::new(cause.kind(), format!("{name}: {cause}"));
+    }
     let message =
         format!("{name} needs {bytes} bytes, which cannot be had on {memory}; ask for fewer");
     Error::new(cause.kind(), message).with_source(cause)
@@ -136,6 +139,10 @@ pub(crate) fn no_block(id: Option<&str>, bytes: usize, config: &Config, cause: E
 /// The error for a request that the memory itself cannot meet.
 #[cold]
 pub(crate) fn unavailable(request: &Request<'_>, memory: Memory, cause: Error) -> Error {
+    // A device that has failed would refuse a smaller request too.
+    if cause.kind() == ErrorKind::Device {
+        return Error::new(cause.kind(), format!("{}: {cause}", request.op));
+    }
     let message = format!(
         "{} needs {} bytes, which cannot be had on {memory}; use smaller arrays or keep fewer",
         Subject(request),
