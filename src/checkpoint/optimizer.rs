@@ -9,7 +9,7 @@ use super::{
 use crate::{
     AnyArray, Array, Device, Float, Result,
     files::Safetensors,
-    nn::{Module, Name},
+    nn::{Module, try_visit},
     optim::OptimizerState,
 };
 
@@ -79,15 +79,30 @@ fn stems<T: Float>(
     model: &(impl Module<T> + ?Sized),
     state: &OptimizerState<T>,
 ) -> Result<Vec<String>> {
+    const REMEDY: &str = "make the optimiser from the model that it updates";
     let mut stems = Vec::new();
-    model.visit(Name::ROOT, &mut |name, _| {
-        stems.push(format!("{PREFIX}{name}"))
-    });
+    try_visit(model, |name, param| {
+        let shape = param.value().shape();
+        let mut moments = state
+            .params
+            .get(stems.len())
+            .into_iter()
+            .flat_map(|(_, all)| all.values());
+        // Such a file could be written, but never restored.
+        if let Some(moment) = moments.find(|moment| moment.shape() != shape) {
+            bail!(
+                Shape,
+                "checkpoint: `{name}` has shape {shape:?}, but its optimiser state {:?}; {REMEDY}",
+                moment.shape()
+            );
+        }
+        stems.push(format!("{PREFIX}{name}"));
+        Ok(())
+    })?;
     if stems.len() != state.params.len() {
         bail!(
             Shape,
-            "checkpoint: the model has {} parameters, but the optimiser {}; \
-             make the optimiser from the model that it updates",
+            "checkpoint: the model has {} parameters, but the optimiser {}; {REMEDY}",
             stems.len(),
             state.params.len()
         );

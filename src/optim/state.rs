@@ -16,7 +16,7 @@ pub struct OptimizerState<T: Float = f32> {
     /// The learning rate and the other settings, by name.
     pub settings: BTreeMap<String, f64>,
     /// For each parameter, in the order in which the model visits them: how often it was updated,
-    /// and its running averages by name.
+    /// and its running averages by name, each in the parameter's shape.
     pub params: Vec<(u64, BTreeMap<String, Array<'static, T>>)>,
 }
 

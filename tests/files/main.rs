@@ -1,0 +1,8 @@
+//! Models and checkpoints in files. The formats themselves are tested in `crates/files`.
+
+mod checkpoints;
+mod kills;
+mod models;
+mod python;
+mod reader;
+mod support;
