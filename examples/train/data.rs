@@ -5,7 +5,7 @@ use ndspace::{
     prelude::*,
 };
 
-use super::flags::Flags;
+use super::{flags::Flags, output};
 
 /// The share of a table's rows that is held back for testing.
 const TEST_SHARE: f64 = 0.2;
@@ -13,11 +13,18 @@ const TEST_SHARE: f64 = 0.2;
 pub fn load(flags: &Flags) -> Result<Split> {
     match (&flags.data, &flags.label) {
         (None, _) => digits(),
-        (Some(file), Some(label)) => Csv::labelled_by(label)
-            .ignore(&flags.ignore)
-            .decimal(flags.decimal)
-            .read(file)?
-            .split(TEST_SHARE, flags.seed),
+        (Some(file), Some(label)) => {
+            let table = Csv::labelled_by(label)
+                .ignore(&flags.ignore)
+                .decimal(flags.decimal)
+                .read(file)?;
+            for column in table.left_out() {
+                output::note(&format!(
+                    "column {column:?} holds no numbers and is left out"
+                ));
+            }
+            table.split(TEST_SHARE, flags.seed)
+        }
         (Some(file), None) if file.is_file() => {
             let remedy = "give a table's --label COLUMN, or the folder that holds the IDX files";
             let message = format!("{} is a file; {remedy}", file.display());

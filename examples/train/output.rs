@@ -32,10 +32,9 @@ impl<'a> Output<'a> {
         let steps = train.div_ceil(flags.batch);
         let epochs = flags.epochs.saturating_sub(epochs_done);
         if epochs == 0 {
-            let _ = writeln!(
-                io::stderr(),
+            note(&format!(
                 "{epochs_done} epochs are done already; --epochs is the total"
-            );
+            ));
         }
         if let Some(reason) = device.fallback_reason() {
             let _ = writeln!(io::stderr(), "using the CPU, because {reason}");
@@ -119,6 +118,11 @@ impl<'a> Output<'a> {
             Error::new(ErrorKind::Io, "cannot write the output").with_source(error)
         })
     }
+}
+
+/// Tells the user something, apart from the results.
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "note: {text}");
 }
 
 /// Reports an error in one line. A closed pipe, as in `train | head`, needs no report.

@@ -88,22 +88,29 @@ fn a_table_is_learned_and_its_spelling_does_not_matter() {
         .pop()
         .unwrap();
     assert_eq!(other["loss"], last["loss"]);
+
+    fs::write(here.join("remarks.csv"), table().replace('\n', ",seen\n")).unwrap();
+    let output = train(here, "--epochs 1 --data remarks.csv --label species")
+        .output()
+        .unwrap();
+    assert!(output.status.success());
+    assert_eq!(
+        output.stderr,
+        b"note: column \"seen\" holds no numbers and is left out\n"
+    );
 }
 
 #[test]
 fn flags_settle_what_a_table_leaves_open() {
     let folder = tempdir().unwrap();
     let here = folder.path();
-    fs::write(here.join("t.csv"), "who;x;y\nAnn;1,200;a\nBo;3,400;b\n").unwrap();
+    fs::write(here.join("t.csv"), "id;x;y\n7;1,200;a\nB2;3,400;b\n8;5;b\n").unwrap();
     let flags = "--epochs 1 --data t.csv --label y";
     assert_refused(
         &mut train(here, flags),
-        &["t.csv", "line 2, column 1", "ignore"],
+        &["t.csv", "line 2, column 2", "decimal mark"],
     );
-    let flags = format!("{flags} --ignore who");
-    assert_refused(
-        &mut train(here, &flags),
-        &["line 2, column 2", "decimal mark"],
-    );
-    assert_eq!(epochs(here, &format!("{flags} --decimal comma")).len(), 1);
+    let flags = format!("{flags} --decimal comma");
+    assert_refused(&mut train(here, &flags), &["line 3, column 1", "ignore"]);
+    assert_eq!(epochs(here, &format!("{flags} --ignore id")).len(), 1);
 }

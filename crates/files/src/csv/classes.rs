@@ -47,6 +47,12 @@ impl<'a> Labels<'a> {
             None if label.contains('\n') => {
                 return refuse("the label runs over several lines; close its quote");
             }
+            None if label.contains(char::is_control) => {
+                return refuse(&format!(
+                    "{} holds a control character; remove it",
+                    quoted(label)
+                ));
+            }
             None if self.known.len() == MAX_CLASSES => {
                 return refuse(&format!(
                     "the limit is {MAX_CLASSES} classes; is this the label's column?"
@@ -171,19 +177,32 @@ impl<'a> Labels<'a> {
             .into_iter()
             .filter(|s| self.text(s).chars().count() > 1)
         {
-            let folded: String = self
-                .text(spelling)
-                .to_lowercase()
-                .split_whitespace()
-                .collect();
-            if let Some(other) = seen.insert(folded, spelling) {
+            if let Some(other) = seen.insert(folded(self.text(spelling)), spelling) {
                 let (other, line) = (quoted(self.text(other)), other.first.line);
                 let cause = format!(
-                    "differs from {other} on line {line} only in case or spacing; spell them alike, or clearly apart"
+                    "differs from {other} on line {line} only in case, spacing or markup; spell them alike, or clearly apart"
                 );
                 return self.refuse(spelling, &cause);
             }
         }
         Ok(())
     }
+}
+
+/// `label` without its case, its spaces, and what a web page or Markdown may have left around it.
+fn folded(label: &str) -> String {
+    let tagged = label
+        .strip_prefix('<')
+        .and_then(|rest| rest.split_once('>')?.1.rsplit_once("</"));
+    let bare = tagged
+        .map_or(label, |(inside, _)| inside)
+        .trim_end_matches('.');
+    let marked = ["**", "__", "*", "_", "`"]
+        .iter()
+        .find_map(|mark| bare.strip_prefix(mark)?.strip_suffix(mark));
+    marked
+        .unwrap_or(bare)
+        .to_lowercase()
+        .split_whitespace()
+        .collect()
 }

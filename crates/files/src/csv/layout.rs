@@ -23,6 +23,8 @@ pub(super) struct Layout<'a> {
     columns: Vec<usize>,
     pub(super) label: usize,
     pub(super) features: Vec<usize>,
+    /// The columns that were not ignored, but hold no number at all.
+    pub(super) left_out: Vec<usize>,
 }
 
 impl<'a> Layout<'a> {
@@ -45,6 +47,7 @@ impl<'a> Layout<'a> {
             columns,
             label: 0,
             features: Vec::new(),
+            left_out: Vec::new(),
         };
         layout.assign_roles(options)?;
         Ok(layout)
@@ -61,14 +64,25 @@ impl<'a> Layout<'a> {
         }
         self.features = self.columns.clone();
         self.features.retain(|column| !ignored.contains(column));
-        if self.features.is_empty() {
-            bail!(Format, "no column is left to learn from");
-        }
+        // Under a header that is too short, every name may stand over the wrong column.
         if let Some(&column) = self.features.iter().find(|&&c| self.name(c).is_empty())
             && let Some(header) = &self.header
         {
             let cause = "the column holds values but has no name; name it or ignore it";
             return Err(self.error(header, column, cause));
+        }
+        let mut left_out = self.features.clone();
+        for row in self.rows() {
+            left_out.retain(|&column| !is_number(row.cell(column)));
+            if left_out.is_empty() {
+                break;
+            }
+        }
+        self.features
+            .retain(|column| left_out.binary_search(column).is_err());
+        self.left_out = left_out;
+        if self.features.is_empty() {
+            bail!(Format, "no column of numbers is left to learn from");
         }
         Ok(())
     }
@@ -133,7 +147,7 @@ impl<'a> Layout<'a> {
     pub(super) fn rows(&self) -> impl Iterator<Item = Row> {
         let mut in_notes = false;
         self.sheet.rows().filter(move |row| {
-            let is_note = row.filled().count() == 1 && !row.filled().any(|(_, c)| is_number(c));
+            let is_note = row.filled().count() == 1 && !row.has_number();
             in_notes = is_note && (in_notes || row.after_gap);
             let repeats = |header: &Row| header.filled().eq(row.filled());
             row.line >= self.first_line
@@ -181,15 +195,15 @@ fn header_in(sample: &[Row], first: usize, width: usize, label: &str) -> Option<
     let is_header = |row: &Row| {
         let is_class = || {
             sample.iter().any(|other| {
-                names_label(other) && !other.filled().eq(row.filled()) && has_number(other)
+                names_label(other) && !other.filled().eq(row.filled()) && other.has_number()
             })
         };
-        is_wide(row) && names_label(row) && !(has_number(row) && is_class())
+        is_wide(row) && names_label(row) && !(row.has_number() && is_class())
     };
     let start = &sample[..sample.len().min(first + 2)];
     let plain = start
         .iter()
-        .position(|row| !has_number(row) && is_header(row));
+        .position(|row| !row.has_number() && is_header(row));
     let named = plain
         .or_else(|| start.iter().position(is_header))
         .filter(|_| !is_number(label));
@@ -200,15 +214,11 @@ fn header_in(sample: &[Row], first: usize, width: usize, label: &str) -> Option<
     })
 }
 
-fn has_number(row: &Row) -> bool {
-    row.filled().any(|(_, cell)| is_number(cell))
-}
-
 /// The columns of the data, and the index of its first row.
 fn data_in(sample: &[Row]) -> Result<(Vec<usize>, usize)> {
     let mut counts = BTreeMap::<usize, (usize, usize)>::new();
     let mut rows = 0;
-    for row in sample.iter().filter(|row| has_number(row)) {
+    for row in sample.iter().filter(|row| row.has_number()) {
         rows += 1;
         for (column, cell) in row.filled() {
             let (filled, numbers) = counts.entry(column).or_default();

@@ -53,7 +53,7 @@ impl Csv {
         }
     }
 
-    /// Leaves out `columns`, such as identifiers, dates and free text.
+    /// Leaves out `columns`, such as identifiers.
     #[must_use]
     pub fn ignore(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.ignored.extend(columns.into_iter().map(Into::into));
@@ -105,6 +105,7 @@ impl Csv {
             values: Array::from_slice([labels.len(), layout.features.len()], &values)?,
             labels: Array::from_slice([labels.len()], &labels)?,
             columns: layout.features.iter().map(name).collect(),
+            left_out: layout.left_out.iter().map(name).collect(),
             classes,
         })
     }

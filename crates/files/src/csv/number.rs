@@ -19,7 +19,7 @@ impl Decimal {
 
     /// The mark that `cell` must have, if only one makes it a number.
     pub(super) fn shown_by(cell: &str) -> Option<Self> {
-        if !cell.contains(['.', ',']) {
+        if !cell.contains(['.', ',', '．', '，']) {
             return None;
         }
         match (parse(cell, Self::Point), parse(cell, Self::Comma)) {
@@ -46,9 +46,25 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
         Ok(value) if decimal == Decimal::Point || !cell.contains('.') => value,
         _ if cell.eq_ignore_ascii_case("true") => 1.0,
         _ if cell.eq_ignore_ascii_case("false") => 0.0,
+        _ if cell.contains(is_wide) => {
+            return parse(&cell.chars().map(narrow).collect::<String>(), decimal);
+        }
         _ => decorated(cell, decimal)?,
     };
     f64::is_finite(value).then_some(value)
+}
+
+/// Whether `c` is the wide form of an ASCII character, as East Asian keyboards type them.
+fn is_wide(c: char) -> bool {
+    ('！'..='～').contains(&c)
+}
+
+fn narrow(c: char) -> char {
+    if is_wide(c) {
+        char::from((c as u32 - '！' as u32) as u8 + b'!')
+    } else {
+        c
+    }
 }
 
 fn decorated(cell: &str, decimal: Decimal) -> Option<f64> {

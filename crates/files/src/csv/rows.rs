@@ -35,9 +35,14 @@ impl Row {
         cells.filter(|(_, cell)| !cell.is_empty())
     }
 
-    /// Whether it is one cell that starts with `#`, or such a cell and no number.
+    pub(super) fn has_number(&self) -> bool {
+        self.filled().any(|(_, cell)| is_number(cell))
+    }
+
+    /// Whether it holds no number and starts with `#`, or with the fence of a Markdown block.
     pub(super) fn is_comment(&self) -> bool {
-        self.cell(0).starts_with('#') && !self.filled().any(|(_, cell)| is_number(cell))
+        let first = self.cell(0);
+        (first.starts_with('#') || first.starts_with("```")) && !self.has_number()
     }
 }
 

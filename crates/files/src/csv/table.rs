@@ -9,6 +9,7 @@ pub struct Table {
     pub(super) values: Array<'static, f64>,
     pub(super) labels: Array<'static, u32>,
     pub(super) columns: Vec<String>,
+    pub(super) left_out: Vec<String>,
     pub(super) classes: Vec<String>,
 }
 
@@ -26,6 +27,11 @@ impl Table {
     /// The name of each feature, or its column's number if there is no header.
     pub fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    /// The columns that are no features because they hold no number at all, such as remarks.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
     }
 
     /// The distinct labels, sorted.

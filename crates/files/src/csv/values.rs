@@ -55,6 +55,9 @@ impl<'a> Marks<'a> {
         }
         let text = quoted(cell);
         let cause = match (mark, shown) {
+            _ if !row.has_number() && self.layout.features.len() > 1 => {
+                "the row holds no number; remove rows of units or notes".into()
+            }
             _ if is_missing(cell) => {
                 format!("the value is missing ({text}); fill it in or remove the row")
             }

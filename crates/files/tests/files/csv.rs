@@ -88,6 +88,9 @@ fn what_surrounds_a_table_is_left_out() {
         clean.lines().map(|line| format!(",{line}\n")).collect(),
         clean.replace("size,mass", "2023,2024"),
         clean.trim_end().into(),
+        format!("```csv\n{clean}```\n"),
+        clean.replace('\n', ",remark\n"),
+        clean.replacen('\n', ",empty\n", 1),
         indexed.collect(),
     ] {
         assert_clean("espèce", text);
@@ -106,7 +109,7 @@ fn numbers_keep_their_value_in_every_spelling() {
     ] {
         assert_clean("3", BODY.replace("1200.25", &format!("\"{spelling}\"")));
     }
-    for spelling in ["−2", "(2)", "2-", "-€2", "-2.00"] {
+    for spelling in ["−2", "(2)", "2-", "-€2", "-2.00", "－２．０"] {
         assert_clean("3", BODY.replace("-2", spelling));
     }
     let german = BODY.replace(',', ";").replace('.', ",");
@@ -223,6 +226,27 @@ fn the_unclear_gets_its_line_column_and_cause() {
         ),
         ("y", "1,a\n2,b\n", "give the column's number, 1 to 2"),
         ("0", "1,a\n2,b\n", "counted from 1"),
+        (
+            "y",
+            "x,y\n1,cat\n2,dog\n3,<b>cat</b>\n",
+            "only in case, spacing or markup",
+        ),
+        (
+            "y",
+            "x,y\n1,cat\n2,dog\n3,**dog**\n",
+            "only in case, spacing or markup",
+        ),
+        ("y", "x,y\n1,cat\n2,\x1b[1mcat\n", "control character"),
+        (
+            "y",
+            "x,y\n1,7,a\n2,8,b\n",
+            "line 1, column 3: the column holds values but has no name",
+        ),
+        (
+            "y",
+            "w,x,y\nkg,m,-\n1,2,a\n3,4,b\n",
+            "line 2, column 1 (\"w\"): the row holds no number",
+        ),
         ("y", "x,y\n1,a\n2,a\n", "at least 2 classes"),
         ("2", &many, "30 different labels in 30 rows"),
         ("y", "x,y\n", "found no table"),
