@@ -12,14 +12,18 @@ use std::{
     time::Instant,
 };
 
-use ndspace::{checkpoint::load_model, files::Safetensors, prelude::*};
+use ndspace::{
+    checkpoint::{load_model, load_model_in_place, save_model},
+    files::Safetensors,
+    prelude::*,
+};
 
 const ROUNDS: usize = 7;
 
-/// Runs on a file, and gives the seconds that count.
-type Way = fn(&Path) -> Result<f64>;
+/// Runs on a file, and gives the wall and CPU seconds that count.
+type Way = fn(&Path) -> Result<[f64; 2]>;
 
-const WAYS: [(&str, Way); 4] = [
+const WAYS: [(&str, Way); 5] = [
     ("std::fs::read", |file| {
         timed(|| Ok(fs::read(file).expect("the file was just written")))
     }),
@@ -36,7 +40,11 @@ const WAYS: [(&str, Way); 4] = [
             names.iter().map(read).collect::<Result<Vec<_>>>()
         })
     }),
-    ("load_model, over existing weights", |file| {
+    ("load_model_in_place", |file| {
+        let mut model = model(|shape| Array::zeros(shape))?;
+        timed(|| load_model_in_place(file, &mut model))
+    }),
+    ("load_model", |file| {
         let mut model = model(|shape| Array::zeros(shape))?;
         timed(|| load_model(file, &mut model))
     }),
@@ -56,10 +64,19 @@ fn model(mut make: impl FnMut(&[usize]) -> Result<Array<'static>>) -> Result<Vec
     shapes.map(|shape| make(shape).map(Param::new)).collect()
 }
 
-fn timed<R>(body: impl FnOnce() -> Result<R>) -> Result<f64> {
-    let start = Instant::now();
+fn timed<R>(body: impl FnOnce() -> Result<R>) -> Result<[f64; 2]> {
+    let (start, cpu_start) = (Instant::now(), cpu_seconds());
     let _kept = black_box(body()?);
-    Ok(start.elapsed().as_secs_f64())
+    let cpu = cpu_seconds()
+        .zip(cpu_start)
+        .map_or(f64::NAN, |(end, start)| end - start);
+    Ok([start.elapsed().as_secs_f64(), cpu])
+}
+
+/// How long this process has run on a core, where Linux tells.
+fn cpu_seconds() -> Option<f64> {
+    let times = fs::read_to_string("/proc/self/schedstat").ok()?;
+    Some(times.split(' ').next()?.parse::<f64>().ok()? / 1e9)
 }
 
 /// The most memory that this process has held, where Linux tells.
@@ -72,34 +89,41 @@ fn peak_bytes() -> Option<f64> {
 fn compare() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let (file, rng) = (folder.path().join("large.safetensors"), &mut Rng::seed(0));
-    ndspace::checkpoint::save_model(&file, &model(|shape| Array::rand(shape, rng))?)?;
+    save_model(&file, &model(|shape| Array::rand(shape, rng))?)?;
     let bytes = file.metadata()?.len() as f64;
 
-    let mut runs = WAYS.map(|_| Vec::<(f64, f64)>::new());
+    let mut runs = WAYS.map(|_| Vec::<Vec<f64>>::new());
     for _ in 0..ROUNDS {
         for (way, runs) in runs.iter_mut().enumerate() {
             let run = Command::new(env::current_exe()?)
                 .arg(way.to_string())
                 .arg(&file)
                 .output()?;
-            let text = String::from_utf8(run.stdout)?;
-            let (seconds, peak) = text
-                .trim()
-                .split_once(' ')
-                .ok_or_else(|| String::from_utf8_lossy(&run.stderr))?;
-            runs.push((seconds.parse()?, peak.parse()?));
+            assert!(
+                run.status.success(),
+                "{}",
+                String::from_utf8_lossy(&run.stderr)
+            );
+            let figures = str::from_utf8(&run.stdout)?
+                .split_whitespace()
+                .map(str::parse);
+            runs.push(figures.collect::<Result<_, _>>()?);
         }
     }
-    runs.iter_mut()
-        .for_each(|runs| runs.sort_by(|a, b| a.0.total_cmp(&b.0)));
-    println!("{:.3} GB, median of {ROUNDS} runs", bytes / 1e9);
-    for ((name, _), own) in WAYS.iter().zip(&runs) {
-        let (seconds, peak) = own[ROUNDS / 2];
+    let median = |way: usize, figure: usize| {
+        let mut values: Vec<_> = runs[way].iter().map(|run| run[figure]).collect();
+        *values.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+    };
+    println!(
+        "{:.3} GB, medians of {ROUNDS} runs, with speeds against the first way",
+        bytes / 1e9
+    );
+    for (way, (name, _)) in WAYS.iter().enumerate() {
+        let [wall, cpu, peak] = [0, 1, 2].map(|figure| median(way, figure));
         println!(
-            "{name:34} {seconds:.3} s ({:.3} to {:.3}), {:.2}× the first's speed, peak memory {:.2}× the file",
-            own[0].0,
-            own[ROUNDS - 1].0,
-            runs[0][ROUNDS / 2].0 / seconds,
+            "{name:30} wall {wall:.2} s ({:.2}×), CPU {cpu:.2} s ({:.2}×), peak memory {:.2}× the file",
+            median(0, 0) / wall,
+            median(0, 1) / cpu,
             peak / bytes,
         );
     }
@@ -113,8 +137,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     } else if let [way, file] = args.as_slice()
         && let Ok(way) = way.parse::<usize>()
     {
-        let seconds = WAYS[way].1(Path::new(file))?;
-        println!("{seconds} {}", peak_bytes().unwrap_or(f64::NAN));
+        let [wall, cpu] = WAYS[way].1(Path::new(file))?;
+        println!("{wall} {cpu} {}", peak_bytes().unwrap_or(f64::NAN));
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ mod tensors;
 use std::{io, path::Path};
 
 pub use metadata::Progress;
-pub use model::{load_model, save_model};
+pub use model::{load_model, load_model_in_place, save_model};
 use ndspace_array::bail;
 
 use self::tensors::{Differences, Types};

@@ -7,7 +7,7 @@ use super::{
     tensors::{Differences, Types},
 };
 use crate::{
-    AnyArray, Array, Float, Result,
+    AnyArray, Array, Error, Float, Result,
     files::{Safetensors, Source},
     nn::{Module, Name},
 };
@@ -38,17 +38,56 @@ pub fn load_model<T: Float>(
     model: &mut (impl Module<T> + ?Sized),
 ) -> Result<()> {
     let file = &mut Safetensors::open(file)?;
+    let mut weights = arrays(model, matching_prefix(file, model)?)?;
+    read(file, &mut weights)?;
+    install(model, weights);
+    Ok(())
+}
+
+/// As [`load_model`], for a model that does not fit into memory twice: each old value is freed as
+/// soon as its new one is read.
+///
+/// A truncated or mismatched file still changes nothing. If the disk fails or memory runs out
+/// half-way, the model is partly loaded, and the error says so.
+pub fn load_model_in_place<T: Float>(
+    file: impl Into<Source>,
+    model: &mut (impl Module<T> + ?Sized),
+) -> Result<()> {
+    let file = &mut Safetensors::open(file)?;
+    let (prefix, mut result) = (matching_prefix(file, model)?, Ok(()));
+    for_each_array(model, |name, old| {
+        if result.is_ok() {
+            result = file
+                .read(&format!("{prefix}{name}"), &old.device())
+                .map(|new| *old = new);
+        }
+    });
+    result.map_err(|error| {
+        Error::new(
+            error.kind(),
+            format!("{error:?}; the model is partly loaded"),
+        )
+    })
+}
+
+/// What the names of the model's arrays start with in `file`, once all of them are known to fit.
+fn matching_prefix<T: Float>(
+    file: &Safetensors,
+    model: &(impl Module<T> + ?Sized),
+) -> Result<&'static str> {
     let prefix = if metadata::is_checkpoint(file)? {
         MODEL
     } else {
         ""
     };
-    let (mut weights, mut differences) = (arrays(model, prefix)?, Differences::default());
-    differences.compare(file, prefix, &expected(&weights), Types::SameOrNarrower);
-    differences.into_result(file)?;
-    read(file, &mut weights)?;
-    install(model, weights);
-    Ok(())
+    let mut differences = Differences::default();
+    differences.compare(
+        file,
+        prefix,
+        &expected(&arrays(model, prefix)?),
+        Types::SameOrNarrower,
+    );
+    differences.into_result(file).map(|()| prefix)
 }
 
 /// The parameters and then the state, sharing the model's buffers.
@@ -83,16 +122,22 @@ pub(super) fn read<T: Float>(file: &mut Safetensors, weights: &mut Weights<T>) -
 /// Moves `weights`, which are in the order of [`arrays`], into `model`.
 pub(super) fn install<T: Float>(model: &mut (impl Module<T> + ?Sized), weights: Weights<T>) {
     let mut weights = weights.into_iter();
-    let mut replace = |old: &mut Array<'static, T>| {
+    for_each_array(model, |_, old| {
         *old = weights
             .next()
             .expect("a module always visits the same parts")
             .1;
-    };
-    model.visit_mut(Name::ROOT, &mut |_, param| replace(param.value_mut()));
-    model.visit_state(Name::ROOT, &mut |_, state| {
-        let _cannot_fail = state.update(|old| {
-            replace(old);
+    });
+}
+
+fn for_each_array<T: Float>(
+    model: &mut (impl Module<T> + ?Sized),
+    mut f: impl FnMut(Name<'_>, &mut Array<'static, T>),
+) {
+    model.visit_mut(Name::ROOT, &mut |name, param| f(name, param.value_mut()));
+    model.visit_state(Name::ROOT, &mut |name, state| {
+        let _cannot_fail = state.update(|array| {
+            f(name, array);
             Ok(())
         });
     });

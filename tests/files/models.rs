@@ -1,7 +1,7 @@
 use std::fs;
 
 use ndspace::{
-    checkpoint::{load_model, save_model},
+    checkpoint::{load_model, load_model_in_place, save_model},
     files::Safetensors,
     prelude::*,
 };
@@ -27,6 +27,10 @@ fn a_loaded_model_is_the_saved_one_and_trains_unless_frozen() -> Result<()> {
         "out.weight"
     ]));
     assert_eq!(open.info("hidden.weight")?.shape(), [8, 3]);
+
+    let mut in_place = Net::new(2, cpu)?;
+    load_model_in_place(file, &mut in_place)?;
+    assert_eq!(bits(&in_place), bits(&saved));
 
     let mut loaded = Net::new(1, cpu)?;
     loaded.out.freeze();
@@ -67,6 +71,7 @@ fn every_difference_is_reported_and_nothing_changes() -> Result<()> {
         "\"hidden.bias\" holds f64, not f32",
     ];
     assert_says(load_model(file, &mut net), &facts);
+    assert_says(load_model_in_place(file, &mut net), &facts);
     assert_eq!(bits(&net), before);
     Ok(())
 }
