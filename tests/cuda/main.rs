@@ -9,6 +9,7 @@ mod counter;
 mod gpu_cases;
 
 mod bad_input;
+mod files;
 mod gate;
 mod memory;
 mod nvidia;
