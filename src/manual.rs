@@ -5,3 +5,6 @@ struct Readme;
 
 #[doc = include_str!("../docs/devices.md")]
 struct Devices;
+
+#[doc = include_str!("../docs/files.md")]
+struct Files;
