@@ -58,9 +58,9 @@ impl<D: Dataset> Worker<D> {
             let indices = (first..settings.batches()).step_by(step);
             let mut gatherer = match Gatherer::new(data, settings, true) {
                 Ok(gatherer) => gatherer,
-                Err(error) => return outbox.send((job_queue.recv().ok()?.ticket, Err(error))),
+                Err(error) => return outbox.send((next_job(&job_queue)?.ticket, Err(error))),
             };
-            for Job { ticket, epoch } in job_queue {
+            while let Some(Job { ticket, epoch }) = next_job(&job_queue) {
                 for index in indices
                     .clone()
                     .take_while(|_| wanted.load(Ordering::Relaxed) == ticket)
@@ -91,6 +91,7 @@ impl<D: Dataset> Worker<D> {
         let ticket = self.ticket.fetch_add(1, Ordering::Relaxed) + 1;
         // If the thread is gone, `next` says so.
         self.jobs.send(Job { ticket, epoch }).ok();
+        self.thread.wake();
     }
 
     pub(super) fn next(&mut self) -> Result<D::Batch> {
@@ -110,6 +111,17 @@ impl<D: Dataset> Worker<D> {
                     bail!(Argument, "loader: the dataset's `gather` panicked")
                 }
             }
+        }
+    }
+}
+
+/// `None` if the loader is gone.
+fn next_job(queue: &Receiver<Job>) -> Option<Job> {
+    loop {
+        match queue.try_recv() {
+            Ok(job) => return Some(job),
+            Err(TryRecvError::Empty) => thread::park(),
+            Err(TryRecvError::Disconnected) => return None,
         }
     }
 }
