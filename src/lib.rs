@@ -40,8 +40,8 @@ pub use ndspace_arena::{
     Spill, Stats, Workspace,
 };
 pub use ndspace_array::{
-    AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Number, Operand, Rng,
-    ViewMut,
+    AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
+    Rng, ViewMut,
 };
 #[doc(inline)]
 pub use ndspace_files as files;

@@ -8,3 +8,9 @@ struct Devices;
 
 #[doc = include_str!("../docs/files.md")]
 struct Files;
+
+#[doc = include_str!("../docs/training.md")]
+struct Training;
+
+#[doc = include_str!("../docs/ops.md")]
+struct Ops;

@@ -8,6 +8,7 @@ mod elementwise;
 mod products;
 mod reductions;
 mod run;
+mod sequences;
 mod training;
 
 pub use run::{Case, Run, compare};
@@ -29,6 +30,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("matmul f64", products::matmul::<f64>),
     ("loading", training::loading),
     ("bad labels and indices", training::bad_input),
+    ("sequences f32", sequences::kernels::<f32>),
+    ("sequences f64", sequences::kernels::<f64>),
     ("training f32", training::steps::<f32>),
     ("training f64", training::steps::<f64>),
 ];

@@ -22,8 +22,13 @@
 //! ```
 
 mod activation;
+mod attention;
+mod dropout;
+mod embedding;
 mod init;
+mod layer_norm;
 mod linear;
+mod lstm;
 mod mean;
 mod module;
 mod name;
@@ -31,8 +36,13 @@ mod sequential;
 mod state;
 
 pub use activation::{Gelu, Relu, Sigmoid, Swish, Tanh};
+pub use attention::MultiHeadAttention;
+pub use dropout::Dropout;
+pub use embedding::Embedding;
 pub use init::Init;
+pub use layer_norm::LayerNorm;
 pub use linear::Linear;
+pub use lstm::LstmCell;
 pub use mean::Mean;
 pub use module::{Layer, Module};
 pub(crate) use module::{try_visit, try_visit_mut};

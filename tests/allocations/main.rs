@@ -4,6 +4,7 @@
 //! its threads.
 
 mod counter;
+mod examples;
 
 use counter::allocations;
 use ndspace::prelude::*;
@@ -23,6 +24,9 @@ const CASES: &[Case] = &[
         "a recurrence that carries its state across cycles",
         recurrence,
     ),
+    ("the char_model example", examples::char_model),
+    ("the gpt2 example", examples::gpt2),
+    ("the solver example", examples::solver),
 ];
 
 fn main() -> Result<()> {

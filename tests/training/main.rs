@@ -4,6 +4,7 @@ mod autograd;
 mod gradients;
 mod loader;
 mod optimisers;
+mod sequences;
 
 use ndspace::prelude::*;
 

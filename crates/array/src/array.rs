@@ -111,6 +111,25 @@ impl<'s, T: Element> Array<'s, T> {
         Ok(values)
     }
 
+    /// Copies the elements in row-major order to `out`, from any device and without allocating.
+    pub fn copy_to_slice(&self, mut out: &mut [T]) -> Result<()> {
+        if out.len() != self.len() {
+            bail!(
+                Shape,
+                "copy_to_slice: shape {:?} has {} elements, but the slice {}",
+                self.shape(),
+                self.len(),
+                out.len()
+            );
+        }
+        let append = |part: &[T]| {
+            out.split_off_mut(..part.len())
+                .expect("the lengths are equal")
+                .copy_from_slice(part)
+        };
+        dispatch!(self.device(), read(self, append))
+    }
+
     /// The elements of an array on the CPU, in row-major order.
     pub fn iter(&self) -> Result<impl Iterator<Item = T> + '_> {
         let data = self.storage.host()?;

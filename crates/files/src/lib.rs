@@ -33,6 +33,7 @@ mod safetensors;
 mod source;
 mod split;
 mod stored;
+mod text;
 
 pub use csv::{Csv, Decimal, Table};
 pub use idx::read_idx;
@@ -42,3 +43,4 @@ pub use safetensors::Safetensors;
 pub use source::{INFLATE_LIMIT, Source};
 pub use split::{Labelled, Split};
 pub use stored::{Info, Stored};
+pub use text::read_text;

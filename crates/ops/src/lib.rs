@@ -31,6 +31,7 @@ mod matmul;
 mod operand;
 mod optim;
 mod reduce;
+mod sequence;
 mod simd;
 mod softmax;
 
@@ -41,4 +42,5 @@ pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch};
 pub use operand::{Dst, Src};
 pub use optim::{AdamStep, SgdStep, adam, sgd};
 pub use reduce::{Extreme, Reduce, arg_reduce, dot, reduce};
+pub use sequence::{DropMask, Head, HeadScratch, NormGrads, dropout, layer_norm, layer_norm_grad};
 pub use softmax::{BadLabel, cross_entropy, log_softmax, softmax};

@@ -143,6 +143,17 @@ impl<'s, T: Float> Var<'s, T> {
         WithNumber(Binary::Mul, factor).apply([self])
     }
 
+    /// Each element limited to `low..=high`. The gradient passes where it lies within them.
+    #[track_caller]
+    pub fn clamp(&self, low: T, high: T) -> Result<Self> {
+        let clamped = self.value().clamp(low, high)?;
+        Self::select(
+            &clamped.equal(self.value())?,
+            self,
+            &self.tape().input(&clamped),
+        )
+    }
+
     /// `if_true` where `mask` holds and `if_false` elsewhere, with broadcasting.
     #[doc(alias = "where")]
     #[track_caller]
@@ -180,6 +191,31 @@ operator!(Add add);
 operator!(Sub sub);
 operator!(Mul mul);
 operator!(Div div);
+
+macro_rules! number_on_the_left {
+    ($($number:ty),*) => {$(
+        number_on_the_left!(@ $number, Var<'s, $number>);
+        number_on_the_left!(@ $number, &Var<'s, $number>);
+    )*};
+    (@ $number:ty, $var:ty) => {
+        number_on_the_left!(@ $number, $var, Add add |k, x| x + k);
+        number_on_the_left!(@ $number, $var, Sub sub |k, x| -x + k);
+        number_on_the_left!(@ $number, $var, Mul mul |k, x| x * k);
+        number_on_the_left!(@ $number, $var, Div div |k, x| or_panic(x.recip().and_then(|x| x.scale(k))));
+    };
+    (@ $number:ty, $var:ty, $op:ident $method:ident |$k:ident, $x:ident| $result:expr) => {
+        impl<'s> ops::$op<$var> for $number {
+            type Output = Var<'s, $number>;
+
+            #[track_caller]
+            fn $method(self, $x: $var) -> Self::Output {
+                let $k = self;
+                $result
+            }
+        }
+    };
+}
+number_on_the_left!(f32, f64);
 
 impl<T: Float> ops::Neg for Var<'_, T> {
     type Output = Self;

@@ -1,6 +1,6 @@
 //! Functions of one element. Their values and gradients are defined in `ndspace-ops`.
 
-use ndspace_array::raw::{self, Keeps, Unary, for_each_unary};
+use ndspace_array::raw::{self, Binary, Keeps, Unary, for_each_unary};
 
 use crate::{
     Array, Float, Result,
@@ -38,3 +38,30 @@ macro_rules! methods {
     };
 }
 for_each_unary!(methods);
+
+struct Power<T>(T);
+
+impl<T: Float> Op<1, T> for Power<T> {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        pass.save(x);
+        x.pow(self.0)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let lower = if self.0 == T::ZERO {
+            T::ZERO
+        } else {
+            self.0 - T::ONE
+        };
+        let slope = raw::binary(Binary::Mul, pass.saved::<T>()?.pow(lower)?, self.0)?;
+        pass.give(0, raw::binary(Binary::Mul, dy, slope)?)
+    }
+}
+
+impl<T: Float> Var<'_, T> {
+    /// As [`Array::pow`].
+    #[track_caller]
+    pub fn pow(&self, exponent: T) -> Result<Self> {
+        Power(exponent).apply([self])
+    }
+}

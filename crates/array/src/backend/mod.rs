@@ -3,6 +3,7 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod host;
+pub(crate) mod sequence;
 
 use ndspace_arena::Result;
 use ndspace_ops::{AdamStep, Element, Extreme, Float, Formula, Number, Reduce, SgdStep};

@@ -181,7 +181,7 @@ impl<'a, 's, T: Float> Factors<'a, 's, T> {
 }
 
 /// `x`, copied if its rows or columns run backwards.
-fn forwards<'a, 's, T: Float>(
+pub(super) fn forwards<'a, 's, T: Float>(
     site: &Site<'s>,
     x: &'a Array<'s, T>,
 ) -> Result<Cow<'a, Array<'s, T>>> {

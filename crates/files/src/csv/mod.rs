@@ -8,7 +8,6 @@ mod layout;
 mod number;
 mod rows;
 mod table;
-mod text;
 mod values;
 
 use std::io::Read;
@@ -78,7 +77,7 @@ impl Csv {
             }
             let mut bytes = Vec::new();
             stream.read_to_end(&mut bytes).map_err(read_error)?;
-            self.parse(&text::decode(bytes)?)
+            self.parse(&crate::text::decode(bytes)?)
         })
     }
 

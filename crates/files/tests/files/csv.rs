@@ -250,7 +250,7 @@ fn the_unclear_gets_its_line_column_and_cause() {
         ("y", "x,y\n1,a\n2,a\n", "at least 2 classes"),
         ("2", &many, "30 different labels in 30 rows"),
         ("y", "x,y\n", "found no table"),
-        ("y", "PK\x03\x04", "save the table as CSV"),
+        ("y", "PK\x03\x04", "save it as plain text or CSV"),
     ] {
         assert_refused(cause, || Csv::labelled_by(label).read(source(text)));
     }

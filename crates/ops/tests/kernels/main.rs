@@ -5,6 +5,7 @@ mod maths;
 mod matmul;
 mod optim;
 mod reduce;
+mod sequence;
 mod softmax;
 mod support;
 

@@ -9,6 +9,7 @@
 mod matmul;
 mod operands;
 mod reduce;
+mod sequence;
 mod transfer;
 
 use std::mem::MaybeUninit;

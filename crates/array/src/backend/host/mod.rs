@@ -4,6 +4,7 @@
 //! of `ndspace-ops` promise to, and panic if a length is off.
 #![allow(unsafe_code)]
 
+mod sequence;
 mod strided;
 
 use std::mem::MaybeUninit;

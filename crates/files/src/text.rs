@@ -3,10 +3,30 @@
 use ndspace_arena::Result;
 use ndspace_array::bail;
 
+use crate::source::{Source, read_error};
+
 /// What Windows puts at 0x80 to 0x9f, where Latin-1 has control codes that no table uses.
 const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
 
-pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
+const MAX_BYTES: u64 = 1 << 30;
+
+/// Reads a text file of at most 1 GiB in UTF-8, UTF-16 or Latin-1. Line ends become `\n`, and
+/// byte-order marks go.
+pub fn read_text(file: impl Into<Source>) -> Result<String> {
+    file.into().parse(|mut stream, len| {
+        if len > MAX_BYTES {
+            bail!(
+                Format,
+                "it has {len} bytes, and the limit for text is {MAX_BYTES}"
+            );
+        }
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).map_err(read_error)?;
+        decode(bytes)
+    })
+}
+
+pub(crate) fn decode(bytes: Vec<u8>) -> Result<String> {
     let zeros_at = |parity: usize| {
         let bytes = bytes.iter().take(400).skip(parity).step_by(2);
         bytes.clone().filter(|&&byte| byte == 0).count() * 2 > bytes.count()
@@ -15,7 +35,7 @@ pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             bail!(
                 Format,
-                "this is a workbook or an archive; save the table as CSV"
+                "this is a workbook or an archive; save it as plain text or CSV"
             )
         }
         [0x1f, 0x8b, ..] => bail!(Format, "this file is gzipped; unpack it first"),
@@ -36,7 +56,7 @@ pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
     if text.contains('\0') {
         bail!(
             Format,
-            "this is not a CSV table in UTF-8, UTF-16 or Latin-1: it holds zero bytes"
+            "this is not text in UTF-8, UTF-16 or Latin-1: it holds zero bytes"
         );
     }
     Ok(text)

@@ -1,0 +1,81 @@
+// Dropout, layer normalisation, and the row steps of attention, whose products are matmuls.
+// Types: f32 f64
+
+// The twin of `mix` in ndspace-ops, so that both devices draw the same mask.
+__device__ inline u32 mix(u32 h) {
+  h = (h ^ (h >> 16)) * 0x85ebca6bu;
+  h = (h ^ (h >> 13)) * 0xc2b2ae35u;
+  return h ^ (h >> 16);
+}
+
+KERNEL(dropout)(u64 count, u32 first, u32 second, u32 threshold, T scale, const T* x, T* out) {
+  FOR_EACH(i, count) {
+    u32 hash = mix(mix(u32(i & 0xfffff) ^ first) ^ (second + mix(u32(i >> 20))));
+    out[i] = x[i] * (hash >= threshold ? scale : T(0));
+  }
+}
+
+struct Moments {
+  T mean, inverse_deviation;
+
+  __device__ Moments(const Team& team, const T* row, u64 len, T eps) {
+    T sum = 0, squares = 0;
+    FOR_SHARE(i, team, len) sum += row[i];
+    mean = team.sum(sum) / len;
+    FOR_SHARE(i, team, len) squares += (row[i] - mean) * (row[i] - mean);
+    inverse_deviation = 1 / sqrt(team.sum(squares) / len + eps);
+  }
+
+  __device__ T normalised(T x) const { return (x - mean) * inverse_deviation; }
+};
+
+KERNEL(layer_norm)(u64 rows, u64 cols, u32 team_size, T eps, const T* x, const T* weight, const T* bias, T* out) {
+  Team team(team_size);
+  u64 start = team.item * cols, len = team.item < rows ? cols : 0;
+  Moments moments(team, x + start, len, eps);
+  FOR_SHARE(i, team, len) out[start + i] = moments.normalised(x[start + i]) * weight[i] + bias[i];
+}
+
+// The weight's gradient is the sum of the rows of `terms`.
+KERNEL(layer_norm_grad)(u64 rows, u64 cols, u32 team_size, T eps, const T* x, const T* weight, const T* dy, T* dx,
+                        T* terms) {
+  Team team(team_size);
+  u64 start = team.item * cols, len = team.item < rows ? cols : 0;
+  Moments moments(team, x + start, len, eps);
+  T shift = 0, slope = 0;
+  FOR_SHARE(i, team, len) {
+    T term = dy[start + i] * moments.normalised(x[start + i]);
+    terms[start + i] = term;
+    shift += dy[start + i] * weight[i];
+    slope += term * weight[i];
+  }
+  shift = team.sum(shift) / cols;
+  slope = team.sum(slope) / cols;
+  FOR_SHARE(i, team, len) {
+    T centred = dy[start + i] * weight[i] - shift - moments.normalised(x[start + i]) * slope;
+    dx[start + i] = centred * moments.inverse_deviation;
+  }
+}
+
+// Turns rows of scores into weights. Each head has `queries` rows.
+KERNEL(attention_weights)(u64 rows, u64 queries, u64 keys, u32 team_size, bool causal, T scale, T* scores) {
+  Team team(team_size);
+  u64 start = team.item * keys, len = team.item < rows ? keys : 0;
+  u64 seen = causal && len > 0 ? keys - queries + 1 + team.item % queries : len;
+  T largest = -infinity(), sum = 0;
+  FOR_SHARE(i, team, seen) largest = maximum(largest, scores[start + i]);
+  largest = team.fold(largest, [](T a, T b) { return maximum(a, b); });
+  FOR_SHARE(i, team, seen) sum += scores[start + i] = exp((scores[start + i] - largest) * scale);
+  T share = 1 / team.sum(sum);
+  FOR_SHARE(i, team, len) scores[start + i] = i < seen ? scores[start + i] * share : T(0);
+}
+
+// Turns the gradient of the weights into that of the unscaled scores.
+KERNEL(attention_score_grad)(u64 rows, u64 keys, u32 team_size, T scale, const T* weights, T* grads) {
+  Team team(team_size);
+  u64 start = team.item * keys, len = team.item < rows ? keys : 0;
+  T mean = 0;
+  FOR_SHARE(i, team, len) mean += weights[start + i] * grads[start + i];
+  mean = team.sum(mean);
+  FOR_SHARE(i, team, len) grads[start + i] = weights[start + i] * (grads[start + i] - mean) * scale;
+}

@@ -1,0 +1,272 @@
+//! Scaled dot-product attention, a block of queries at a time.
+//!
+//! Only one block's scores exist at once, and the backward pass computes them again. Under a
+//! causal mask, the keys after a block's last query are never read.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use crate::reduce::fold::{Max, Sum, fold_chunks, fold_slice};
+use crate::simd::{FloatBackend, FloatScalar, Scalar, Vector, for_each_chunk};
+use crate::{Dst, Element, Epilogue, Float, Matrix, Real, formula::flush, matmul, matmul_scratch};
+
+/// Queries per block: enough to pay for packing the keys, and few enough to skip most masked scores.
+const BLOCK: usize = 32;
+
+/// One head of one sequence: `softmax(q · kᵀ / √d) · v`.
+#[derive(Clone, Copy, Debug)]
+pub struct Head<'a, T> {
+    /// A row per query.
+    pub q: Matrix<'a, T>,
+    /// A row per key, as wide as `q`. Neither `k` nor `v` is empty.
+    pub k: Matrix<'a, T>,
+    /// A row per key.
+    pub v: Matrix<'a, T>,
+    /// The queries are the last positions of the keys' sequence, and none sees a later key.
+    pub causal: bool,
+}
+
+/// Working space for heads of one geometry.
+#[derive(Debug)]
+pub struct HeadScratch<'a, T> {
+    /// [`Head::scores_len`] elements, or twice that for [`Head::backward`].
+    pub scores: &'a mut [T],
+    /// [`Head::packing_len`] elements.
+    pub packing: &'a mut [MaybeUninit<T>],
+}
+
+/// Some queries, and the keys and values that they see.
+struct Block<'a, T> {
+    rows: Range<usize>,
+    head: Head<'a, T>,
+}
+
+impl<'a, T: Float> Head<'a, T> {
+    /// The size of one block of scores.
+    pub fn scores_len(&self) -> usize {
+        self.q.rows.min(BLOCK) * self.k.rows
+    }
+
+    /// The scratch that the products need, with those of the backward pass if `dy` is given.
+    pub fn packing_len(&self, dy: Option<&Matrix<'_, T>>) -> usize {
+        let need = |Block {
+                        rows,
+                        head: Head { q, k, v, .. },
+                    }: Block<'a, T>| {
+            let p = dense(&[], q.rows, k.rows);
+            let backward = dy.map_or(0, |dy| {
+                let dy = rows_of(dy, rows);
+                let products = [(t(p), dy), (dy, t(v)), (p, k), (t(p), q)];
+                products
+                    .iter()
+                    .map(|(a, b)| matmul_scratch(a, b))
+                    .fold(0, usize::max)
+            });
+            matmul_scratch(&q, &t(k))
+                .max(matmul_scratch(&p, &v))
+                .max(backward)
+        };
+        self.blocks().map(need).fold(0, usize::max)
+    }
+
+    /// Overwrites the row-major `out` with a row per query.
+    pub fn forward(&self, out: &mut [T], scratch: &mut HeadScratch<'_, T>) {
+        for Block { rows, head } in self.blocks() {
+            let p = head.weights(scratch.scores, scratch.packing);
+            product(
+                p,
+                head.v,
+                false,
+                &mut out[rows.start * self.v.cols..],
+                scratch.packing,
+            );
+        }
+    }
+
+    /// Overwrites `dq` and adds to `dk` and `dv`, all row-major, given the result's gradient.
+    pub fn backward(
+        &self,
+        dy: &Matrix<'_, T>,
+        [dq, dk, dv]: [&mut [T]; 3],
+        scratch: &mut HeadScratch<'_, T>,
+    ) {
+        let (weights, scores) = scratch.scores.split_at_mut(self.scores_len());
+        for Block { rows, head } in self.blocks() {
+            let (p, dy) = (
+                head.weights(weights, scratch.packing),
+                rows_of(dy, rows.clone()),
+            );
+            product(t(p), dy, true, dv, scratch.packing);
+            let ds = product(dy, t(head.v), false, scores, scratch.packing);
+            (T::float_kernels().sequence.score_grad)(p.data, ds, p.cols, self.scale());
+            let ds = dense(ds, p.rows, p.cols);
+            product(
+                ds,
+                head.k,
+                false,
+                &mut dq[rows.start * self.q.cols..],
+                scratch.packing,
+            );
+            product(t(ds), head.q, true, dk, scratch.packing);
+        }
+    }
+
+    fn scale(&self) -> T {
+        T::from_f64((self.q.cols as f64).sqrt().recip())
+    }
+
+    fn blocks(&self) -> impl Iterator<Item = Block<'a, T>> {
+        let Self { q, k, v, causal } = *self;
+        (0..q.rows).step_by(BLOCK).map(move |start| {
+            let rows = start..q.rows.min(start + BLOCK);
+            let seen = if causal {
+                k.rows - (q.rows - rows.end)
+            } else {
+                k.rows
+            };
+            let head = Head {
+                q: rows_of(&q, rows.clone()),
+                k: rows_of(&k, 0..seen),
+                v: rows_of(&v, 0..seen),
+                causal,
+            };
+            Block { rows, head }
+        })
+    }
+
+    fn weights<'p>(&self, scores: &'p mut [T], packing: &mut [MaybeUninit<T>]) -> Matrix<'p, T> {
+        let (queries, keys) = (self.q.rows, self.k.rows);
+        let scores = product(self.q, t(self.k), false, scores, packing);
+        let first_sees = if self.causal {
+            keys - queries + 1
+        } else {
+            keys
+        };
+        (T::float_kernels().sequence.weights)(scores, keys, first_sees, self.scale());
+        dense(scores, queries, keys)
+    }
+}
+
+fn dense<T>(data: &[T], rows: usize, cols: usize) -> Matrix<'_, T> {
+    Matrix {
+        data,
+        rows,
+        cols,
+        row_stride: cols,
+        col_stride: 1,
+    }
+}
+
+fn t<T>(m: Matrix<'_, T>) -> Matrix<'_, T> {
+    Matrix {
+        data: m.data,
+        rows: m.cols,
+        cols: m.rows,
+        row_stride: m.col_stride,
+        col_stride: m.row_stride,
+    }
+}
+
+fn rows_of<'a, T: Copy>(m: &Matrix<'a, T>, rows: Range<usize>) -> Matrix<'a, T> {
+    Matrix {
+        data: &m.data[rows.start * m.row_stride..],
+        rows: rows.len(),
+        ..*m
+    }
+}
+
+/// Writes or adds `a · b` at the start of `out`, and returns that part.
+fn product<'o, T: Float>(
+    a: Matrix<'_, T>,
+    b: Matrix<'_, T>,
+    accumulate: bool,
+    out: &'o mut [T],
+    packing: &mut [MaybeUninit<T>],
+) -> &'o mut [T] {
+    let out = &mut out[..a.rows * b.cols];
+    matmul(
+        a,
+        b,
+        Epilogue {
+            accumulate,
+            bias: None,
+        },
+        Dst::Init(out),
+        packing,
+    );
+    out
+}
+
+/// Turns rows of scores into weights. The first row sees `first_sees` keys and each next one more.
+pub(super) fn weights_kernel<B: FloatBackend>(
+    scores: &mut [B::Scalar],
+    keys: usize,
+    first_sees: usize,
+    scale: B::Scalar,
+) {
+    let cpu = B::new();
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let (lowest, scale) = (
+                Vector::splat(cpu, B::Scalar::LOWEST),
+                Vector::splat(cpu, scale),
+            );
+            // Tiny weights would send denormal numbers through the products.
+            let floor = lowest.constant(B::Scalar::TINY.sqrt());
+            for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
+                let (row, masked) = row.split_at_mut(keys.min(first_sees + index));
+                masked.fill(B::Scalar::ZERO);
+                let max = fold_slice::<B, Max>(cpu, row);
+                let sum = fold_chunks::<B, Sum>(
+                    cpu,
+                    row.len(),
+                    #[inline(always)]
+                    |at| {
+                        let exp = ((lowest.read(&row[at.clone()]) - max) * scale).exp();
+                        exp.write(&mut row[at]);
+                        exp
+                    },
+                );
+                let share = sum.constant(1.0) / sum;
+                for_each_chunk::<B>(
+                    row.len(),
+                    #[inline(always)]
+                    |at| (flush(sum.read(&row[at.clone()]), floor) * share).write(&mut row[at]),
+                );
+            }
+        },
+    );
+}
+
+/// Turns the gradient of the weights into that of the unscaled scores.
+pub(super) fn score_grad_kernel<B: FloatBackend>(
+    weights: &[B::Scalar],
+    grads: &mut [B::Scalar],
+    keys: usize,
+    scale: B::Scalar,
+) {
+    let cpu = B::new();
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let (zero, scale) = (Vector::zero(cpu), Vector::splat(cpu, scale));
+            for (p, g) in weights.chunks_exact(keys).zip(grads.chunks_exact_mut(keys)) {
+                let mean = fold_chunks::<B, Sum>(
+                    cpu,
+                    keys,
+                    #[inline(always)]
+                    |at| zero.read(&p[at.clone()]) * zero.read(&g[at]),
+                );
+                for_each_chunk::<B>(
+                    keys,
+                    #[inline(always)]
+                    |at| {
+                        (zero.read(&p[at.clone()]) * (zero.read(&g[at.clone()]) - mean) * scale)
+                            .write(&mut g[at])
+                    },
+                );
+            }
+        },
+    );
+}

@@ -1,0 +1,35 @@
+//! Kernels of sequence models: attention, layer normalisation and dropout.
+
+mod attention;
+mod dropout;
+mod layer_norm;
+
+use std::mem::MaybeUninit;
+
+pub use attention::{Head, HeadScratch};
+pub use dropout::{DropMask, dropout};
+pub use layer_norm::{NormGrads, layer_norm, layer_norm_grad};
+
+use crate::simd::FloatBackend;
+
+#[derive(Debug)]
+#[allow(clippy::type_complexity)]
+pub(crate) struct Kernels<T> {
+    weights: fn(&mut [T], usize, usize, T),
+    score_grad: fn(&[T], &mut [T], usize, T),
+    dropout: fn(&DropMask, &[T], &mut [MaybeUninit<T>]),
+    layer_norm: fn(&[T], [&[T]; 2], T, &mut [MaybeUninit<T>]),
+    layer_norm_grad: fn([&[T]; 3], T, NormGrads<'_, T>),
+}
+
+impl<T> Kernels<T> {
+    pub(crate) const fn of<B: FloatBackend<Scalar = T>>() -> Self {
+        Self {
+            weights: attention::weights_kernel::<B>,
+            score_grad: attention::score_grad_kernel::<B>,
+            dropout: dropout::kernel::<B>,
+            layer_norm: layer_norm::kernel::<B>,
+            layer_norm_grad: layer_norm::grad_kernel::<B>,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Attention, layer normalisation and dropout.
+
+use ndspace::{Float, Mask, prelude::*};
+use ndspace_array::raw;
+
+use super::Run;
+
+pub fn kernels<T: Float>(run: &mut Run) -> Result<()> {
+    for (queries, keys) in [(1, 9), (5, 5), (35, 41)] {
+        // Heads lie between the positions, as they do after a projection.
+        let mut heads = |positions, width| {
+            run.random::<T>([2, positions, 2, width], 1.0)?
+                .swap_axes(1, 2)
+        };
+        let [q, k, v, dy] = [
+            heads(queries, 4)?,
+            heads(keys, 4)?,
+            heads(keys, 3)?,
+            heads(queries, 3)?,
+        ];
+        for mask in [Mask::None, Mask::Causal] {
+            run.close("attention", &q.attention(&k, &v, mask)?, 32.0)?;
+            for grad in raw::attention_grad([&q, &k, &v], mask, &dy)? {
+                run.close("its gradients", &grad, 64.0)?;
+            }
+        }
+    }
+    for shape @ [_, width] in [[70, 9], [3, 1100], [0, 4]] {
+        let (x, dy) = (run.random::<T>(shape, 3.0)?, run.random(shape, 1.0)?);
+        let (weight, bias) = (run.random([width], 1.0)?, run.random([width], 1.0)?);
+        run.close("layer_norm", &x.layer_norm(&weight, &bias, 1e-5)?, 32.0)?;
+        for grad in raw::layer_norm_grad([&x, &weight, &dy], 1e-5)? {
+            run.close("its gradients", &grad, 128.0)?;
+        }
+        run.exact("dropout", &raw::dropout(&x.t(), 0.3, 0x1234_5678_9abc)?)?;
+        run.close("pow", &x.pow(T::from_f64(-3.0))?, 8.0)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+use ndspace_array::raw;
+
+use crate::{
+    Array, Float, Mask, Result,
+    autograd::{Backward, Forward, Op, Var},
+};
+
+struct Attention(Mask);
+
+impl<T: Float> Op<3, T> for Attention {
+    fn forward<'s>(&self, qkv: [&Array<'s, T>; 3], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        qkv.iter().for_each(|input| pass.save(input));
+        qkv[0].attention(qkv[1], qkv[2], self.0)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let grads = raw::attention_grad(
+            [&pass.saved()?, &pass.saved()?, &pass.saved()?],
+            self.0,
+            &dy,
+        )?;
+        drop(dy);
+        grads
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(input, grad)| pass.give(input, grad))
+    }
+}
+
+impl<T: Float> Var<'_, T> {
+    /// As [`Array::attention`], with these queries.
+    #[doc(alias = "scaled_dot_product_attention")]
+    #[track_caller]
+    pub fn attention(&self, keys: &Self, values: &Self, mask: Mask) -> Result<Self> {
+        Attention(mask).apply([self, keys, values])
+    }
+}

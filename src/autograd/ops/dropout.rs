@@ -1,0 +1,44 @@
+use ndspace_array::{bail, raw};
+
+use crate::{
+    Array, Float, Result,
+    autograd::{Backward, Forward, Op, Var},
+};
+
+/// The mask is drawn again from the key, so it takes no memory.
+struct Dropout {
+    rate: f64,
+    key: u64,
+}
+
+impl<T: Float> Op<1, T> for Dropout {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        raw::dropout(x, self.rate, self.key)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        pass.give(0, raw::dropout(&dy, self.rate, self.key)?)
+    }
+}
+
+impl<T: Float> Var<'_, T> {
+    /// In training, zeroes each element with probability `rate` and divides the rest by `1 - rate`.
+    /// In evaluation it does nothing. The mask follows [`Tape::seed`](crate::autograd::Tape::seed).
+    #[track_caller]
+    pub fn dropout(&self, rate: f64) -> Result<Self> {
+        if !(0.0..=1.0).contains(&rate) {
+            bail!(
+                Argument,
+                "dropout: the rate must lie between 0 and 1, not {rate}"
+            );
+        }
+        if rate == 0.0 || !self.tape().is_training() {
+            return Ok(self.clone());
+        }
+        Dropout {
+            rate,
+            key: self.tape().rng().next_u64(),
+        }
+        .apply([self])
+    }
+}

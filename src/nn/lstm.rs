@@ -1,0 +1,68 @@
+use ndspace_array::bail;
+
+use super::Init;
+use crate::{
+    Float, Result,
+    autograd::{Param, Var},
+};
+
+/// One step of a long short-term memory, with PyTorch's names, gate order and initialisation.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LstmCell<T: Float = f32> {
+    /// Shaped `[4 * hidden, inputs]`.
+    pub weight_ih: Param<T>,
+    /// Shaped `[4 * hidden, hidden]`.
+    pub weight_hh: Param<T>,
+    /// Shaped `[4 * hidden]`.
+    pub bias_ih: Param<T>,
+    /// Shaped `[4 * hidden]`.
+    pub bias_hh: Param<T>,
+}
+crate::module!(LstmCell<T> { weight_ih, weight_hh, bias_ih, bias_hh });
+
+impl<T: Float> LstmCell<T> {
+    /// A cell whose two states each have `hidden` elements per row.
+    pub fn new(inputs: usize, hidden: usize, init: &mut Init<T>) -> Result<Self> {
+        let gates = hidden.saturating_mul(4);
+        Ok(Self {
+            weight_ih: init.fan_in([gates, inputs], hidden)?,
+            weight_hh: init.fan_in([gates, hidden], hidden)?,
+            bias_ih: init.fan_in([gates], hidden)?,
+            bias_hh: init.fan_in([gates], hidden)?,
+        })
+    }
+
+    /// The next hidden state and cell state, from the input `x` and the last ones.
+    #[track_caller]
+    pub fn forward<'s>(
+        &'s self,
+        x: &Var<'s, T>,
+        h: &Var<'s, T>,
+        c: &Var<'s, T>,
+    ) -> Result<(Var<'s, T>, Var<'s, T>)> {
+        let last = x.shape().len().saturating_sub(1);
+        if h.shape() != c.shape()
+            || h.shape().len() != last + 1
+            || h.shape()[..last] != x.shape()[..last]
+        {
+            bail!(
+                Shape,
+                "lstm: the input {:?} and the states {:?} and {:?} do not fit; they must be \
+                 [.., inputs], [.., hidden] and [.., hidden]",
+                x.shape(),
+                h.shape(),
+                c.shape()
+            );
+        }
+        let param = |param| x.tape().param(param);
+        let from_input = x.linear(&param(&self.weight_ih), Some(&param(&self.bias_ih)))?;
+        let from_state = h.linear(&param(&self.weight_hh), Some(&param(&self.bias_hh)))?;
+        let [input, forget, candidate, output] = from_input.add(&from_state)?.chunks(last)?;
+        let c = forget
+            .sigmoid()?
+            .mul(c)?
+            .add(&input.sigmoid()?.mul(&candidate.tanh()?)?)?;
+        Ok((output.sigmoid()?.mul(&c.tanh()?)?, c))
+    }
+}

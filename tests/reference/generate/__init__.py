@@ -1,0 +1,1 @@
+"""Writes the fixtures of the `reference` test from PyTorch's results."""

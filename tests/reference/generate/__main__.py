@@ -1,0 +1,16 @@
+"""Rewrites the fixtures. Needs torch, safetensors and transformers.
+
+cd tests/reference && python -m generate [MODULE ...]
+"""
+
+import importlib
+import sys
+
+from .fixture import Fixture
+
+MODULES = ["ops", "sequences", "gpt2"]
+
+for name in sys.argv[1:] or MODULES:
+    fixture = Fixture(name)
+    importlib.import_module(f".{name}", __package__).generate(fixture)
+    fixture.save()

@@ -1,0 +1,6 @@
+//! Values, gradients and training runs against PyTorch's, which `generate/` has recorded.
+
+mod gpt2;
+mod harness;
+mod ops;
+mod sequences;
