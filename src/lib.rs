@@ -36,8 +36,8 @@ pub use allocator_api2;
 #[doc(inline)]
 pub use ndspace_arena::pack;
 pub use ndspace_arena::{
-    Config, DebugMode, Error, ErrorKind, Learning, Report, ReportEntry, Result, Scope, Scratch,
-    Spill, Stats, Workspace,
+    Config, DebugMode, Error, ErrorKind, Learning, Memory, Report, ReportEntry, Result, Scope,
+    Scratch, Spill, Stats, Workspace,
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
