@@ -1,0 +1,10 @@
+//! Workspaces as users meet them, through arrays.
+
+mod interop;
+mod nd4j_scopes;
+mod nd4j_sizing;
+mod nd4j_weaknesses;
+mod programs;
+mod rules;
+mod stealing;
+mod support;
