@@ -2,6 +2,7 @@
 
 mod buffers;
 mod callbacks;
+mod canaries;
 mod debug;
 mod foreign;
 mod limits;

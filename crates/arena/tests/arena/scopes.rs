@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::{mem, thread};
 
 use ndspace_arena::raw::Home;
@@ -66,6 +67,9 @@ fn a_leaked_guard_keeps_its_buffers_valid_past_its_thread() {
     let leak = || {
         let workspace = named("LEAKED", &Config::strict(64)).unwrap();
         let scope: &'static Scope = Box::leak(Box::new(workspace.enter()));
+        // Reachable, so that a leak checker reports real leaks only.
+        static LEAKED: OnceLock<usize> = OnceLock::new();
+        LEAKED.get_or_init(|| std::ptr::from_ref(scope).addr());
         let buffers = [1, 2].map(|stamp| stamped(scope, 64, stamp));
         drop(stamped(&workspace.enter(), 64, 3));
         (Home::of(scope), buffers)
