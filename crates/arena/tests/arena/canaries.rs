@@ -24,7 +24,8 @@ fn thread() {
     let lease = lease(&workspace(Config::circular(64)), 1, 1);
     let has_read = AtomicBool::new(false);
     thread::scope(|threads| {
-        threads.spawn(|| {
+        // Dropping the handle of a finished thread would order its read before the write.
+        let _reader = threads.spawn(|| {
             assert_stamp(&lease, 1);
             has_read.store(true, Relaxed);
         });
