@@ -14,3 +14,9 @@ struct Training;
 
 #[doc = include_str!("../docs/ops.md")]
 struct Ops;
+
+#[doc = include_str!("../docs/workspaces.md")]
+struct Workspaces;
+
+#[doc = include_str!("../docs/nd4j.md")]
+struct Nd4j;
