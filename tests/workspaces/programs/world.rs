@@ -191,7 +191,7 @@ impl World {
             (Action::Compute, _) => {
                 let other = self.arrays[step.second % self.arrays.len()].clone();
                 let term = *other.values.first()?;
-                let sum = held.array.add(&other.array.index(0, 0).unwrap());
+                let sum = held.array.add(other.array.index(0, 0).unwrap());
                 let values = held.values.iter().map(|x| x.wrapping_add(term)).collect();
                 let home = self.model.newest(held.home.into_iter().chain(other.home));
                 self.count_fallback(home, sum.as_ref().err())?;
