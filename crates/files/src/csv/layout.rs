@@ -1,6 +1,6 @@
 //! Where the table lies in a sheet: its header, its first row of data and what each column is for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ndspace_arena::{Error, ErrorKind, Result};
 use ndspace_array::bail;
@@ -71,16 +71,17 @@ impl<'a> Layout<'a> {
             let cause = "the column holds values but has no name; name it or ignore it";
             return Err(self.error(header, column, cause));
         }
-        let mut left_out = self.features.clone();
+        let mut left_out: BTreeSet<_> = self.features.iter().copied().collect();
         for row in self.rows() {
-            left_out.retain(|&column| !is_number(row.cell(column)));
+            for (column, _) in row.filled().filter(|(_, cell)| is_number(cell)) {
+                left_out.remove(&column);
+            }
             if left_out.is_empty() {
                 break;
             }
         }
-        self.features
-            .retain(|column| left_out.binary_search(column).is_err());
-        self.left_out = left_out;
+        self.features.retain(|column| !left_out.contains(column));
+        self.left_out = left_out.into_iter().collect();
         if self.features.is_empty() {
             bail!(Format, "no column of numbers is left to learn from");
         }
@@ -146,14 +147,15 @@ impl<'a> Layout<'a> {
     /// The rows of data: not comments, repeats of the header, or notes set apart from the table.
     pub(super) fn rows(&self) -> impl Iterator<Item = Row> {
         let mut in_notes = false;
+        let header: Vec<_> = self.header.iter().flat_map(Row::filled).collect();
         self.sheet.rows().filter(move |row| {
             let is_note = row.filled().count() == 1 && !row.has_number();
             in_notes = is_note && (in_notes || row.after_gap);
-            let repeats = |header: &Row| header.filled().eq(row.filled());
+
             row.line >= self.first_line
                 && !in_notes
                 && !row.is_comment()
-                && !self.header.as_ref().is_some_and(repeats)
+                && !row.filled().eq(header.iter().copied())
         })
     }
 

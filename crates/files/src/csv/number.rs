@@ -19,15 +19,16 @@ impl Decimal {
 
     /// The mark that `cell` must have, if only one makes it a number.
     pub(super) fn shown_by(cell: &str) -> Option<Self> {
-        if !cell.contains(['.', ',', '．', '，']) {
-            return None;
-        }
         match (parse(cell, Self::Point), parse(cell, Self::Comma)) {
             (Some(_), None) => Some(Self::Point),
             (None, Some(_)) => Some(Self::Comma),
             _ => None,
         }
     }
+}
+
+pub(super) fn has_mark(cell: &str) -> bool {
+    cell.contains(['.', ',', '．', '，'])
 }
 
 pub(super) fn is_number(cell: &str) -> bool {

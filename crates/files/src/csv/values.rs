@@ -6,7 +6,7 @@ use ndspace_arena::Result;
 
 use super::{
     layout::Layout,
-    number::{Decimal, is_missing, is_number, parse},
+    number::{Decimal, has_mark, is_missing, is_number, parse},
     rows::Row,
 };
 use crate::source::quoted;
@@ -23,15 +23,13 @@ pub(super) struct Marks<'a> {
 impl<'a> Marks<'a> {
     pub(super) fn survey(layout: &'a Layout<'a>, stated: Option<Decimal>) -> Self {
         let mut shown = BTreeMap::new();
-        let mut open = [layout.features.as_slice(), &[layout.label]].concat();
+        let is_read =
+            |column| column == layout.label || layout.features.binary_search(&column).is_ok();
         for row in layout.rows().take_while(|_| stated.is_none()) {
-            open.retain(|&column| {
-                let mark = Decimal::shown_by(row.cell(column));
-                shown.extend(mark.map(|mark| (column, (mark, row.line))));
-                mark.is_none()
-            });
-            if open.is_empty() {
-                break;
+            for (column, cell) in row.filled().filter(|(_, cell)| has_mark(cell)) {
+                if !shown.contains_key(&column) && is_read(column) {
+                    shown.extend(Decimal::shown_by(cell).map(|mark| (column, (mark, row.line))));
+                }
             }
         }
         let first = shown.values().next().map(|&(mark, _)| mark);
