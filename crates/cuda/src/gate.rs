@@ -106,7 +106,7 @@ fn explain(driver: &Driver, code: Code) -> String {
             "the libcuda that was found is the toolkit's stub library; take its `stubs` directory off the library path"
         }
         100 => return no_device(),
-        35 | 222 => {
+        222 => {
             return format!(
                 "the driver is too old ({}); {UPDATE}",
                 driver.describe(code)
