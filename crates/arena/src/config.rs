@@ -51,6 +51,7 @@ pub(crate) enum Kind {
 #[must_use]
 pub struct Config {
     pub(crate) kind: Kind,
+    pub(crate) is_planned: bool,
     pub(crate) learning: Learning,
     pub(crate) spill: Spill,
     pub(crate) memory: Memory,
@@ -70,6 +71,7 @@ impl Config {
     pub fn strict(bytes: usize) -> Self {
         Self {
             kind: Kind::Scoped,
+            is_planned: false,
             learning: Learning::Off,
             spill: Spill::External,
             memory: Memory::host(),
@@ -90,6 +92,19 @@ impl Config {
         Self::strict(0)
             .learn(Learning::FirstLoop)
             .spill(Spill::Reallocate)
+    }
+
+    /// As [`learning`](Self::learning), with a block close to the most bytes alive at once.
+    ///
+    /// The first cycle's sizes and lifetimes are packed into a plan, which later cycles replay. They
+    /// may ask for less. One that does anything else goes on with the online placer from there, and
+    /// gets a plan of its own if it spills. [`Workspace::plans`](crate::Workspace::plans) tells how
+    /// that goes.
+    pub fn planned() -> Self {
+        Self {
+            is_planned: true,
+            ..Self::learning()
+        }
     }
 
     /// A ring of `bytes`, whose arrays can be leased to outlive their cycle and cross threads.

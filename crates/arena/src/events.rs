@@ -8,6 +8,7 @@ use std::fmt;
 use tracing::span::EnteredSpan;
 
 use crate::arena::Arena;
+use crate::plan::Notice;
 use crate::raw::Request;
 use crate::{Config, Error, ErrorKind, Memory, Spill};
 
@@ -45,6 +46,28 @@ pub(crate) fn resize(arena: &Arena, from: usize, to: usize) {
 pub(crate) fn failed_resize(arena: &Arena, error: &Error) {
     let workspace = arena.id();
     report(|| tracing::warn!(workspace, ?error, "resizing failed; keeping the old size"));
+}
+
+#[cold]
+pub(crate) fn planning(arena: &Arena, notice: Notice) {
+    let (workspace, stats) = (arena.id(), arena.plans().unwrap_or_default());
+    let (plans, height) = (stats.plans, stats.height);
+    report(|| match notice {
+        Notice::Planned { buffers, floor } => {
+            tracing::info!(workspace, buffers, floor, plans, height, "plan");
+        }
+        Notice::Overlong { buffers, cap } => tracing::warn!(
+            workspace,
+            buffers,
+            cap,
+            "a cycle is too long to plan, and stays online; enter the scope inside the loop"
+        ),
+        Notice::TooVaried => tracing::warn!(
+            workspace,
+            plans,
+            "cycles vary too much to plan more of them; the others stay online"
+        ),
+    });
 }
 
 pub(crate) fn heap_fallback(arena: &Arena, request: &Request<'_>) {

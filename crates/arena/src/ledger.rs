@@ -10,6 +10,7 @@ use crate::Stats;
 use crate::block::Block;
 use crate::config::Kind;
 use crate::placer::{Placer, Range};
+use crate::plan::Planner;
 use crate::ring::Slots;
 use crate::sizing::Usage;
 use crate::sync::Arc;
@@ -19,8 +20,12 @@ use crate::sync::Arc;
 pub(crate) struct Ticket {
     size: usize,
     range: Option<Range>,
-    spilled: bool,
+    /// One byte, so that the usual release tests for all of them at once.
+    marks: u8,
 }
+
+const SPILLED: u8 = 1;
+const PLANNED: u8 = 2;
 
 /// Bytes granted to a buffer.
 pub(crate) struct Grant {
@@ -41,7 +46,7 @@ impl Grant {
         let ticket = Ticket {
             size,
             range: Some(range),
-            spilled: false,
+            marks: 0,
         };
         Self {
             data,
@@ -63,7 +68,9 @@ impl Grant {
 
 pub(crate) struct Ledger {
     pub(crate) stats: Stats,
+    /// Under a planner it places nothing, but still tells `required_bytes` and numbers the buffers.
     placer: Placer,
+    pub(crate) planner: Option<Box<Planner>>,
     /// Present in a ring.
     slots: Option<Slots>,
     block: Option<Arc<Block>>,
@@ -76,10 +83,11 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(kind: Kind) -> Self {
+    pub(crate) fn new(kind: Kind, planner: Option<Planner>) -> Self {
         Self {
             stats: Stats::default(),
             placer: Placer::new(),
+            planner: planner.map(Box::new),
             slots: (kind == Kind::Ring).then(Slots::default),
             block: None,
             spills: Vec::new(),
@@ -91,6 +99,13 @@ impl Ledger {
 
     /// Grants `size` bytes of the block, or changes nothing.
     pub(crate) fn place(&mut self, size: usize) -> Option<Grant> {
+        if self.planner.is_some() {
+            let (range, offset) = self.place_planned(size, self.stats.capacity)?;
+            let mut grant = Grant::in_block(self.block.as_ref()?.at(offset), size, range, None);
+            grant.ticket.marks = PLANNED;
+            self.count(size, self.placer.offset(range) + size);
+            return Some(grant);
+        }
         let Some(slots) = &mut self.slots else {
             let (data, range) = self.place_scoped(size)?;
             return Some(Grant::in_block(data, size, range, None));
@@ -102,7 +117,7 @@ impl Ledger {
         Some(Grant::in_block(block.at(offset), size, range, Some(block)))
     }
 
-    /// The same outside a ring, with a result that fits two registers.
+    /// The same without a ring or a planner, with a result that fits two registers.
     #[inline(never)]
     pub(crate) fn place_scoped(&mut self, size: usize) -> Option<(NonNull<u8>, Range)> {
         let block = self.block.as_ref()?;
@@ -111,6 +126,18 @@ impl Ledger {
         let data = block.at(offset);
         self.count(size, offset + size);
         Some((data, range))
+    }
+
+    /// The range that stands for the buffer, and the offset that the planner gave it.
+    #[inline]
+    fn place_planned(&mut self, size: usize, limit: usize) -> Option<(Range, usize)> {
+        let planner = self.planner.as_mut()?;
+        self.placer.top().checked_add(size)?;
+        let spot = planner.place(size, limit)?;
+        let range = self.placer.place(size, usize::MAX);
+        let range = range.expect("there is room at the top");
+        planner.keep(range.index(), spot);
+        Some((range, spot.offset))
     }
 
     /// Grants a whole separate block, which counts as `size` bytes, unless the offsets overflow.
@@ -122,7 +149,10 @@ impl Ledger {
         } else {
             // The spill holds the range that it would have in a larger block, so that later
             // choices, and with them `required_bytes`, do not depend on the capacity.
-            let range = self.placer.place(size, usize::MAX)?;
+            let range = match self.planner {
+                Some(_) => self.place_planned(size, usize::MAX)?.0,
+                None => self.placer.place(size, usize::MAX)?,
+            };
             if self.spills.len() <= range.index() {
                 self.spills.resize(range.index() + 1, None);
             }
@@ -136,7 +166,7 @@ impl Ledger {
         let ticket = Ticket {
             size,
             range,
-            spilled: true,
+            marks: SPILLED | if self.planner.is_some() { PLANNED } else { 0 },
         };
         Some(Grant {
             data: spill.at(0),
@@ -162,10 +192,18 @@ impl Ledger {
         if let Some(range) = ticket.range {
             self.placer.release(range);
         }
-        if ticket.spilled {
+        ticket.marks != 0 && self.release_marked(ticket)
+    }
+
+    #[cold]
+    fn release_marked(&mut self, ticket: &Ticket) -> bool {
+        if let (Some(planner), Some(range)) = (&mut self.planner, ticket.range) {
+            planner.release(range.index());
+        }
+        if ticket.marks & SPILLED != 0 {
             self.retire_spill(ticket);
         }
-        ticket.spilled
+        ticket.marks != PLANNED
     }
 
     #[cold]
@@ -188,9 +226,12 @@ impl Ledger {
         self.block.as_deref()
     }
 
-    /// The end of the highest live range, which for a spill may lie past the block.
+    /// An offset that no live buffer ends above. For a spill it may lie past the block.
     pub(crate) fn top(&self) -> usize {
-        self.placer.top()
+        match &self.planner {
+            Some(planner) if self.stats.live_bytes > 0 => planner.high_water(),
+            _ => self.placer.top(),
+        }
     }
 
     #[inline]
@@ -204,6 +245,9 @@ impl Ledger {
 
     pub(crate) fn begin_cycle(&mut self) {
         self.stats.spilled_bytes = 0;
+        if let Some(planner) = &mut self.planner {
+            planner.begin_cycle();
+        }
     }
 
     /// Reclaims what was forgotten, except in a ring, whose live buffers may be leases.

@@ -23,6 +23,8 @@
 //! 3. A ring's buffer can outlive everything else, so it holds its own block and that list, and
 //!    its bytes are reused only after it has come back.
 //! 4. No subscriber and no [`BlockSource`] runs while a workspace's state is borrowed.
+//! 5. A plan is checked for overlaps when it is made, and used only while the cycle has done
+//!    what it recorded.
 
 mod allocator;
 mod arena;
@@ -42,6 +44,7 @@ mod memory;
 mod named;
 pub mod pack;
 mod placer;
+mod plan;
 mod records;
 mod report;
 mod ring;
@@ -56,6 +59,7 @@ pub use config::{Config, Learning, Spill};
 pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
 pub use memory::{BlockSource, Memory};
+pub use plan::PlanStats;
 pub use report::{Report, ReportEntry};
 pub use scratch::Scratch;
 pub use stats::Stats;

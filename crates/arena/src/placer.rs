@@ -160,6 +160,16 @@ impl Placer {
         Some(Range::new(id))
     }
 
+    /// Places `size` bytes at `offset`, above every other range, and leaves a hole below.
+    pub(crate) fn place_above_all(&mut self, offset: usize, size: usize) -> Range {
+        let gap = offset.checked_sub(self.top).expect("ranges do not overlap");
+        if gap > 0 {
+            let hole = self.append(gap);
+            self.open_hole(hole);
+        }
+        Range::new(self.append(size))
+    }
+
     /// Shortens `range` to `size` bytes, and makes the rest, if any, a range of its own.
     pub(crate) fn split(&mut self, range: Range, size: usize) -> Option<Range> {
         (self.size(range) > size).then(|| Range::new(self.cut(range.0.get(), size)))

@@ -73,6 +73,8 @@ pub(crate) struct Sizing {
     pub(crate) has_learned: bool,
     /// The open cycle was refused a spill that a block as large as the limit would have spared.
     pub(crate) hit_limit: bool,
+    /// The cycle that just ended has a plan, whose height needs no margin.
+    pub(crate) is_exact: bool,
     pub(crate) deferred: Option<Ask>,
     /// The most since the last shrink.
     most: Usage,
@@ -92,6 +94,18 @@ impl Sizing {
     /// The size of a ring's slot.
     pub(crate) fn slot(&self) -> usize {
         self.most.sum
+    }
+
+    /// The largest block that the policies can still lead to.
+    pub(crate) fn ceiling(&self, config: &Config, capacity: usize) -> usize {
+        let can_grow = !self.has_learned
+            || config.spill == Spill::Reallocate
+            || matches!(self.deferred, Some(Ask::Learn));
+        if can_grow {
+            config.capped(usize::MAX)
+        } else {
+            capacity
+        }
     }
 
     /// Takes in the cycle that just ended, and says what it calls for.
@@ -117,7 +131,8 @@ impl Sizing {
         } else if config.spill == Spill::Reallocate && stats.spilled_bytes > 0 {
             (self.lull, self.slot_lull) = Default::default();
             // Geometric, so that a creeping demand does not reallocate on every cycle.
-            let geometric = config.capped(stats.capacity.saturating_add(stats.capacity / 4));
+            let margin = if self.is_exact { 0 } else { stats.capacity / 4 };
+            let geometric = config.capped(stats.capacity.saturating_add(margin));
             growth(self.most.capacity(config).max(geometric), stats.capacity)
         } else {
             self.watch_for_a_lull(config, config.shrink_after?, stats.capacity)

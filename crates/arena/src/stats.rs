@@ -20,7 +20,7 @@ pub struct Stats {
     pub peak_live_bytes: usize,
     /// The placer's high-water mark, spills included and refused requests not. A strict workspace
     /// of this size runs the same cycles without a spill. For a ring it is an estimate, since it
-    /// depends on when readers let go.
+    /// depends on when readers let go. A [plan](crate::Config::planned) may do with less.
     pub required_bytes: usize,
     /// The largest sum of one cycle's allocations: what an arena without reuse would need.
     pub cycle_bytes: usize,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::arena::Arena;
 use crate::sizing::Ask;
-use crate::{Config, Result, Stats, events, thread};
+use crate::{Config, PlanStats, Result, Stats, events, thread};
 
 /// Memory that is taken once and reused on every cycle. It belongs to the thread that made it.
 ///
@@ -53,6 +53,11 @@ impl Workspace {
         self.0.stats()
     }
 
+    /// How its plans serve it, if it is [planned](Config::planned) and has a block.
+    pub fn plans(&self) -> Option<PlanStats> {
+        self.0.plans()
+    }
+
     /// The config that the workspace was made with.
     pub fn config(&self) -> &Config {
         &self.0.config
@@ -71,7 +76,8 @@ impl Workspace {
     }
 
     /// Shrinks the block to what the latest cycle required, and returns the rest to the system.
-    /// It does not go below the initial size or [`min_size`](Config::min_size).
+    /// It does not go below the initial size or [`min_size`](Config::min_size). A planned workspace
+    /// is left with a plan for that cycle alone.
     ///
     /// In an open cycle it acts when that ends. Leases keep the old block until they drop.
     pub fn trim(&self) -> Result<()> {

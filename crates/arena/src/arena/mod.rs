@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod overflow;
+mod planning;
 mod resize;
 
 use std::alloc::Layout;
@@ -22,6 +23,7 @@ use crate::config::Kind;
 use crate::debug::DebugModes;
 use crate::header::{Header, Mailbox, Owner};
 use crate::ledger::{Grant, Ledger};
+use crate::plan::Planner;
 use crate::raw::Request;
 use crate::records::RecordPool;
 use crate::sizing::Sizing;
@@ -40,6 +42,8 @@ pub(crate) struct Arena {
     pub(crate) config: Config,
     pub(crate) kind: Kind,
     debug: DebugModes,
+    /// Requests need nothing but the online placer and a scoped header.
+    is_plain: Cell<bool>,
     pub(crate) device: Option<u32>,
     alignment: usize,
     ledger: RefCell<Ledger>,
@@ -73,6 +77,8 @@ impl Arena {
         } else {
             config.kind
         };
+        let is_planned = config.is_planned && kind == Kind::Scoped && !debug.spills_everything;
+        let planner = is_planned.then(|| Planner::new(config.memory.alignment()));
         let parker = Parker::new();
         let arena = Self {
             owner: thread::id(),
@@ -80,9 +86,10 @@ impl Arena {
             config: config.clone(),
             kind,
             debug,
+            is_plain: Cell::new(kind == Kind::Scoped && !is_planned),
             device: config.memory.device(),
             alignment: config.memory.alignment(),
-            ledger: RefCell::new(Ledger::new(kind)),
+            ledger: RefCell::new(Ledger::new(kind, planner)),
             sizing: RefCell::new(Sizing::new(config)),
             board: Board::register(id, config),
             records: RecordPool::new(),
@@ -148,7 +155,7 @@ impl Arena {
         }
         // SAFETY: every user of a record borrowed a guard, and the mailbox holds no record now.
         unsafe { self.records.end_cycle() };
-        let change = {
+        let (change, notice) = {
             let (mut ledger, mut sizing) = (self.ledger.borrow_mut(), self.sizing.borrow_mut());
             if self.debug.poisons && self.kind == Kind::Scoped {
                 // SAFETY: `poisons` is set for host memory only, and what is left was forgotten.
@@ -156,11 +163,15 @@ impl Arena {
                     .block()
                     .inspect(|block| unsafe { block.poison(ledger.top()) });
             }
-            let usage = ledger.end_cycle();
+            let mut usage = ledger.end_cycle();
+            let notice = match ledger.planner {
+                Some(_) => self.end_planned_cycle(&mut ledger, &mut sizing, &mut usage),
+                None => None,
+            };
             let change = sizing.end_cycle(&self.config, usage, &ledger.stats);
             ledger.want_slot(sizing.slot());
             self.board.publish(&ledger.stats);
-            change
+            (change, notice)
         };
         self.drop_retired();
         if let Some(change) = change
@@ -170,6 +181,9 @@ impl Arena {
         }
         if self.kind == Kind::Ring {
             self.prepare_for_a_full_ring();
+        }
+        if let Some(notice) = notice {
+            events::planning(self, notice);
         }
     }
 
@@ -193,7 +207,7 @@ impl Arena {
     pub(crate) fn allocate(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
         self.collect_mail();
         // The usual case goes first, so that its grant never passes through memory.
-        if self.kind == Kind::Scoped
+        if self.is_plain.get()
             && let Some(size @ 1..) = self.aligned(request.bytes)
         {
             let placed = self.ledger.borrow_mut().place_scoped(size);

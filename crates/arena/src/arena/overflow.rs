@@ -27,6 +27,9 @@ impl Arena {
         if bytes > self.room() {
             let needed = self.ledger.borrow().stats.live_bytes.saturating_add(size);
             self.sizing.borrow_mut().hit_limit |= self.config.capped(needed) == needed;
+            if let Some(planner) = &mut self.ledger.borrow_mut().planner {
+                planner.was_refused = true;
+            }
             return Err(events::over_limit(self, request, size));
         }
         let unavailable = |cause| events::unavailable(request, self.config.memory, cause);

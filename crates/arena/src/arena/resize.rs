@@ -42,6 +42,7 @@ impl Arena {
             }
             Change::Grow(_) => {}
             Change::Shrink(to) => {
+                let to = to.max(self.plan_anew());
                 if to < from {
                     self.exchange_within_limit(from, to)?;
                 }

@@ -64,7 +64,7 @@ pub fn subscribe() {
     ONCE.call_once(|| tracing::subscriber::set_global_default(Relay).unwrap());
 }
 
-fn listen(listener: Listener, body: impl FnOnce()) -> Vec<String> {
+pub fn listen(listener: Listener, body: impl FnOnce()) -> Vec<String> {
     subscribe();
     LISTENER.set(Some(listener));
     body();

@@ -35,7 +35,7 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 /// How often this thread allocates in `body`.
-fn allocations(body: impl FnOnce()) -> usize {
+pub fn allocations(body: impl FnOnce()) -> usize {
     let before = ALLOCATIONS.get();
     body();
     ALLOCATIONS.get() - before
@@ -60,6 +60,7 @@ fn a_heap_buffer_is_one_allocation() {
 fn only_the_first_cycle_allocates() {
     for config in [
         Config::learning(),
+        Config::planned(),
         Config::strict(MIB),
         Config::circular(MIB),
     ] {

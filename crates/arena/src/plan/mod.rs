@@ -1,0 +1,226 @@
+//! Learned plans: which cycles get one, and how large a block they call for.
+//!
+//! A plan exists only to make a cycle fit. So a cycle is planned when it has spilled, and a cycle
+//! that fits the block, by whatever route, never costs a packing or a heap allocation.
+#![forbid(unsafe_code)]
+
+mod layout;
+mod replay;
+
+use self::layout::Cycle;
+pub(crate) use self::replay::Spot;
+use self::replay::{MOST_BUFFERS, Replay};
+
+const MOST_PLANS: usize = 8;
+/// After this many, the block grows geometrically instead, so that creeping demand stays cheap.
+const MOST_PACKINGS: u32 = 16;
+
+/// How a [planned](crate::Config::planned) workspace's plans serve it. Cycles that allocate nothing
+/// are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct PlanStats {
+    /// How many plans it holds.
+    pub plans: usize,
+    /// The block that holds every one of them.
+    pub height: usize,
+    /// Cycles in which a plan placed every buffer.
+    pub replayed_cycles: u64,
+    /// Cycles in which the online placer placed some or all.
+    pub online_cycles: u64,
+    /// Those of the online cycles that had more than 65,536 buffers, too many to record.
+    pub overlong_cycles: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Event {
+    /// A buffer of this size. Buffers are numbered from 0 in the order of these events.
+    Take(usize),
+    /// The end of the buffer of this number.
+    Free(usize),
+}
+
+impl Event {
+    /// Whether a plan that expects `self` can serve `other`.
+    #[inline]
+    fn admits(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Take(room), Self::Take(size)) => size <= room,
+            _ => self == other,
+        }
+    }
+}
+
+/// A cycle with an offset for each buffer. Only [`Cycle::lay_out`] makes one, after checking it.
+#[derive(Clone)]
+struct Plan {
+    cycle: Cycle,
+    offsets: Vec<usize>,
+    height: usize,
+}
+
+/// What planning has to tell the user.
+#[derive(Clone, Copy)]
+pub(crate) enum Notice {
+    Planned { buffers: usize, floor: usize },
+    Overlong { buffers: usize, cap: usize },
+    TooVaried,
+}
+
+/// What the workspace knows of a cycle that has ended.
+pub(crate) struct Ending {
+    pub(crate) has_spilled: bool,
+    /// What the online placer alone would have required.
+    pub(crate) online: usize,
+    /// The largest block that the config allows from now on.
+    pub(crate) ceiling: usize,
+}
+
+/// The block that a cycle calls for.
+pub(crate) struct Need {
+    pub(crate) bytes: usize,
+    /// It is the height of the plans, so growth needs no margin.
+    pub(crate) is_exact: bool,
+    pub(crate) notice: Option<Notice>,
+}
+
+pub(crate) struct Planner {
+    /// The one with the most bytes alive comes first, since it has the least room to give way.
+    plans: Vec<Plan>,
+    replay: Replay,
+    alignment: usize,
+    packings: u32,
+    has_given_up: bool,
+    /// The limit refused the open cycle a request, so it is probably not whole.
+    pub(crate) was_refused: bool,
+    stats: PlanStats,
+}
+
+impl Planner {
+    pub(crate) fn new(alignment: usize) -> Self {
+        Self {
+            plans: Vec::new(),
+            replay: Replay::new(),
+            alignment,
+            packings: 0,
+            has_given_up: false,
+            was_refused: false,
+            stats: PlanStats::default(),
+        }
+    }
+
+    pub(crate) fn stats(&self) -> PlanStats {
+        PlanStats {
+            plans: self.plans.len(),
+            height: height(&self.plans),
+            ..self.stats
+        }
+    }
+
+    pub(crate) fn begin_cycle(&mut self) {
+        self.was_refused = false;
+        self.replay.begin(self.plans.len());
+    }
+
+    /// Chooses where `size` bytes go, unless that would end past `limit`. [`keep`](Self::keep) must
+    /// follow.
+    #[inline]
+    pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<Spot> {
+        self.replay.place(&self.plans, size, limit)
+    }
+
+    /// Notes the spot under `key`, a small number that no other live buffer has.
+    #[inline]
+    pub(crate) fn keep(&mut self, key: usize, spot: Spot) {
+        self.replay.keep(key, spot);
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self, key: usize) {
+        self.replay.release(&self.plans, key);
+    }
+
+    /// The highest end of any buffer in this cycle.
+    pub(crate) fn high_water(&self) -> usize {
+        self.replay.high_water
+    }
+
+    pub(crate) fn end_cycle(&mut self, ending: &Ending) -> Need {
+        let (is_online, is_overlong) = (self.replay.is_online, self.replay.log().is_none());
+        self.stats.replayed_cycles += u64::from(!is_online && self.replay.buffers > 0);
+        self.stats.online_cycles += u64::from(is_online);
+        self.stats.overlong_cycles += u64::from(is_overlong);
+        let (mut notice, mut is_planned) = (None, !is_online);
+        if is_overlong {
+            let (buffers, cap) = (self.replay.buffers, MOST_BUFFERS);
+            notice = (self.stats.overlong_cycles == 1).then_some(Notice::Overlong { buffers, cap });
+        } else if is_online && ending.has_spilled && !self.was_refused {
+            notice = self.plan_latest(ending.ceiling);
+            is_planned = matches!(notice, Some(Notice::Planned { .. }));
+        }
+        let bytes = match (ending.has_spilled, is_planned) {
+            (true, true) => height(&self.plans),
+            (true, false) => self.replay.high_water,
+            (false, _) if is_overlong => self.replay.high_water.min(ending.online),
+            // Its offsets may be those of a larger cycle, but a plan of its own would come to this.
+            (false, _) => self.replay.peak,
+        };
+        Need {
+            bytes,
+            is_exact: is_planned,
+            notice,
+        }
+    }
+
+    /// No cycle may be open.
+    pub(crate) fn forget_plans(&mut self) {
+        self.plans.clear();
+        (self.packings, self.has_given_up) = (0, false);
+    }
+
+    /// Forgets every cycle but the latest, and returns the height of its plan. No cycle may be open.
+    pub(crate) fn start_over(&mut self) -> usize {
+        self.forget_plans();
+        self.replay.shrink();
+        if self.replay.log().is_some_and(|log| !log.is_empty()) {
+            self.plan_latest(usize::MAX);
+        }
+        height(&self.plans)
+    }
+
+    #[cold]
+    fn plan_latest(&mut self, ceiling: usize) -> Option<Notice> {
+        if self.has_given_up {
+            return None;
+        }
+        let new = Cycle::new(self.replay.log()?);
+        let (buffers, floor) = (new.buffers(), new.floor());
+        let old = self.plans.iter().map(|plan| &plan.cycle);
+        let mut cycles: Vec<_> = old.filter(|old| !new.admits(old)).collect();
+        if cycles.len() == MOST_PLANS || self.packings == MOST_PACKINGS {
+            self.has_given_up = true;
+            return Some(Notice::TooVaried);
+        }
+        self.packings += 1;
+        cycles.insert(cycles.partition_point(|old| old.floor() >= floor), &new);
+
+        let unmoved = self.plans.iter().zip(&cycles);
+        let unmoved = unmoved.take_while(|(plan, cycle)| plan.cycle == ***cycle);
+        let mut plans: Vec<_> = unmoved.map(|(plan, _)| plan.clone()).collect();
+        for &cycle in &cycles[plans.len()..] {
+            plans.push(cycle.clone().lay_out(&plans, self.alignment)?);
+        }
+        // Plans that fit must not be rearranged for one that never will.
+        if height(&plans) > ceiling && !self.plans.is_empty() {
+            return None;
+        }
+        self.plans = plans;
+        self.replay.reserve();
+        Some(Notice::Planned { buffers, floor })
+    }
+}
+
+fn height(plans: &[Plan]) -> usize {
+    plans.iter().map(|plan| plan.height).fold(0, usize::max)
+}

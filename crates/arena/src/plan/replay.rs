@@ -1,0 +1,191 @@
+//! Follows the plans through a cycle, and hands over to an online placer when none is left.
+//!
+//! A plan stays a candidate only while it has foreseen every allocation and every free, in order,
+//! and each buffer lies within the room that it gave. The live buffers are then a state of that
+//! plan, which was checked for overlaps, so its next offset is free.
+
+use super::{Event, Plan};
+use crate::placer::{Placer, Range};
+
+/// The longest cycle that is recorded.
+pub(super) const MOST_BUFFERS: usize = 1 << 16;
+
+/// Where a live buffer lies.
+#[derive(Clone, Copy)]
+pub(crate) struct Spot {
+    pub(crate) offset: usize,
+    size: usize,
+    number: usize,
+    /// Its range in the online placer, once that has taken over.
+    range: Option<Range>,
+}
+
+pub(super) struct Replay {
+    /// The open cycle, or else the latest.
+    log: Vec<Event>,
+    /// A bit for each plan that has foreseen the whole log.
+    candidates: u32,
+    live: Vec<Option<Spot>>,
+    live_bytes: usize,
+    online: Placer,
+    /// Room to sort the live buffers' offsets and keys.
+    sorted: Vec<(usize, usize)>,
+    pub(super) is_online: bool,
+    pub(super) buffers: usize,
+    pub(super) peak: usize,
+    pub(super) high_water: usize,
+}
+
+impl Replay {
+    pub(super) fn new() -> Self {
+        Self {
+            log: Vec::new(),
+            candidates: 0,
+            live: Vec::new(),
+            live_bytes: 0,
+            online: Placer::new(),
+            sorted: Vec::new(),
+            is_online: false,
+            buffers: 0,
+            peak: 0,
+            high_water: 0,
+        }
+    }
+
+    pub(super) fn begin(&mut self, plans: usize) {
+        if self.live_bytes > 0 {
+            self.live.clear();
+        }
+        self.log.clear();
+        (self.candidates, self.is_online) = ((1 << plans) - 1, false);
+        (self.buffers, self.live_bytes, self.peak, self.high_water) = (0, 0, 0, 0);
+    }
+
+    /// The events so far, unless there were too many.
+    pub(super) fn log(&self) -> Option<&[Event]> {
+        (self.buffers <= MOST_BUFFERS).then_some(&self.log)
+    }
+
+    #[inline]
+    pub(super) fn place(&mut self, plans: &[Plan], size: usize, limit: usize) -> Option<Spot> {
+        let (offset, range) = if let Some((room, offset)) = self.tightest(plans, size) {
+            if offset + size > limit {
+                return None;
+            }
+            let number = self.buffers;
+            self.retain(plans, Event::Take(room), |plan| {
+                plan.offsets[number] == offset
+            });
+            (offset, None)
+        } else {
+            if !self.is_online {
+                self.go_online();
+            }
+            let range = self.online.place(size, limit)?;
+            (self.online.offset(range), Some(range))
+        };
+        let number = self.buffers;
+        self.buffers += 1;
+        self.note(Event::Take(size));
+        self.live_bytes += size;
+        self.peak = self.peak.max(self.live_bytes);
+        self.high_water = self.high_water.max(offset + size);
+        Some(Spot {
+            offset,
+            size,
+            number,
+            range,
+        })
+    }
+
+    #[inline]
+    pub(super) fn keep(&mut self, key: usize, spot: Spot) {
+        if self.live.len() <= key {
+            self.live.resize(key + 1, None);
+        }
+        self.live[key] = Some(spot);
+    }
+
+    #[inline]
+    pub(super) fn release(&mut self, plans: &[Plan], key: usize) {
+        let spot = self.live[key].take().expect("every live buffer was kept");
+        self.live_bytes -= spot.size;
+        if let Some(range) = spot.range {
+            self.online.release(range);
+        }
+        self.retain(plans, Event::Free(spot.number), |_| true);
+        self.note(Event::Free(spot.number));
+    }
+
+    /// The least room that a candidate has for `size` next, and its offset. Choosing the least
+    /// leads each recorded cycle to its own plan.
+    #[inline]
+    fn tightest(&self, plans: &[Plan], size: usize) -> Option<(usize, usize)> {
+        let room = |plan: &Plan| match plan.cycle.event(self.log.len())? {
+            Event::Take(room) if size <= room => Some((room, plan.offsets[self.buffers])),
+            _ => None,
+        };
+        bits(self.candidates)
+            .filter_map(|index| room(&plans[index]))
+            .min()
+    }
+
+    /// Keeps the candidates that expect `event` next, and agree otherwise.
+    #[inline]
+    fn retain(&mut self, plans: &[Plan], event: Event, agrees: impl Fn(&Plan) -> bool) {
+        for index in bits(self.candidates) {
+            let plan = &plans[index];
+            if plan.cycle.event(self.log.len()) != Some(event) || !agrees(plan) {
+                self.candidates &= !(1 << index);
+            }
+        }
+    }
+
+    #[inline]
+    fn note(&mut self, event: Event) {
+        if self.buffers <= MOST_BUFFERS {
+            self.log.push(event);
+        }
+    }
+
+    /// Rebuilds the online placer from the live buffers, for the rest of the cycle.
+    #[cold]
+    fn go_online(&mut self) {
+        (self.candidates, self.is_online) = (0, true);
+        let live = self.live.iter().enumerate();
+        self.sorted.clear();
+        self.sorted
+            .extend(live.filter_map(|(key, spot)| Some((spot.as_ref()?.offset, key))));
+        self.sorted.sort_unstable();
+        self.online.clear();
+        for &(offset, key) in &self.sorted {
+            if let Some(spot) = &mut self.live[key] {
+                spot.range = Some(self.online.place_above_all(offset, spot.size));
+            }
+        }
+    }
+
+    /// Makes room ahead, so that the first cycle to leave a plan need not allocate either.
+    pub(super) fn reserve(&mut self) {
+        let most_live = self.live.len();
+        self.sorted.reserve(most_live);
+        self.online.reserve(most_live);
+        self.live.reserve(most_live);
+        self.log.reserve(self.log.len());
+    }
+
+    /// Frees what a larger cycle than the latest grew. No cycle may be open.
+    pub(super) fn shrink(&mut self) {
+        (self.live, self.sorted, self.online) = (Vec::new(), Vec::new(), Placer::new());
+        self.log.shrink_to_fit();
+    }
+}
+
+#[inline]
+fn bits(mut set: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
