@@ -5,6 +5,7 @@
 //! list it in [`CASES`].
 
 mod elementwise;
+mod images;
 mod products;
 mod reductions;
 mod run;
@@ -32,6 +33,12 @@ pub const CASES: &[(&str, Case)] = &[
     ("bad labels and indices", training::bad_input),
     ("sequences f32", sequences::kernels::<f32>),
     ("sequences f64", sequences::kernels::<f64>),
+    ("convolution f32", images::convolution::<f32>),
+    ("convolution f64", images::convolution::<f64>),
+    ("pooling f32", images::pooling::<f32>),
+    ("pooling f64", images::pooling::<f64>),
+    ("batch norm f32", images::batch_norm::<f32>),
+    ("batch norm f64", images::batch_norm::<f64>),
     ("training f32", training::steps::<f32>),
     ("training f64", training::steps::<f64>),
 ];

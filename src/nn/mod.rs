@@ -23,6 +23,8 @@
 
 mod activation;
 mod attention;
+mod batch_norm;
+mod conv;
 mod dropout;
 mod embedding;
 mod init;
@@ -32,11 +34,14 @@ mod lstm;
 mod mean;
 mod module;
 mod name;
+mod pool;
 mod sequential;
 mod state;
 
 pub use activation::{Gelu, Relu, Sigmoid, Swish, Tanh};
 pub use attention::MultiHeadAttention;
+pub use batch_norm::BatchNorm;
+pub use conv::Conv2d;
 pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use init::Init;
@@ -47,5 +52,7 @@ pub use mean::Mean;
 pub use module::{Layer, Module};
 pub(crate) use module::{try_visit, try_visit_mut};
 pub use name::Name;
+pub use ndspace_array::{ConvOptions, Pair, PoolOptions};
+pub use pool::{AvgPool2d, Flatten, MaxPool2d};
 pub use sequential::Sequential;
 pub use state::State;

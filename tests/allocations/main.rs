@@ -5,6 +5,7 @@
 
 mod counter;
 mod examples;
+mod images;
 
 use counter::allocations;
 use ndspace::prelude::*;
@@ -27,6 +28,10 @@ const CASES: &[Case] = &[
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("the solver example", examples::solver),
+    (
+        "a CNN with batch normalisation, training and evaluating",
+        images::cnn,
+    ),
 ];
 
 fn main() -> Result<()> {

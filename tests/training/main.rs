@@ -2,6 +2,7 @@
 
 mod autograd;
 mod gradients;
+mod images;
 mod loader;
 mod optimisers;
 mod sequences;

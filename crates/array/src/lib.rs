@@ -25,7 +25,7 @@ pub use array::Array;
 pub use device::{Device, GpuInfo};
 pub use geometry::{Axes, MAX_RANK};
 pub use ndspace_ops::{DType, Element, Float, Number};
-pub use ops::{Mask, Operand};
+pub use ops::{ConvOptions, Mask, Operand, Pair, PoolOptions};
 pub use random::Rng;
 pub use view_mut::ViewMut;
 

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::image::ImageKernels;
 use crate::simd::{Backend, FloatBackend, Portable};
 use crate::softmax::{self, Gradient};
 use crate::{
@@ -45,6 +46,7 @@ pub struct FloatKernels<T> {
     pub(crate) softmax: fn(&[T], usize, Out<'_, T>),
     pub(crate) log_softmax: fn(&[T], usize, Out<'_, T>),
     pub(crate) cross_entropy: fn(&[T], usize, &[u32], Out<'_, T>, Gradient<'_, T>),
+    pub(crate) image: ImageKernels<T>,
     pub(crate) adam: fn(&AdamStep, &mut [T], &[T], &mut [T], &mut [T]),
     pub(crate) sgd: fn(&SgdStep, &mut [T], &[T], Option<&mut [T]>),
     pub(crate) matmul_scratch: fn(&Matrix<'_, T>, &Matrix<'_, T>) -> usize,
@@ -62,6 +64,7 @@ impl<T> FloatKernels<T> {
             softmax: softmax::softmax_kernel::<B>,
             log_softmax: softmax::log_softmax_kernel::<B>,
             cross_entropy: softmax::cross_entropy_kernel::<B>,
+            image: ImageKernels::of::<B>(),
             adam: optim::adam_kernel::<B>,
             sgd: optim::sgd_kernel::<B>,
             matmul_scratch: matmul::scratch_kernel::<B>,

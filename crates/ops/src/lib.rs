@@ -25,6 +25,7 @@
 
 mod element;
 mod formula;
+mod image;
 mod isa;
 mod kernels;
 mod matmul;
@@ -37,6 +38,10 @@ mod softmax;
 
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Real, Unary, UnaryGrad};
+pub use image::{
+    ConvPass, Convolution, PoolPass, Window, centred_affine, centred_dots, conv2d, conv2d_scratch,
+    max_pool2d_grad, pool2d, pool2d_scratch,
+};
 pub use isa::Isa;
 pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch};
 pub use operand::{Dst, Src};

@@ -2,8 +2,10 @@
 
 mod arithmetic;
 mod attention;
+mod batch_norm;
 mod dropout;
 mod gather;
+mod image;
 mod layer_norm;
 mod loss;
 mod matmul;

@@ -3,6 +3,7 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod host;
+mod image;
 pub(crate) mod sequence;
 
 use ndspace_arena::Result;
@@ -11,6 +12,7 @@ use ndspace_ops::{AdamStep, Element, Extreme, Float, Formula, Number, Reduce, Sg
 #[cfg(feature = "cuda")]
 pub(crate) use cuda::Cuda;
 pub(crate) use host::{Host, zip};
+pub(crate) use image::ImageBackend;
 
 use crate::{Array, array::not_contiguous, geometry::Layout, site::Site, storage::Writer};
 

@@ -4,6 +4,7 @@ mod attention;
 mod dropout;
 mod elementwise;
 mod gather;
+mod image;
 mod layer_norm;
 mod logic;
 mod matmul;
@@ -15,6 +16,7 @@ mod softmax;
 mod update;
 
 pub use attention::Mask;
+pub use image::{ConvOptions, Pair, PoolOptions};
 pub use operand::Operand;
 
 pub(crate) mod raw {
@@ -23,6 +25,11 @@ pub(crate) mod raw {
         dropout::dropout,
         elementwise::{add_to, binary, scale, unary, unary_grad},
         gather::{scatter_add, take_in},
+        image::{
+            avg_pool2d, avg_pool2d_grad, centred_affine, centred_dot, conv2d, conv2d_input_grad,
+            conv2d_weight_grad, conv2d_weight_shape, max_pool2d, max_pool2d_grad, per_channel,
+            sum_per_channel,
+        },
         layer_norm::layer_norm_grad,
         matmul::{linear, matmul_into},
         operators::or_panic,

@@ -1,6 +1,7 @@
 //! Every kernel against a plain reference, on every instruction set that the machine has.
 
 mod elementwise;
+mod image;
 mod maths;
 mod matmul;
 mod optim;

@@ -6,6 +6,7 @@
 //! queued on it, since its next use, or its release, comes later in the same stream.
 #![allow(unsafe_code)]
 
+mod image;
 mod matmul;
 mod operands;
 mod reduce;

@@ -4,6 +4,7 @@
 //! of `ndspace-ops` promise to, and panic if a length is off.
 #![allow(unsafe_code)]
 
+mod image;
 mod sequence;
 mod strided;
 

@@ -1,0 +1,131 @@
+//! Pooling and its gradients.
+
+use ndspace_arena::Result;
+use ndspace_ops::{Float, PoolPass, Window};
+
+use super::{PoolOptions, images, places, require_grad, require_positive};
+use crate::{
+    Array,
+    backend::{ImageBackend, dispatch},
+    bail,
+    geometry::Shape,
+    site::Site,
+};
+
+const MAX: &str = "max_pool2d";
+const AVERAGE: &str = "avg_pool2d";
+
+/// The window over an input of shape `x`, and the shape of the output.
+fn describe(op: &str, x: &[usize], options: PoolOptions) -> Result<(Window, Shape)> {
+    let [batch, channels, height, width] = images(op, x)?;
+    let PoolOptions {
+        kernel,
+        stride,
+        padding,
+    } = options;
+    require_positive(op, "kernel", kernel)?;
+    require_positive(op, "stride", stride)?;
+    if padding[0] > kernel[0] / 2 || padding[1] > kernel[1] / 2 {
+        bail!(
+            Argument,
+            "{op}: the padding {padding:?} must be at most half of the kernel {kernel:?}"
+        );
+    }
+    let window = Window {
+        input: [height, width],
+        kernel,
+        stride,
+        padding,
+        dilation: [1; 2],
+    };
+    Ok((
+        window,
+        Shape::joined(op, &[&[batch, channels], &places(op, &window)?])?,
+    ))
+}
+
+/// The largest value in each window and, if that is wanted, where it lies in its plane.
+#[track_caller]
+pub fn max_pool2d<'s, T: Float>(
+    x: &Array<'s, T>,
+    options: PoolOptions,
+    with_winners: bool,
+) -> Result<(Array<'s, T>, Option<Array<'s, u32>>)> {
+    let (site, (window, y)) = (Site::of(MAX, x), describe(MAX, x.shape(), options)?);
+    if u32::try_from(window.input[0] * window.input[1]).is_err() {
+        bail!(
+            Shape,
+            "{MAX}: images of {:?} are past the limit of {} pixels",
+            window.input,
+            u32::MAX
+        );
+    }
+    let x = x.dense(&site)?;
+    site.compute_with(&y, |out| {
+        if with_winners {
+            let winners = site.compute(&y, |winners| {
+                dispatch!(
+                    site.device,
+                    pool2d(&site, &window, PoolPass::Max, &x, out, Some(winners))
+                )
+            });
+            winners.map(Some)
+        } else {
+            dispatch!(
+                site.device,
+                pool2d(&site, &window, PoolPass::Max, &x, out, None)
+            )
+            .map(|()| None)
+        }
+    })
+}
+
+/// The gradient of the input of [`max_pool2d`], which had shape `x`.
+#[track_caller]
+pub fn max_pool2d_grad<'s, T: Float>(
+    x: &[usize],
+    winners: &Array<'s, u32>,
+    dy: &Array<'s, T>,
+    options: PoolOptions,
+) -> Result<Array<'s, T>> {
+    let (site, (window, y)) = (Site::of(MAX, dy).and(winners)?, describe(MAX, x, options)?);
+    require_grad(MAX, dy.shape(), &y)?;
+    require_grad(MAX, dy.shape(), winners.shape())?;
+    let (dy, winners) = (dy.dense(&site)?, winners.dense(&site)?);
+    site.compute(&Shape::new(MAX, x)?, |dx| {
+        dispatch!(site.device, max_pool2d_grad(&window, &dy, &winners, dx))
+    })
+}
+
+/// The mean of each window.
+#[track_caller]
+pub fn avg_pool2d<'s, T: Float>(x: &Array<'s, T>, options: PoolOptions) -> Result<Array<'s, T>> {
+    let (window, y) = describe(AVERAGE, x.shape(), options)?;
+    average(&window, PoolPass::Mean, x, &y)
+}
+
+/// The gradient of the input of [`avg_pool2d`], which had shape `x`.
+#[track_caller]
+pub fn avg_pool2d_grad<'s, T: Float>(
+    x: &[usize],
+    dy: &Array<'s, T>,
+    options: PoolOptions,
+) -> Result<Array<'s, T>> {
+    let (window, y) = describe(AVERAGE, x, options)?;
+    require_grad(AVERAGE, dy.shape(), &y)?;
+    average(&window, PoolPass::MeanGrad, dy, &Shape::new(AVERAGE, x)?)
+}
+
+#[track_caller]
+fn average<'s, T: Float>(
+    window: &Window,
+    pass: PoolPass,
+    from: &Array<'s, T>,
+    shape: &Shape,
+) -> Result<Array<'s, T>> {
+    let site = Site::of(AVERAGE, from);
+    let from = from.dense(&site)?;
+    site.compute(shape, |out| {
+        dispatch!(site.device, pool2d(&site, window, pass, &from, out, None))
+    })
+}

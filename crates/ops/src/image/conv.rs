@@ -1,0 +1,316 @@
+//! Convolution and its two gradients, as products over a padded copy of a few images.
+
+use std::ops::Range;
+
+use super::lanes::{carve, interleave, room, spread};
+use super::plan::{Plan, blocks};
+use super::product::{BLOCK, Lattice, Offsets, Product};
+use super::{Out, Window, count};
+use crate::simd::{FloatBackend, MAX_LANES};
+use crate::{Dst, Element, Float};
+
+/// The shapes of a convolution. The weights are `[groups * outputs, inputs, height, width]`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Convolution {
+    /// The number of images.
+    pub batch: usize,
+    /// The number of groups. An output channel reads only the input channels of its group.
+    pub groups: usize,
+    /// The input channels of one group.
+    pub inputs: usize,
+    /// The output channels of one group.
+    pub outputs: usize,
+    /// The window, whose padding holds zeros.
+    pub window: Window,
+}
+
+/// What [`conv2d`] computes, and from which two operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConvPass {
+    /// The output, from the input and the weights.
+    Forward,
+    /// The input's gradient, from the output's gradient and the weights.
+    InputGrad,
+    /// The weights' gradient, from the input and the output's gradient.
+    WeightGrad,
+}
+
+/// How many elements of scratch [`conv2d`] needs: about one image and the weights.
+///
+/// # Panics
+/// If the window does not fit.
+#[inline]
+pub fn conv2d_scratch<T: Float>(conv: &Convolution, pass: ConvPass) -> usize {
+    (T::float_kernels().image.conv_scratch)(conv, pass)
+}
+
+/// One pass of a 2-D cross-correlation. The forward pass adds `bias`, one value per output channel.
+///
+/// # Panics
+/// If the window does not fit, a length is wrong, or `scratch` is shorter than [`conv2d_scratch`].
+#[inline]
+pub fn conv2d<T: Float>(
+    conv: &Convolution,
+    pass: ConvPass,
+    operands: [&[T]; 2],
+    bias: Option<&[T]>,
+    out: Out<'_, T>,
+    scratch: Out<'_, T>,
+) {
+    (T::float_kernels().image.conv)(conv, pass, operands, bias, out, scratch);
+}
+
+pub(super) fn scratch_kernel<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> usize {
+    room(&Plan::new::<B>(conv, pass).scratch)
+}
+
+pub(super) fn conv_kernel<B: FloatBackend>(
+    conv: &Convolution,
+    pass: ConvPass,
+    [a, b]: [&[B::Scalar]; 2],
+    bias: Option<&[B::Scalar]>,
+    out: Out<'_, B::Scalar>,
+    scratch: Out<'_, B::Scalar>,
+) {
+    let (plan, window) = (&Plan::new::<B>(conv, pass), conv.window);
+    let channels = count(&[conv.groups, conv.outputs]);
+    let x = count(&[conv.batch, conv.groups, conv.inputs, count(&window.input)]);
+    let weights = count(&[channels, conv.inputs, count(&window.kernel)]);
+    let y = count(&[conv.batch, channels, count(&plan.places)]);
+    let lens = match pass {
+        ConvPass::Forward => [x, weights, y],
+        ConvPass::InputGrad => [y, weights, x],
+        ConvPass::WeightGrad => [x, y, weights],
+    };
+    assert!(
+        [a.len(), b.len(), out.len()] == lens
+            && bias.is_none_or(|bias| pass == ConvPass::Forward && bias.len() == channels),
+        "conv2d: the lengths do not fit {pass:?} of {conv:?}"
+    );
+    if out.is_empty() {
+        return;
+    }
+    let [stage, weights, sums] = carve(scratch, plan.scratch);
+    let mut job = Job {
+        cpu: B::new(),
+        plan,
+        stage,
+        weights,
+        sums,
+    };
+    match pass {
+        ConvPass::Forward => job.forward(a, b, bias, out),
+        ConvPass::InputGrad => job.input_grad(a, b, out),
+        ConvPass::WeightGrad => job.weight_grad(a, b, out),
+    }
+}
+
+struct Job<'a, B: FloatBackend> {
+    cpu: B,
+    plan: &'a Plan,
+    stage: &'a mut [B::Scalar],
+    /// The weights or their gradient, panel by panel.
+    weights: &'a mut [B::Scalar],
+    /// One panel of cells: a block of the output or its gradient, or the input's padded gradient.
+    sums: &'a mut [B::Scalar],
+}
+
+/// The rows of a product: `pixels` of each staged image, which are all if there are several.
+fn rows_of(images: &Range<usize>, pixels: &Range<usize>) -> Range<usize> {
+    pixels.start..pixels.start + images.len() * pixels.len()
+}
+
+impl<B: FloatBackend> Job<'_, B> {
+    /// The tables of the windows on the stage, of their pixels, and of consecutive rows.
+    fn tables(&self) -> [Offsets; 3] {
+        let (Plan { stage, places, .. }, window) = (self.plan, self.plan.conv.window);
+        let windows = stage.windows(*places, window.stride);
+        let taps = stage.taps(window.kernel, window.dilation);
+        [windows, taps, Lattice::line(1)].map(Offsets::new)
+    }
+
+    /// `y[window, output] = bias[output] + Σ x[window + tap] · weights[tap, output]`
+    fn forward(
+        &mut self,
+        x: &[B::Scalar],
+        weights: &[B::Scalar],
+        bias: Option<&[B::Scalar]>,
+        y: Out<'_, B::Scalar>,
+    ) {
+        let (cpu, plan) = (self.cpu, self.plan);
+        let (depth, plane) = (plan.weight_rows, count(&plan.places));
+        let [mut windows, mut taps, mut consecutive] = self.tables();
+        let mut bias_row = [B::Scalar::ZERO; 4 * MAX_LANES];
+        for groups in plan.groups() {
+            for panel in plan.panels::<B>().filter(|_| depth > 0) {
+                let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+                for (i, vector) in panel.enumerate() {
+                    let from = (weights, plan.lanes::<B>(0, &groups, vector, depth));
+                    let to = &mut self.weights[start + i * B::LANES..];
+                    interleave(cpu, from, depth, (to, width));
+                }
+            }
+            for images in blocks(plan.conv.batch, plan.images) {
+                plan.fill_stage(cpu, x, &images, &groups, self.stage);
+                for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels::<B>()) {
+                    let (rows, width) = (rows_of(&images, &pixels), panel.len() * B::LANES);
+                    for (vector, to) in panel.clone().zip(bias_row.chunks_mut(B::LANES)) {
+                        if let Some(bias) = bias {
+                            let from = (bias, plan.lanes::<B>(0, &groups, vector, 1));
+                            interleave(cpu, from, 1, (to, 0));
+                        }
+                    }
+                    // Without input channels, an empty block still writes the bias.
+                    for block in blocks(depth, BLOCK).chain((depth == 0).then_some(0..0)) {
+                        Product {
+                            a: self.stage,
+                            cells: plan.across_groups,
+                            rows: windows.of(rows.clone()),
+                            b: &self.weights[plan.panel_start::<B>(&panel) + block.start * width..],
+                            base: (block.start == 0).then_some(&bias_row),
+                            depth: taps.of(block),
+                            vectors: panel.len(),
+                            targets: consecutive.of(0..rows.len()),
+                        }
+                        .add_to(cpu, self.sums);
+                    }
+                    for (cell, image, vector) in cells::<B>(&images, pixels.len(), &panel) {
+                        let planes = plan.lanes::<B>(image, &groups, vector, plane);
+                        let to = (Dst::Uninit(&mut *y), planes.skip(pixels.start));
+                        spread(cpu, (&self.sums[cell..], width), pixels.len(), to);
+                    }
+                }
+            }
+        }
+    }
+
+    /// `dweights[tap, output] = Σ x[tap + window] · dy[window, output]`
+    fn weight_grad(&mut self, x: &[B::Scalar], dy: &[B::Scalar], dweights: Out<'_, B::Scalar>) {
+        let (cpu, plan) = (self.cpu, self.plan);
+        let (height, plane) = (plan.weight_rows, count(&plan.places));
+        let [mut windows, mut taps, mut consecutive] = self.tables();
+        for groups in plan.groups() {
+            self.weights.fill(B::Scalar::ZERO);
+            for images in blocks(plan.conv.batch, plan.images) {
+                plan.fill_stage(cpu, x, &images, &groups, self.stage);
+                for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels::<B>()) {
+                    let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+                    for (cell, image, vector) in cells::<B>(&images, pixels.len(), &panel) {
+                        let planes = plan.lanes::<B>(image, &groups, vector, plane);
+                        let from = (dy, planes.skip(pixels.start));
+                        interleave(cpu, from, pixels.len(), (&mut self.sums[cell..], width));
+                    }
+                    for rows in blocks(height, BLOCK) {
+                        Product {
+                            a: self.stage,
+                            cells: plan.across_groups,
+                            rows: taps.of(rows.clone()),
+                            depth: windows.of(rows_of(&images, &pixels)),
+                            b: self.sums,
+                            vectors: panel.len(),
+                            targets: consecutive.of(0..rows.len()),
+                            base: None,
+                        }
+                        .add_to(cpu, &mut self.weights[start + rows.start * width..]);
+                    }
+                }
+            }
+            for panel in plan.panels::<B>() {
+                let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+                for (i, vector) in panel.enumerate() {
+                    let from = (&self.weights[start + i * B::LANES..], width);
+                    let planes = plan.lanes::<B>(0, &groups, vector, height);
+                    spread(cpu, from, height, (Dst::Uninit(&mut *dweights), planes));
+                }
+            }
+        }
+    }
+
+    /// `dx[window + tap, input] += Σ dy[window + output] · weights[tap, output, input]`
+    fn input_grad(&mut self, dy: &[B::Scalar], weights: &[B::Scalar], dx: Out<'_, B::Scalar>) {
+        let (cpu, plan) = (self.cpu, self.plan);
+        let (conv, window, canvas) = (plan.conv, plan.conv.window, plan.canvas);
+        let [mut sources, mut outputs, mut windows, mut taps] = [
+            plan.stage.windows(plan.places, [1, 1]),
+            Lattice::line(plan.stage.steps[1]),
+            canvas.windows(plan.places, window.stride),
+            canvas.taps(window.kernel, window.dilation),
+        ]
+        .map(Offsets::new);
+        let (kernel, plane) = (count(&window.kernel), count(&window.input));
+        for groups in plan.groups() {
+            self.pack_by_input(weights, &groups);
+            for images in blocks(conv.batch, plan.images) {
+                plan.fill_stage(cpu, dy, &images, &groups, self.stage);
+                for panel in plan.panels::<B>() {
+                    let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+                    self.sums.fill(B::Scalar::ZERO);
+                    let pixels = blocks(count(&plan.places), BLOCK);
+                    for (pixels, block) in pairs(pixels, || blocks(conv.outputs, BLOCK)) {
+                        let rows = rows_of(&images, &pixels);
+                        for tap in 0..kernel {
+                            let shift = taps.of(tap..tap + 1).values()[0];
+                            let first = tap * conv.outputs + block.start;
+                            Product {
+                                a: self.stage,
+                                cells: plan.across_groups,
+                                rows: sources.of(rows.clone()),
+                                depth: outputs.of(block.clone()),
+                                b: &self.weights[start + first * width..],
+                                vectors: panel.len(),
+                                targets: windows.of(rows.clone()),
+                                base: None,
+                            }
+                            .add_to(cpu, &mut self.sums[shift * width..]);
+                        }
+                    }
+                    for (cell, image, vector) in cells::<B>(&images, canvas.steps[0], &panel) {
+                        let planes = plan.lanes::<B>(image, &groups, vector, plane);
+                        for [pixel, place, len] in canvas.runs() {
+                            let from = (&self.sums[cell + place * width..], width);
+                            spread(cpu, from, len, (Dst::Uninit(&mut *dx), planes.skip(pixel)));
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Packs the weights of `groups` with a row per tap and output, and the inputs as columns.
+    fn pack_by_input(&mut self, weights: &[B::Scalar], groups: &Range<usize>) {
+        let (plan, conv) = (self.plan, self.plan.conv);
+        let taps = count(&conv.window.kernel);
+        let filter = conv.inputs * taps;
+        for (panel, output) in pairs(plan.panels::<B>(), || 0..conv.outputs) {
+            let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+            for (i, vector) in panel.enumerate() {
+                let planes = plan.lanes_by::<B>(groups, vector, [conv.outputs * filter, taps]);
+                let from = (weights, planes.skip(output * filter));
+                let to = &mut self.weights[start + output * width + i * B::LANES..];
+                interleave(self.cpu, from, taps, (to, conv.outputs * width));
+            }
+        }
+    }
+}
+
+/// Each of `outer` with each of `inner`.
+fn pairs<O: Clone, I: Iterator>(
+    outer: impl Iterator<Item = O>,
+    inner: impl Fn() -> I,
+) -> impl Iterator<Item = (O, I::Item)> {
+    outer.flat_map(move |outer| inner().map(move |inner| (outer.clone(), inner)))
+}
+
+/// Each of `images` with each vector of `panel`, after where its first cell lies in the sums,
+/// which have `rows` rows per image.
+fn cells<B: FloatBackend>(
+    images: &Range<usize>,
+    rows: usize,
+    panel: &Range<usize>,
+) -> impl Iterator<Item = (usize, usize, usize)> {
+    pairs(0..images.len(), || 0..panel.len()).map(move |(slot, i)| {
+        let cell = (slot * rows * panel.len() + i) * B::LANES;
+        (cell, images.start + slot, panel.start + i)
+    })
+}

@@ -1,0 +1,162 @@
+//! Moves values between planes, where each channel is contiguous, and cells, where one vector
+//! holds one pixel of several channels.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use super::Out;
+use crate::simd::{FloatBackend, MAX_LANES, Vector};
+use crate::{Dst, Element};
+
+/// Evenly spaced planes in a slice, one for each of the first `count` lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Planes {
+    pub first: usize,
+    pub pitch: usize,
+    pub count: usize,
+}
+
+impl Planes {
+    /// The same planes, `distance` elements on.
+    pub(super) fn skip(self, distance: usize) -> Self {
+        Self {
+            first: self.first + distance,
+            ..self
+        }
+    }
+
+    /// Panics unless `len` pixels, at least one, lie within both slices.
+    #[inline(always)]
+    fn check<B: FloatBackend>(self, len: usize, planes_len: usize, step: usize, cells_len: usize) {
+        let end = |first: usize, count: usize, pitch: usize, len: usize| {
+            let last = (count - 1).saturating_mul(pitch).saturating_add(first);
+            last.saturating_add(len)
+        };
+        assert!(
+            (1..=B::LANES).contains(&self.count)
+                && end(self.first, self.count, self.pitch, len) <= planes_len
+                && end(0, len, step, B::LANES) <= cells_len
+        );
+    }
+}
+
+/// Calls `square(first, pixels)` for squares that cover `0..len`. The last whole one may overlap
+/// its neighbour, which is cheaper than a partial one.
+#[inline(always)]
+fn for_each_square<B: FloatBackend>(len: usize, mut square: impl FnMut(usize, usize)) {
+    if len < B::LANES {
+        return square(0, len);
+    }
+    for index in 0..len.div_ceil(B::LANES) {
+        square((index * B::LANES).min(len - B::LANES), B::LANES);
+    }
+}
+
+/// Copies `len` pixels of `planes` to cells that lie `step` apart. Spare lanes become 0.
+#[inline(never)]
+pub(super) fn interleave<B: FloatBackend>(
+    cpu: B,
+    (from, planes): (&[B::Scalar], Planes),
+    len: usize,
+    (to, step): (&mut [B::Scalar], usize),
+) {
+    if len == 0 {
+        return;
+    }
+    planes.check::<B>(len, from.len(), step, to.len());
+    let (from, to) = (from[planes.first..].as_ptr(), to.as_mut_ptr());
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let (zero, Planes { pitch, count, .. }) = (Vector::zero(cpu), planes);
+            for_each_square::<B>(
+                len,
+                #[inline(always)]
+                move |first, pixels| {
+                    let mut square = [zero; MAX_LANES];
+                    for (lane, row) in square[..B::LANES].iter_mut().enumerate() {
+                        if lane < count {
+                            // SAFETY: these pixels of this plane were checked.
+                            *row = unsafe { zero.load(from.add(lane * pitch + first), pixels) };
+                        }
+                    }
+                    Vector::transpose(&mut square);
+                    for (pixel, cell) in square[..B::LANES].iter().enumerate() {
+                        if pixel < pixels {
+                            // SAFETY: this cell was checked.
+                            unsafe { cell.store(to.add((first + pixel) * step), B::LANES) };
+                        }
+                    }
+                },
+            );
+        },
+    );
+}
+
+/// Copies `len` cells that lie `step` apart to `planes`.
+#[inline(never)]
+pub(super) fn spread<B: FloatBackend>(
+    cpu: B,
+    (from, step): (&[B::Scalar], usize),
+    len: usize,
+    (mut to, planes): (Dst<'_, B::Scalar>, Planes),
+) {
+    if len == 0 {
+        return;
+    }
+    planes.check::<B>(len, to.len(), step, from.len());
+    let (from, to) = (from.as_ptr(), to.as_mut_ptr().wrapping_add(planes.first));
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let (zero, Planes { pitch, count, .. }) = (Vector::zero(cpu), planes);
+            for_each_square::<B>(
+                len,
+                #[inline(always)]
+                move |first, pixels| {
+                    let mut square = [zero; MAX_LANES];
+                    for (pixel, cell) in square[..B::LANES].iter_mut().enumerate() {
+                        if pixel < pixels {
+                            // SAFETY: this cell was checked.
+                            *cell =
+                                unsafe { zero.load(from.add((first + pixel) * step), B::LANES) };
+                        }
+                    }
+                    Vector::transpose(&mut square);
+                    for (lane, row) in square[..B::LANES].iter().enumerate() {
+                        if lane < count {
+                            // SAFETY: these pixels of this plane were checked.
+                            unsafe { row.store(to.add(lane * pitch + first), pixels) };
+                        }
+                    }
+                },
+            );
+        },
+    );
+}
+
+/// `memory`, filled with zeros.
+pub(super) fn zeroed<T: Element>(memory: Out<'_, T>) -> &mut [T] {
+    memory.fill(MaybeUninit::new(T::ZERO));
+    // SAFETY: every element is initialised now, and `MaybeUninit<T>` has the layout of `T`.
+    unsafe { &mut *(std::ptr::from_mut(memory) as *mut [T]) }
+}
+
+/// The scratch that [`carve`] needs for parts of these lengths.
+pub(super) fn room(lens: &[usize]) -> usize {
+    let padded = |len: &usize| len.div_ceil(MAX_LANES).saturating_mul(MAX_LANES);
+    lens.iter().map(padded).fold(0, usize::saturating_add)
+}
+
+/// Cuts `scratch` into parts full of zeros, each as well aligned as the whole.
+pub(super) fn carve<T: Element, const N: usize>(
+    scratch: Out<'_, T>,
+    lens: [usize; N],
+) -> [&mut [T]; N] {
+    assert!(scratch.len() >= room(&lens), "the scratch is too short");
+    let mut rest = zeroed(&mut scratch[..room(&lens)]);
+    lens.map(|len| {
+        rest.split_off_mut(..room(&[len]))
+            .expect("the lengths add up")
+    })
+}

@@ -1,0 +1,93 @@
+//! Convolution, pooling and the per-channel passes of batch normalisation.
+//!
+//! Images are row-major `[batch, channels, height, width]`. Neighbouring pixels meet different
+//! parts of a window, but neighbouring channels are all treated alike. So convolution and pooling
+//! give each channel a lane, and one loop serves every stride, padding and dilation. `lanes` moves
+//! a few images at a time into that order and back.
+
+mod channels;
+mod conv;
+mod lanes;
+mod plan;
+mod pool;
+mod product;
+
+use std::mem::MaybeUninit;
+
+pub use channels::{centred_affine, centred_dots};
+pub use conv::{ConvPass, Convolution, conv2d, conv2d_scratch};
+pub use pool::{PoolPass, max_pool2d_grad, pool2d, pool2d_scratch};
+
+use crate::simd::FloatBackend;
+
+type Out<'a, T> = &'a mut [MaybeUninit<T>];
+
+/// How a window slides over an image. Each pair is `[down, across]`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Window {
+    /// The size of the image.
+    pub input: [usize; 2],
+    /// How many pixels the window reads.
+    pub kernel: [usize; 2],
+    /// How far it moves.
+    pub stride: [usize; 2],
+    /// The border that is added on each side.
+    pub padding: [usize; 2],
+    /// The distance between the pixels that it reads.
+    pub dilation: [usize; 2],
+}
+
+impl Window {
+    /// How many places the window has, or `None` if it does not fit or anything but the padding is 0.
+    pub fn output(&self) -> Option<[usize; 2]> {
+        let along = |axis: usize| {
+            let padded = self.padding[axis]
+                .checked_mul(2)?
+                .checked_add(self.input[axis])?;
+            let reach = self.kernel[axis]
+                .checked_sub(1)?
+                .checked_mul(self.dilation[axis])?;
+            let room = padded.checked_sub(reach)?.checked_sub(1)?;
+            let places = room.checked_div(self.stride[axis])? + 1;
+            (self.input[axis] > 0 && self.dilation[axis] > 0).then_some(places)
+        };
+        Some([along(0)?, along(1)?])
+    }
+
+    fn places(&self) -> [usize; 2] {
+        self.output().expect("the window fits the image")
+    }
+}
+
+/// The product of `dims`, or more than any slice holds if that overflows.
+fn count(dims: &[usize]) -> usize {
+    dims.iter().fold(1, |all, &dim| all.saturating_mul(dim))
+}
+
+/// The image kernels of one back end.
+#[derive(Debug)]
+#[allow(clippy::type_complexity)]
+pub(crate) struct ImageKernels<T> {
+    conv_scratch: fn(&Convolution, ConvPass) -> usize,
+    conv: fn(&Convolution, ConvPass, [&[T]; 2], Option<&[T]>, Out<'_, T>, Out<'_, T>),
+    pool_scratch: fn(&Window, PoolPass) -> usize,
+    pool: fn(&Window, PoolPass, &[T], Out<'_, T>, Option<Out<'_, u32>>, Out<'_, T>),
+    max_pool_grad: fn(&Window, &[T], &[u32], Out<'_, T>),
+    centred_dots: fn(&[T], usize, &[T], Option<&[T]>, Out<'_, T>),
+    centred_affine: fn(&[T], usize, [&[T]; 3], Option<[&[T]; 2]>, Out<'_, T>),
+}
+
+impl<T> ImageKernels<T> {
+    pub(crate) const fn of<B: FloatBackend<Scalar = T>>() -> Self {
+        Self {
+            conv_scratch: conv::scratch_kernel::<B>,
+            conv: conv::conv_kernel::<B>,
+            pool_scratch: pool::scratch_kernel::<B>,
+            pool: pool::pool_kernel::<B>,
+            max_pool_grad: pool::max_grad_kernel::<B::Scalar>,
+            centred_dots: channels::dots_kernel::<B>,
+            centred_affine: channels::affine_kernel::<B>,
+        }
+    }
+}

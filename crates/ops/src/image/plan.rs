@@ -1,0 +1,230 @@
+//! How one pass of a convolution divides its work, from the shapes alone.
+
+use std::ops::Range;
+
+use super::lanes::{Planes, interleave};
+use super::product::{BLOCK, Lattice};
+use super::{ConvPass, Convolution, count};
+use crate::simd::FloatBackend;
+
+/// Small images share a product until their copies take this much.
+const STAGE_BYTES: usize = 128 << 10;
+const LINE_BYTES: usize = 64;
+
+/// Consecutive ranges of `size` that cover `0..len`.
+pub(super) fn blocks(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..len.div_ceil(size)).map(move |block| block * size..len.min((block + 1) * size))
+}
+
+/// The layout of a copy of one group's channels, inside their padding.
+#[derive(Clone, Copy)]
+pub(super) struct Stage {
+    size: [usize; 2],
+    padding: [usize; 2],
+    channels: usize,
+    /// The distances between images, channels, rows and pixels.
+    pub steps: [usize; 4],
+}
+
+impl Stage {
+    fn new<T>(size: [usize; 2], padding: [usize; 2], channels: usize, cell: usize) -> Self {
+        let [height, width] = [0, 1].map(|axis| size[axis] + 2 * padding[axis]);
+        let (mut plane, line) = (count(&[height, width, cell]), LINE_BYTES / size_of::<T>());
+        // Planes that lie a power of two apart would evict each other.
+        if channels > 1 && plane.is_multiple_of(8 * line) {
+            plane += line;
+        }
+        Self {
+            size,
+            padding,
+            channels,
+            steps: [
+                count(&[channels, plane]),
+                plane,
+                count(&[width, cell]),
+                cell,
+            ],
+        }
+    }
+
+    /// The image's contiguous runs: where each starts in a plane and in the copy, and its length.
+    pub(super) fn runs(&self) -> impl Iterator<Item = [usize; 3]> + use<> {
+        let ([height, width], [.., row, cell]) = (self.size, self.steps);
+        let (runs, len) = match self.padding[1] {
+            0 => (1, height * width),
+            _ => (height, width),
+        };
+        let corner = self.padding[0] * row + self.padding[1] * cell;
+        (0..runs).map(move |run| [run * len, corner + run * row, len])
+    }
+
+    /// The first pixel of each of `places`, image by image.
+    pub(super) fn windows(&self, places: [usize; 2], stride: [usize; 2]) -> Lattice {
+        self.lattice(self.steps[0], places, stride)
+    }
+
+    /// The pixels of a window, channel by channel.
+    pub(super) fn taps(&self, kernel: [usize; 2], dilation: [usize; 2]) -> Lattice {
+        self.lattice(self.steps[1], kernel, dilation)
+    }
+
+    fn lattice(&self, outer: usize, inner: [usize; 2], [down, across]: [usize; 2]) -> Lattice {
+        let [.., row, cell] = self.steps;
+        Lattice {
+            inner,
+            steps: [outer, count(&[down, row]), count(&[across, cell])],
+        }
+    }
+}
+
+pub(super) struct Plan {
+    pub conv: Convolution,
+    pub places: [usize; 2],
+    /// Whether lanes hold groups, since each has too few channels to fill them.
+    pub across_groups: bool,
+    /// The channels in a group of the side whose channels the lanes hold.
+    channels: usize,
+    /// How many vectors those take.
+    pub vectors: usize,
+    /// The rows of the weights when those channels are their columns.
+    pub weight_rows: usize,
+    /// How many images are staged together.
+    pub images: usize,
+    /// The copy of the other side: the input, or for its gradient, the output's gradient.
+    pub stage: Stage,
+    /// The input, in rows of a product's output.
+    pub canvas: Stage,
+    /// The lengths of the stage, the weights and the sums in the scratch.
+    pub scratch: [usize; 3],
+}
+
+impl Plan {
+    pub(super) fn new<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> Self {
+        let (window, backwards) = (conv.window, pass == ConvPass::InputGrad);
+        let places = window.places();
+        let (channels, staged, size, padding) = if backwards {
+            (conv.inputs, conv.outputs, places, [0; 2])
+        } else {
+            (conv.outputs, conv.inputs, window.input, window.padding)
+        };
+        let across_groups = conv.groups.min(B::LANES) > channels;
+        let (vectors, cell) = if across_groups {
+            (channels, B::LANES)
+        } else {
+            (channels.div_ceil(B::LANES), 1)
+        };
+        let stage = Stage::new::<B::Scalar>(size, padding, staged, cell);
+        let canvas = Stage::new::<B::Scalar>(window.input, window.padding, 1, 1);
+        let width = vectors.min(B::TILE_VECTORS) * B::LANES;
+        let canvas_len = count(&[canvas.steps[0], width, backwards.into()]);
+
+        let bytes = count(&[
+            stage.steps[0].max(canvas_len).max(1),
+            size_of::<B::Scalar>(),
+        ]);
+        let images = (BLOCK / count(&places)).min(STAGE_BYTES / bytes);
+        let images = images.min(conv.batch).max(1);
+        let weight_rows = count(&[staged, count(&window.kernel)]);
+        let sums = if backwards {
+            count(&[images, canvas_len])
+        } else {
+            count(&[images, count(&places)]).min(BLOCK) * width
+        };
+        Self {
+            conv: *conv,
+            places,
+            across_groups,
+            channels,
+            vectors,
+            weight_rows,
+            images,
+            stage,
+            canvas,
+            scratch: [
+                count(&[images, stage.steps[0]]),
+                count(&[weight_rows, vectors, B::LANES]),
+                sums,
+            ],
+        }
+    }
+
+    /// The groups that are computed together.
+    pub(super) fn groups(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        blocks(self.conv.groups, self.stage.steps[3])
+    }
+
+    /// The runs of vectors that one product computes.
+    pub(super) fn panels<B: FloatBackend>(&self) -> impl Iterator<Item = Range<usize>> + use<B> {
+        blocks(self.vectors, B::TILE_VECTORS)
+    }
+
+    /// Where a panel of the weights starts.
+    pub(super) fn panel_start<B: FloatBackend>(&self, panel: &Range<usize>) -> usize {
+        panel.start * B::LANES * self.weight_rows
+    }
+
+    /// The planes in the lanes of `vector`, where groups and channels lie these distances apart.
+    pub(super) fn lanes_by<B: FloatBackend>(
+        &self,
+        groups: &Range<usize>,
+        vector: usize,
+        [group, channel]: [usize; 2],
+    ) -> Planes {
+        let (first, pitch, count) = if self.across_groups {
+            (vector, group, groups.len())
+        } else {
+            let first = vector * B::LANES;
+            (first, channel, B::LANES.min(self.channels - first))
+        };
+        Planes {
+            first: groups.start * group + first * channel,
+            pitch,
+            count,
+        }
+    }
+
+    /// The planes in the lanes of `vector`, in an array of `[images, all channels, plane]`.
+    pub(super) fn lanes<B: FloatBackend>(
+        &self,
+        image: usize,
+        groups: &Range<usize>,
+        vector: usize,
+        plane: usize,
+    ) -> Planes {
+        let group = self.channels * plane;
+        self.lanes_by::<B>(groups, vector, [group, plane])
+            .skip(image * self.conv.groups * group)
+    }
+
+    /// Copies `groups` of `images` to the stage, and leaves its padding alone.
+    pub(super) fn fill_stage<B: FloatBackend>(
+        &self,
+        cpu: B,
+        from: &[B::Scalar],
+        images: &Range<usize>,
+        groups: &Range<usize>,
+        to: &mut [B::Scalar],
+    ) {
+        let stage = &self.stage;
+        let plane = count(&stage.size);
+        for (slot, image) in images.clone().enumerate() {
+            let first = (image * self.conv.groups + groups.start) * stage.channels;
+            for channel in 0..stage.channels {
+                let to = &mut to[slot * stage.steps[0] + channel * stage.steps[1]..];
+                let planes = Planes {
+                    first: (first + channel) * plane,
+                    pitch: stage.channels * plane,
+                    count: groups.len(),
+                };
+                for [pixel, place, len] in stage.runs() {
+                    let (planes, to) = (planes.skip(pixel), &mut to[place..]);
+                    if self.across_groups {
+                        interleave(cpu, (from, planes), len, (to, B::LANES));
+                    } else {
+                        to[..len].copy_from_slice(&from[planes.first..][..len]);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Max and average pooling, a band of rows and a vector of planes at a time.
+
+use std::ops::Range;
+
+use super::lanes::{Planes, carve, interleave, room, spread, zeroed};
+use super::plan::blocks;
+use super::{Out, Window, count};
+use crate::simd::{FloatBackend, FloatScalar, Vector};
+use crate::{Dst, Float, Real};
+
+/// The cells that a band aims at, so that it stays in the first-level cache.
+const BAND_BYTES: usize = 16 << 10;
+const MOST_BAND_ROWS: usize = 32;
+
+/// What [`pool2d`] computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolPass {
+    /// The largest value of each window, or NaN if it holds one. Padding takes no part.
+    Max,
+    /// The mean of each window, in which padding counts as zeros.
+    Mean,
+    /// The gradient of the input of `Mean`, from that of its output.
+    MeanGrad,
+}
+
+/// How many elements of scratch [`pool2d`] needs: a few rows of a few planes.
+///
+/// # Panics
+/// If the window is not one that [`pool2d`] takes.
+#[inline]
+pub fn pool2d_scratch<T: Float>(window: &Window, pass: PoolPass) -> usize {
+    (T::float_kernels().image.pool_scratch)(window, pass)
+}
+
+/// Pools each plane of `from`. For [`PoolPass::Max`], `winners` gets where in its plane each
+/// result lies: at the window's last NaN, or else at its first largest value.
+///
+/// # Panics
+/// If the window does not fit, is dilated or has more padding than half its size; if a plane is
+/// too large for `winners` or a length is wrong; or if `scratch` is shorter than [`pool2d_scratch`].
+#[inline]
+pub fn pool2d<T: Float>(
+    window: &Window,
+    pass: PoolPass,
+    from: &[T],
+    out: Out<'_, T>,
+    winners: Option<Out<'_, u32>>,
+    scratch: Out<'_, T>,
+) {
+    (T::float_kernels().image.pool)(window, pass, from, out, winners, scratch);
+}
+
+/// The gradient of the input of [`PoolPass::Max`], from that of its output and its `winners`.
+///
+/// # Panics
+/// If the window does not fit, a length is wrong, or a winner lies outside its plane.
+#[inline]
+pub fn max_pool2d_grad<T: Float>(window: &Window, dy: &[T], winners: &[u32], dx: Out<'_, T>) {
+    (T::float_kernels().image.max_pool_grad)(window, dy, winners, dx);
+}
+
+/// A pass in which each target pixel gathers a rectangle of source pixels.
+#[derive(Clone, Copy)]
+struct Plan {
+    window: Window,
+    pass: PoolPass,
+    source: [usize; 2],
+    target: [usize; 2],
+    /// Target rows in a band.
+    band: usize,
+}
+
+impl Plan {
+    fn new<B: FloatBackend>(window: &Window, pass: PoolPass) -> Self {
+        let Window {
+            kernel, padding, ..
+        } = *window;
+        assert!(
+            window.dilation == [1; 2] && padding[0] <= kernel[0] / 2 && padding[1] <= kernel[1] / 2,
+            "pool2d: cannot pool with {window:?}"
+        );
+        let input_rows = BAND_BYTES / size_of::<Vector<B>>() / window.input[1].max(1);
+        let (source, target, band) = match pass {
+            PoolPass::MeanGrad => (window.places(), window.input, input_rows),
+            _ => (window.input, window.places(), input_rows / window.stride[0]),
+        };
+        Self {
+            window: *window,
+            pass,
+            source,
+            target,
+            band: band.min(target[0]).clamp(1, MOST_BAND_ROWS),
+        }
+    }
+
+    /// The source pixels along `axis` that the target pixel `at` gathers. Both ends rise with `at`.
+    #[inline(always)]
+    fn span(&self, axis: usize, at: usize) -> Range<usize> {
+        let (kernel, stride) = (self.window.kernel[axis], self.window.stride[axis]);
+        let (padding, len) = (self.window.padding[axis], self.source[axis]);
+        if self.pass == PoolPass::MeanGrad {
+            let first = (at + padding + 1).saturating_sub(kernel).div_ceil(stride);
+            first.min(len)..len.min((at + padding) / stride + 1)
+        } else {
+            (at * stride).saturating_sub(padding)..len.min(at * stride + kernel - padding)
+        }
+    }
+
+    /// The lengths of a band's source cells, its results and its winners.
+    fn scratch<B: FloatBackend>(&self) -> [usize; 3] {
+        let (kernel, stride) = (self.window.kernel[0], self.window.stride[0]);
+        let rows = match self.pass {
+            PoolPass::MeanGrad => self.band.saturating_add(kernel).div_ceil(stride),
+            _ => (self.band - 1) * stride + kernel,
+        };
+        let source = count(&[rows.min(self.source[0]), self.source[1], B::LANES]);
+        let results = count(&[self.band, self.target[1], B::LANES]);
+        let winners = if self.pass == PoolPass::Max {
+            results
+        } else {
+            0
+        };
+        [source, results, winners]
+    }
+}
+
+pub(super) fn scratch_kernel<B: FloatBackend>(window: &Window, pass: PoolPass) -> usize {
+    room(&Plan::new::<B>(window, pass).scratch::<B>())
+}
+
+pub(super) fn pool_kernel<B: FloatBackend>(
+    window: &Window,
+    pass: PoolPass,
+    from: &[B::Scalar],
+    out: Out<'_, B::Scalar>,
+    mut winners: Option<Out<'_, u32>>,
+    scratch: Out<'_, B::Scalar>,
+) {
+    let (cpu, plan) = (B::new(), Plan::new::<B>(window, pass));
+    let (source, target) = (count(&plan.source), count(&plan.target));
+    let planes = from.len() / source;
+    let can_win = pass == PoolPass::Max && u32::try_from(source).is_ok();
+    assert!(
+        [from.len(), out.len()] == [planes * source, count(&[planes, target])]
+            && (winners.as_ref()).is_none_or(|winners| can_win && winners.len() == out.len()),
+        "pool2d: the lengths do not fit {pass:?} of {window:?}"
+    );
+    if out.is_empty() {
+        return;
+    }
+    let [cells, results, places] = carve(scratch, plan.scratch::<B>());
+    for lanes in blocks(planes, B::LANES) {
+        let planes = |first, pitch| Planes {
+            first,
+            pitch,
+            count: lanes.len(),
+        };
+        for band in blocks(plan.target[0], plan.band) {
+            let top = plan.span(0, band.start).start;
+            let len = (plan.span(0, band.end - 1).end - top) * plan.source[1];
+            let first = lanes.start * source + top * plan.source[1];
+            interleave(cpu, (from, planes(first, source)), len, (cells, B::LANES));
+            gather(cpu, plan, &band, cells, results, places);
+
+            let len = band.len() * plan.target[1];
+            let first = lanes.start * target + band.start * plan.target[1];
+            let to = (Dst::Uninit(&mut *out), planes(first, target));
+            spread(cpu, (results, B::LANES), len, to);
+            if let Some(winners) = &mut winners {
+                spread(
+                    cpu,
+                    (places, B::LANES),
+                    len,
+                    (Dst::Init(results), planes(0, len)),
+                );
+                for (lane, places) in results.chunks(len).take(lanes.len()).enumerate() {
+                    let winners = &mut winners[first + lane * target..][..len];
+                    for (winner, place) in winners.iter_mut().zip(places) {
+                        winner.write(place.bits() as u32);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Computes the target rows `band` from `cells`, which start at the first row that they gather.
+/// The lanes of `places` hold integers' bits.
+fn gather<B: FloatBackend>(
+    cpu: B,
+    plan: Plan,
+    band: &Range<usize>,
+    cells: &[B::Scalar],
+    results: &mut [B::Scalar],
+    places: &mut [B::Scalar],
+) {
+    let mut spans = [const { 0..0 }; MOST_BAND_ROWS];
+    for (span, row) in spans.iter_mut().zip(band.clone()) {
+        *span = plan.span(0, row);
+    }
+    let (spans, width) = (&spans[..band.len()], plan.source[1]);
+    let corner = spans[0].start * width;
+    let area = plan.window.kernel[0] as f64 * plan.window.kernel[1] as f64;
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let zero = Vector::zero(cpu);
+            let (area, lowest) = (zero.constant(area), zero.constant(f64::NEG_INFINITY));
+            for column in 0..plan.target[1] {
+                let columns = plan.span(1, column);
+                for (row, rows) in spans.iter().enumerate() {
+                    let at = (row * plan.target[1] + column) * B::LANES;
+                    let runs = rows.clone().map(|row| {
+                        let first = row * width + columns.start;
+                        let run = &cells[(first - corner) * B::LANES..][..columns.len() * B::LANES];
+                        (first, run.chunks_exact(B::LANES))
+                    });
+                    if plan.pass != PoolPass::Max {
+                        let mut sum = zero;
+                        for (_, run) in runs {
+                            for cell in run {
+                                sum = sum + zero.read(cell);
+                            }
+                        }
+                        (sum / area).write(&mut results[at..][..B::LANES]);
+                        continue;
+                    }
+                    let (mut best, mut winner) =
+                        (lowest, place(cpu, rows.start * width + columns.start));
+                    for (first, run) in runs {
+                        for (i, cell) in run.enumerate() {
+                            let (value, place) = (zero.read(cell), place(cpu, first + i));
+                            let (larger, number) = (best.less(value), value.equal(value));
+                            best =
+                                Vector::select(number, Vector::select(larger, value, best), value);
+                            winner = Vector::select(
+                                number,
+                                Vector::select(larger, place, winner),
+                                place,
+                            );
+                        }
+                    }
+                    best.write(&mut results[at..][..B::LANES]);
+                    winner.write(&mut places[at..][..B::LANES]);
+                }
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn place<B: FloatBackend>(cpu: B, pixel: usize) -> Vector<B> {
+    Vector::splat(cpu, B::Scalar::with_bits(pixel as u64))
+}
+
+pub(super) fn max_grad_kernel<T: Float>(
+    window: &Window,
+    dy: &[T],
+    winners: &[u32],
+    dx: Out<'_, T>,
+) {
+    let (input, output) = (count(&window.input), count(&window.places()));
+    let planes = dx.len() / input;
+    assert!(
+        dx.len() == planes * input && [dy.len(), winners.len()] == [count(&[planes, output]); 2],
+        "max_pool2d_grad: the lengths do not fit {window:?}"
+    );
+    let grads = dy.chunks(output).zip(winners.chunks(output));
+    for (dx, (dy, winners)) in dx.chunks_mut(input).zip(grads) {
+        let dx = zeroed(dx);
+        for (&dy, &winner) in dy.iter().zip(winners) {
+            dx[winner as usize] = dx[winner as usize] + dy;
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! Convolution, pooling and the per-channel passes. Whole numbers keep every sum exact.
+
+use std::mem::MaybeUninit;
+
+use ndspace_ops::{
+    ConvPass, Convolution, Float, PoolPass, Window, centred_affine, centred_dots, conv2d,
+    conv2d_scratch, max_pool2d_grad, pool2d, pool2d_scratch,
+};
+
+use crate::support::{LENGTHS, Random, assert_same, output, test_types};
+
+fn area([height, width]: [usize; 2]) -> usize {
+    height * width
+}
+
+/// Each place with each tap, and the pixel that it reads unless that is padding.
+fn reads(window: &Window) -> Vec<(usize, usize, Option<usize>)> {
+    let places = window.output().unwrap();
+    let pixel = |place: usize, tap: usize| {
+        let (place, tap) = (
+            [place / places[1], place % places[1]],
+            [tap / window.kernel[1], tap % window.kernel[1]],
+        );
+        let [row, col] = [0, 1].map(|axis| {
+            (place[axis] * window.stride[axis] + tap[axis] * window.dilation[axis])
+                .checked_sub(window.padding[axis])
+                .filter(|&at| at < window.input[axis])
+        });
+        Some(row? * window.input[1] + col?)
+    };
+    let taps = |place| (0..area(window.kernel)).map(move |tap| (place, tap, pixel(place, tap)));
+    (0..area(places)).flat_map(taps).collect()
+}
+
+fn random_window(random: &mut Random, longest: usize, pooling: bool) -> Window {
+    loop {
+        let mut pair = |low: usize, high: usize| [0; 2].map(|_| low + random.below(high - low + 1));
+        let mut window = Window {
+            input: pair(1, longest),
+            kernel: pair(1, 4),
+            stride: pair(1, 3),
+            padding: pair(0, 3),
+            dilation: pair(1, if pooling { 1 } else { 2 }),
+        };
+        if pooling {
+            window.padding = [0, 1].map(|axis| window.padding[axis].min(window.kernel[axis] / 2));
+        }
+        if window.output().is_some() {
+            return window;
+        }
+    }
+}
+
+fn square(input: usize, kernel: usize, padding: usize) -> Window {
+    Window {
+        input: [input; 2],
+        kernel: [kernel; 2],
+        stride: [1; 2],
+        padding: [padding; 2],
+        dilation: [1; 2],
+    }
+}
+
+/// Whole numbers, a few of them NaN if asked.
+fn values<T: Float>(random: &mut Random, len: usize, nan: bool) -> Vec<T> {
+    let mut values = random.whole(len);
+    for _ in 0..if nan { len.min(3) } else { 0 } {
+        values[random.below(len)] = T::from_f64(f64::NAN);
+    }
+    values
+}
+
+/// Runs `kernel` with scratch of exactly `len` that holds rubbish.
+fn with_scratch<T: Float>(len: usize, kernel: impl FnOnce(&mut [MaybeUninit<T>])) {
+    output(len, kernel);
+}
+
+fn check_convolution<T: Float>(conv: &Convolution, random: &mut Random, nan: bool) {
+    let Convolution {
+        batch,
+        groups,
+        inputs,
+        outputs,
+        window,
+    } = *conv;
+    let (pixels, taps, places) = (
+        area(window.input),
+        area(window.kernel),
+        area(window.output().unwrap()),
+    );
+    let x = values::<T>(random, batch * groups * inputs * pixels, nan);
+    let dy = values::<T>(random, batch * groups * outputs * places, nan);
+    let weights = random.whole::<T>(groups * outputs * inputs * taps);
+    let bias = random.whole::<T>(groups * outputs);
+    let bias = (random.below(4) > 0).then_some(&bias[..]);
+
+    let biased = |i| bias.map_or(T::ZERO, |bias| bias[i / places % bias.len()]);
+    let mut y: Vec<T> = (0..dy.len()).map(biased).collect();
+    let (mut dx, mut dweights) = (vec![T::ZERO; x.len()], vec![T::ZERO; weights.len()]);
+    let reads = reads(&window);
+    for plane in 0..batch * groups * outputs {
+        for input in 0..inputs {
+            for &(place, tap, pixel) in &reads {
+                let (out, weight) = (
+                    plane * places + place,
+                    (plane % (groups * outputs) * inputs + input) * taps + tap,
+                );
+                let at = pixel.map(|pixel| (plane / outputs * inputs + input) * pixels + pixel);
+                let value = at.map_or(T::ZERO, |at| x[at]);
+                y[out] = y[out] + value * weights[weight];
+                dweights[weight] = dweights[weight] + value * dy[out];
+                if let Some(at) = at {
+                    dx[at] = dx[at] + dy[out] * weights[weight];
+                }
+            }
+        }
+    }
+    for (pass, operands, bias, want) in [
+        (ConvPass::Forward, [&x[..], &weights], bias, y),
+        (ConvPass::InputGrad, [&dy, &weights], None, dx),
+        (ConvPass::WeightGrad, [&x, &dy], None, dweights),
+    ] {
+        let got = output(want.len(), |out| {
+            with_scratch(conv2d_scratch::<T>(conv, pass), |scratch| {
+                conv2d(conv, pass, operands, bias, out, scratch)
+            });
+        });
+        assert_same(&got, &want, (pass, conv));
+    }
+}
+
+fn random_convolutions<T: Float>() {
+    let random = &mut Random(1);
+    for case in 0..90 {
+        let (groups, channels) = [(1, 20), (3, 6), (20, 3)][case % 3];
+        let conv = Convolution {
+            batch: 1 + random.below(3),
+            groups: 1 + random.below(groups),
+            inputs: 1 + random.below(channels),
+            outputs: 1 + random.below(channels),
+            window: random_window(random, 9, false),
+        };
+        check_convolution::<T>(&conv, random, case % 4 == 0);
+    }
+}
+test_types!(random_convolutions: f32 f64);
+
+/// Each passes a limit: of a block's rows or depth, a tile's width, or the images in a stage.
+fn convolutions_of_several_blocks<T: Float>() {
+    let random = &mut Random(2);
+    for (batch, groups, inputs, outputs, window) in [
+        (2, 1, 2, 3, square(23, 3, 1)),
+        (1, 18, 1, 2, square(17, 2, 0)),
+        (2, 1, 30, 35, square(3, 3, 0)),
+        (1, 1, 70, 250, square(2, 1, 0)),
+        (1, 1, 40, 3, square(2, 1, 1)),
+        (1, 17, 5, 5, square(2, 2, 1)),
+        (1, 2, 1, 1, square(18, 17, 0)),
+        (31, 2, 2, 2, square(6, 3, 0)),
+        (0, 2, 2, 2, square(4, 3, 0)),
+        (2, 2, 0, 3, square(4, 3, 0)),
+        (2, 2, 3, 0, square(4, 3, 0)),
+        (
+            2,
+            1,
+            2,
+            2,
+            Window {
+                stride: [usize::MAX; 2],
+                ..square(4, 3, 0)
+            },
+        ),
+        (
+            2,
+            1,
+            2,
+            2,
+            Window {
+                dilation: [usize::MAX; 2],
+                ..square(4, 1, 0)
+            },
+        ),
+    ] {
+        check_convolution::<T>(
+            &Convolution {
+                batch,
+                groups,
+                inputs,
+                outputs,
+                window,
+            },
+            random,
+            false,
+        );
+    }
+}
+test_types!(convolutions_of_several_blocks: f32 f64);
+
+#[test]
+fn the_scratch_of_a_convolution_does_not_grow_with_the_batch() {
+    let conv = |batch| Convolution {
+        batch,
+        groups: 1,
+        inputs: 64,
+        outputs: 64,
+        window: square(56, 3, 1),
+    };
+    for pass in [ConvPass::Forward, ConvPass::InputGrad, ConvPass::WeightGrad] {
+        let scratch = conv2d_scratch::<f32>(&conv(1000), pass);
+        assert_eq!(scratch, conv2d_scratch::<f32>(&conv(1), pass));
+        assert!(scratch < 3 * 64 * 56 * 56, "{pass:?}: {scratch}");
+    }
+}
+
+#[test]
+#[should_panic = "the scratch is too short"]
+fn short_scratch_is_refused() {
+    let conv = Convolution {
+        batch: 1,
+        groups: 1,
+        inputs: 1,
+        outputs: 1,
+        window: square(1, 1, 0),
+    };
+    output(1, |out| {
+        conv2d(
+            &conv,
+            ConvPass::Forward,
+            [&[1.0_f32]; 2],
+            None,
+            out,
+            &mut [],
+        )
+    });
+}
+
+fn pooling<T: Float>() {
+    let random = &mut Random(3);
+    let mut windows: Vec<_> = (0..60)
+        .map(|case| random_window(random, [8, 45][case % 2], true))
+        .collect();
+    windows.extend([
+        square(9, 9, 0),
+        Window {
+            input: [5, 700],
+            ..square(0, 3, 1)
+        },
+        Window {
+            input: [200, 1],
+            stride: [5, 1],
+            ..square(0, 1, 0)
+        },
+        Window {
+            stride: [usize::MAX; 2],
+            ..square(4, 3, 1)
+        },
+    ]);
+    for (case, window) in windows.iter().enumerate() {
+        let (pixels, places) = (area(window.input), area(window.output().unwrap()));
+        let planes = if pixels > 100 {
+            1 + random.below(3)
+        } else {
+            random.below(20)
+        };
+        let mut x = values::<T>(random, planes * pixels, case % 3 == 0);
+        if case % 7 == 0 {
+            x.iter_mut()
+                .take(pixels)
+                .for_each(|x| *x = T::from_f64(f64::NEG_INFINITY));
+        }
+        let dy = random.whole::<T>(planes * places);
+
+        let (mut winners, mut sums) = (vec![None; dy.len()], vec![T::ZERO; dy.len()]);
+        let (mut spread, reads) = (vec![T::ZERO; x.len()], reads(window));
+        for plane in 0..planes {
+            for (place, pixel) in reads
+                .iter()
+                .filter_map(|&(place, _, pixel)| Some((place, pixel?)))
+            {
+                let (out, at) = (plane * places + place, plane * pixels + pixel);
+                (sums[out], spread[at]) = (sums[out] + x[at], spread[at] + dy[out]);
+                if winners[out].is_none_or(|best: usize| x[at] > x[best] || x[at].to_f64().is_nan())
+                {
+                    winners[out] = Some(at);
+                }
+            }
+        }
+        let (winners, mut dx): (Vec<usize>, _) = (
+            winners.into_iter().flatten().collect(),
+            vec![T::ZERO; x.len()],
+        );
+        winners
+            .iter()
+            .zip(&dy)
+            .for_each(|(&at, &dy)| dx[at] = dx[at] + dy);
+        let mean = |sums: Vec<T>| {
+            sums.into_iter()
+                .map(|sum| sum / T::from_f64(area(window.kernel) as f64))
+                .collect()
+        };
+
+        let pool = |pass, from: &[T], len, winners: Option<&mut [MaybeUninit<u32>]>| {
+            output(len, |out| {
+                with_scratch(pool2d_scratch::<T>(window, pass), |scratch| {
+                    pool2d(window, pass, from, out, winners, scratch)
+                });
+            })
+        };
+        let largest: Vec<T> = winners.iter().map(|&at| x[at]).collect();
+        let found = output(dy.len(), |found| {
+            assert_same(
+                &pool(PoolPass::Max, &x, dy.len(), Some(found)),
+                &largest,
+                window,
+            );
+        });
+        assert_same(
+            &found,
+            &Vec::from_iter(winners.iter().map(|at| (at % pixels) as u32)),
+            window,
+        );
+        assert_same(
+            &output(x.len(), |dx| max_pool2d_grad(window, &dy, &found, dx)),
+            &dx,
+            window,
+        );
+        for (pass, from, want) in [
+            (PoolPass::Max, &x, largest),
+            (PoolPass::Mean, &x, mean(sums)),
+            (PoolPass::MeanGrad, &dy, mean(spread)),
+        ] {
+            assert_same(&pool(pass, from, want.len(), None), &want, (pass, window));
+        }
+    }
+}
+test_types!(pooling: f32 f64);
+
+fn channel_passes<T: Float>() {
+    let random = &mut Random(4);
+    let shapes = LENGTHS
+        .into_iter()
+        .flat_map(|len| [[2, 3, len], [2, len, 1]]);
+    for (case, [batch, channels, plane]) in shapes.chain([[0, 3, 4]]).enumerate() {
+        let x = values::<T>(random, batch * channels * plane, case % 5 == 0);
+        let other = random.whole::<T>(x.len());
+        let [centres, scales, shifts, weights] = [0; 4].map(|_| random.whole::<T>(channels));
+        let channel = |i: usize| i / plane % channels;
+        let centred: Vec<T> = (0..x.len()).map(|i| x[i] - centres[channel(i)]).collect();
+        for factor in [None, Some(&other[..])] {
+            let case = (batch, channels, plane, factor.is_some());
+            let dot = |n: usize| {
+                (n * plane..(n + 1) * plane).fold(T::ZERO, |sum, i| {
+                    sum + centred[i] * factor.unwrap_or(&centred)[i]
+                })
+            };
+            let got = output(batch * channels, |out| {
+                centred_dots(&x, plane, &centres, factor, out)
+            });
+            assert_same(&got, &Vec::from_iter((0..batch * channels).map(dot)), case);
+
+            let affine = |i: usize| {
+                let term = factor.map_or(T::ZERO, |term| term[i] * weights[channel(i)]);
+                centred[i] * scales[channel(i)] + shifts[channel(i)] + term
+            };
+            let extra = factor.map(|term| [term, &weights]);
+            let got = output(x.len(), |out| {
+                centred_affine(&x, plane, [&centres, &scales, &shifts], extra, out)
+            });
+            assert_same(&got, &Vec::from_iter((0..x.len()).map(affine)), case);
+        }
+    }
+}
+test_types!(channel_passes: f32 f64);

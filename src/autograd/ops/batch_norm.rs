@@ -1,0 +1,127 @@
+//! Batch normalisation.
+
+use ndspace_array::{bail, raw};
+
+use crate::{
+    Array, Float, Result,
+    autograd::{Backward, Forward, Var, graph::Rule},
+};
+
+/// Saves the input, its mean, the inverse of its deviation, and that times the weight.
+struct Normalise {
+    /// If the statistics are the batch's own, the share that each value has in them.
+    share: Option<f64>,
+}
+
+impl<T: Float> Rule<T> for Normalise {
+    fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let (x, mean): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let (inverse, scale): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        dy = dy.contiguous()?;
+        let dbias = raw::sum_per_channel(&dy)?;
+        let dweight = raw::centred_dot(&x, &mean, Some(&dy))?.mul(&inverse)?;
+        if pass.needs(0) {
+            let dx = match self.share {
+                Some(share) => {
+                    let back = scale.mul(T::from_f64(-share))?;
+                    let (slope, shift) = (back.mul(&dweight)?.mul(&inverse)?, back.mul(&dbias)?);
+                    raw::centred_affine(&x, [&mean, &slope, &shift], Some([&dy, &scale]))?
+                }
+                None => {
+                    let zeros = scale.zeros_like()?;
+                    raw::centred_affine(&dy, [&zeros, &scale, &zeros], None)?
+                }
+            };
+            pass.give(0, dx)?;
+        }
+        pass.give(1, dweight)?;
+        pass.give(2, dbias)
+    }
+}
+
+impl<'s, T: Float> Var<'s, T> {
+    /// Normalises each channel of `[batch, channels, ..]` by its mean and variance in this batch,
+    /// then multiplies it by its `weight` and adds its `bias`.
+    ///
+    /// It also gives those means and the unbiased variances, which are 0 for an empty batch.
+    /// A single value per channel is an error.
+    #[track_caller]
+    pub fn batch_norm(
+        &self,
+        weight: &Self,
+        bias: &Self,
+        epsilon: f64,
+    ) -> Result<(Self, [Array<'s, T>; 2])> {
+        let [batch, _, plane] = raw::per_channel(self.value(), &[])?;
+        let count = batch * plane;
+        if count == 1 {
+            bail!(
+                Shape,
+                "batch_norm: shape {:?} has 1 value per channel, which gives no variance; \
+                 train on larger batches, or use `Tape::eval`",
+                self.shape()
+            );
+        }
+        let (x, share) = (self.value().contiguous()?, 1.0 / count.max(1) as f64);
+        let over = |count: usize| T::from_f64(count.max(1) as f64);
+        let mean = raw::sum_per_channel(&x)?.div(over(count))?;
+        let squares = raw::centred_dot(&x, &mean, None)?;
+        let statistics = [&mean, &squares.div(over(count))?];
+        let y = normalise([self, weight, bias], &x, statistics, epsilon, Some(share))?;
+        Ok((y, [mean, squares.div(over(count.saturating_sub(1)))?]))
+    }
+
+    /// As [`batch_norm`](Self::batch_norm), by a given mean and variance for each channel.
+    #[track_caller]
+    pub fn batch_norm_by(
+        &self,
+        statistics: [&Array<'s, T>; 2],
+        weight: &Self,
+        bias: &Self,
+        epsilon: f64,
+    ) -> Result<Self> {
+        normalise(
+            [self, weight, bias],
+            self.value(),
+            statistics,
+            epsilon,
+            None,
+        )
+    }
+}
+
+/// `x` is the value of the first of `inputs`, in any layout.
+#[track_caller]
+fn normalise<'s, T: Float>(
+    inputs: [&Var<'s, T>; 3],
+    x: &Array<'s, T>,
+    [mean, variance]: [&Array<'s, T>; 2],
+    epsilon: f64,
+    share: Option<f64>,
+) -> Result<Var<'s, T>> {
+    if !(0.0..f64::INFINITY).contains(&epsilon) {
+        bail!(
+            Argument,
+            "batch_norm: epsilon is {epsilon}; use a small positive number, such as 1e-5"
+        );
+    }
+    let [_, weight, bias] = inputs.map(Var::value);
+    raw::per_channel(
+        x,
+        &[
+            ("weight", weight),
+            ("bias", bias),
+            ("mean", mean),
+            ("variance", variance),
+        ],
+    )?;
+    let variance = variance.within(inputs[0].tape().scope());
+    let inverse = variance.add(T::from_f64(epsilon))?.sqrt()?.recip()?;
+    let scale = inverse.mul(weight)?;
+    let y = raw::centred_affine(x, [mean, &scale, bias], None)?;
+    let mut pass = Forward::of(inputs);
+    for array in [x, mean, &inverse, &scale] {
+        pass.save(array);
+    }
+    Ok(pass.finish(Normalise { share }, y, inputs))
+}

@@ -1,0 +1,113 @@
+//! Convolution and pooling.
+
+use ndspace_array::{ConvOptions, PoolOptions, raw};
+
+use crate::{
+    Array, Float, Result,
+    autograd::{Backward, Forward, Op, Var},
+};
+
+/// Of an input and a weight, plus a bias if there is a third input.
+struct Conv(ConvOptions);
+
+impl<T: Float, const N: usize> Op<N, T> for Conv {
+    fn forward<'s>(
+        &self,
+        inputs: [&Array<'s, T>; N],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let (x, weight, bias) = (inputs[0], inputs[1], inputs.get(2).copied());
+        pass.save(x);
+        pass.save(weight);
+        raw::conv2d(x, weight, bias, self.0)
+    }
+
+    fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let (x, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        dy = dy.contiguous()?;
+        if N == 3 && pass.needs(2) {
+            pass.give(2, raw::sum_per_channel(&dy)?)?;
+        }
+        if pass.needs(1) {
+            pass.give(1, raw::conv2d_weight_grad(&x, weight.shape(), &dy, self.0)?)?;
+        }
+        drop(x);
+        if pass.needs(0) {
+            pass.give(
+                0,
+                raw::conv2d_input_grad(pass.shape(0), &weight, &dy, self.0)?,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+struct MaxPool(PoolOptions);
+
+impl<T: Float> Op<1, T> for MaxPool {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        let (y, winners) = raw::max_pool2d(x, self.0, pass.is_recording())?;
+        if let Some(winners) = &winners {
+            pass.save(winners);
+        }
+        Ok(y)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let winners = pass.saved()?;
+        pass.give(
+            0,
+            raw::max_pool2d_grad(pass.shape(0), &winners, &dy, self.0)?,
+        )
+    }
+}
+
+struct AvgPool(PoolOptions);
+
+impl<T: Float> Op<1, T> for AvgPool {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        raw::avg_pool2d(x, self.0)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        pass.give(0, raw::avg_pool2d_grad(pass.shape(0), &dy, self.0)?)
+    }
+}
+
+impl<T: Float> Var<'_, T> {
+    /// The convolution of images, shaped `[batch, inputs, height, width]`, with a `weight` shaped
+    /// `[outputs, inputs / groups, height, width]`. As in PyTorch, the kernel is not flipped.
+    ///
+    /// On the CPU its working space is about one image and a copy of the weight.
+    #[track_caller]
+    pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: ConvOptions) -> Result<Self> {
+        match bias {
+            Some(bias) => Conv(options).apply([self, weight, bias]),
+            None => Conv(options).apply([self, weight]),
+        }
+    }
+
+    /// The largest value in each window of images, shaped `[batch, channels, height, width]`.
+    /// NaN wins, and the first of equal values gets the gradient.
+    #[track_caller]
+    pub fn max_pool2d(&self, window: impl Into<PoolOptions>) -> Result<Self> {
+        MaxPool(window.into()).apply([self])
+    }
+
+    /// The mean of each window of images, shaped `[batch, channels, height, width]`.
+    #[track_caller]
+    pub fn avg_pool2d(&self, window: impl Into<PoolOptions>) -> Result<Self> {
+        AvgPool(window.into()).apply([self])
+    }
+
+    /// The same values with the axes from `axis` on merged into one.
+    #[track_caller]
+    pub fn flatten(&self, axis: usize) -> Result<Self> {
+        raw::shape_of(self.value()).axis("flatten", axis)?;
+        let (kept, merged) = self.shape().split_at(axis);
+        self.reshape(raw::Shape::joined(
+            "flatten",
+            &[kept, &[merged.iter().product()]],
+        )?)
+    }
+}
