@@ -8,6 +8,7 @@
 mod train {
     pub mod data;
     pub mod flags;
+    pub mod model;
     pub mod output;
 }
 
@@ -26,10 +27,10 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     let (flags, checkpoint) = Flags::read()?;
     let device = Device::parse(&flags.device)?;
-    let data = train::data::load(&flags)?;
+    let mut data = train::data::load(&flags)?;
 
     let init = &mut Init::new(flags.seed, &device);
-    let mut model = mlp(data.features(), &flags.hidden.0, data.classes.len(), init)?;
+    let mut model = train::model::build(&flags, &mut data, init)?;
     let mut grads = Grads::new(&model)?;
     let mut adam = Adam::new(&model, flags.lr)?;
     let first_epoch = match checkpoint {
@@ -85,15 +86,6 @@ fn run() -> Result<()> {
         output.epoch(epoch + 1, loss, accuracy, &workspace.stats())?;
     }
     output.finish(&workspace.stats())
-}
-
-fn mlp(inputs: usize, hidden: &[usize], classes: usize, init: &mut Init) -> Result<Sequential> {
-    let (mut model, mut width) = (Sequential::new(), inputs);
-    for &next in hidden {
-        model = model.then(Linear::new(width, next, init)?).then(Relu);
-        width = next;
-    }
-    Ok(model.then(Linear::new(width, classes, init)?))
 }
 
 /// The share of `examples` that `model` gets right.

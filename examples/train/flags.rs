@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Command, CommandFactory, FromArgMatches, Parser};
+use clap::{Command, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use ndspace::{checkpoint::Progress, files::Decimal, prelude::*};
 
 /// Trains a classifier, by default on handwritten digits.
@@ -36,9 +36,12 @@ pub struct Flags {
     /// Examples in a step
     #[arg(long, value_name = "N", default_value = "64", value_parser = count)]
     pub batch: usize,
-    /// Widths of the hidden layers, or "" for none
-    #[arg(long, value_name = "WIDTHS", default_value = "256,128", value_parser = widths)]
-    pub hidden: Widths,
+    /// The kind of network
+    #[arg(long, value_name = "KIND", default_value = "mlp", ignore_case = true)]
+    pub model: Model,
+    /// Widths of the hidden linear layers, or "" for none [default: 256,128, or 128 in a CNN]
+    #[arg(long, value_name = "WIDTHS", value_parser = widths)]
+    hidden: Option<Widths>,
     /// Adam's learning rate
     #[arg(long, value_name = "RATE", default_value = "1e-3", value_parser = rate)]
     pub lr: f64,
@@ -51,7 +54,7 @@ pub struct Flags {
     /// Write a checkpoint after every epoch
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
-    /// Go on from a checkpoint, whose --batch, --hidden, --lr and --seed become the defaults
+    /// Go on from a checkpoint, whose --model, --batch, --hidden, --lr and --seed become the defaults
     #[arg(long, value_name = "FILE")]
     pub resume: Option<PathBuf>,
     /// Do the same computation with every array on the heap
@@ -62,8 +65,16 @@ pub struct Flags {
     pub json: bool,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Model {
+    /// Linear layers
+    Mlp,
+    /// Two convolutions with pooling, then linear layers. For images
+    Cnn,
+}
+
 #[derive(Clone)]
-pub struct Widths(pub Vec<usize>);
+struct Widths(Vec<usize>);
 
 impl Flags {
     /// The flags, and the checkpoint that `--resume` names.
@@ -86,11 +97,21 @@ impl Flags {
         Ok((Self::parse_as(command).map_err(blame)?, Some(checkpoint)))
     }
 
+    /// The widths of the hidden linear layers.
+    pub fn hidden(&self) -> &[usize] {
+        match (&self.hidden, self.model) {
+            (Some(widths), _) => &widths.0,
+            (None, Model::Mlp) => &[256, 128],
+            (None, Model::Cnn) => &[128],
+        }
+    }
+
     /// What a checkpoint keeps of the flags. Each note is named after its flag.
     pub fn progress(&self, epochs_done: u64) -> Progress {
-        let hidden: Vec<_> = self.hidden.0.iter().map(usize::to_string).collect();
+        let hidden: Vec<_> = self.hidden().iter().map(usize::to_string).collect();
         Progress::at(epochs_done)
             .seed(self.seed)
+            .note("model", format!("{:?}", self.model).to_lowercase())
             .note("batch", self.batch)
             .note("hidden", hidden.join(","))
             .note("lr", self.lr)
