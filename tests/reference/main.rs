@@ -2,5 +2,6 @@
 
 mod gpt2;
 mod harness;
+mod images;
 mod ops;
 mod sequences;
