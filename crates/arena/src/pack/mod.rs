@@ -9,9 +9,25 @@
 //! assert_eq!(packing.offsets()[0], packing.offsets()[2]);
 //! # Ok::<(), ndspace_arena::Error>(())
 //! ```
+//!
+//! It first sets aside what needs no search, then packs the rest greedily, and then searches for
+//! lower packings until it reaches the floor or has spent its [`Effort`].
 
-use std::{cmp::Reverse, time::Duration};
+mod budget;
+mod glue;
+mod greedy;
+mod improve;
+mod problem;
+mod random;
+mod search;
+mod terrain;
+#[cfg(test)]
+mod tests;
+mod waiting;
 
+use std::{collections::BinaryHeap, time::Duration};
+
+use self::{budget::Budget, improve::Improver, problem::Problem};
 use crate::{Error, ErrorKind, Result};
 
 /// `size` bytes that are needed from time `lower` until just before `upper`.
@@ -36,18 +52,21 @@ impl Buffer {
 }
 
 /// How long [`pack`] may search. It stops sooner when no lower packing can exist.
+///
+/// One greedy pass is always made, so even no effort gives a valid packing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Effort {
     /// A count of elementary steps, which gives the same offsets on every run and machine.
     Steps(u64),
-    /// Time by the clock.
+    /// Time by the clock. The offsets then depend on the speed of the machine.
     Time(Duration),
 }
 
 impl Default for Effort {
+    /// 20 million steps, which take a few hundredths of a second in a release build.
     fn default() -> Self {
-        Self::Steps(50_000_000)
+        Self::Steps(20_000_000)
     }
 }
 
@@ -85,7 +104,36 @@ impl Packing {
 /// # Errors
 ///
 /// If a buffer ends before it begins, or if the sizes add up to more than `usize::MAX`.
-pub fn pack(buffers: &[Buffer], _effort: Effort) -> Result<Packing> {
+pub fn pack(buffers: &[Buffer], effort: Effort) -> Result<Packing> {
+    let mut budget = Budget::new(effort);
+    check(buffers)?;
+    // In units of the sizes' common divisor, every height that is tried can be a sum of sizes.
+    let unit = buffers.iter().map(|buffer| buffer.size).fold(0, gcd).max(1);
+    let in_units = |buffer: &Buffer| Buffer {
+        size: buffer.size / unit,
+        ..*buffer
+    };
+    let problem = Problem::new(buffers.iter().map(in_units).enumerate());
+
+    let mut offsets = vec![0; buffers.len()];
+    let parts = problem.split(&mut offsets).into_iter();
+    let mut parts =
+        Vec::from_iter(parts.map(|part| (part.base, Improver::new(part.problem, &mut budget))));
+    let height = lower(&mut parts, problem.floor(), &mut budget);
+    for (base, part) in &parts {
+        part.offsets()
+            .for_each(|(id, offset)| offsets[id] = base + offset);
+    }
+    offsets.iter_mut().for_each(|offset| *offset *= unit);
+    Ok(Packing {
+        offsets,
+        height: height * unit,
+        floor: problem.floor() * unit,
+    })
+}
+
+/// No offset or height exceeds the sum of the sizes, so this rules out every later overflow.
+fn check(buffers: &[Buffer]) -> Result<()> {
     let mut total = 0usize;
     for (index, Buffer { lower, upper, size }) in buffers.iter().enumerate() {
         if upper < lower {
@@ -97,35 +145,26 @@ pub fn pack(buffers: &[Buffer], _effort: Effort) -> Result<Packing> {
             Error::new(ErrorKind::OutOfMemory, message)
         })?;
     }
-    let mut order: Vec<_> = (0..buffers.len())
-        .filter(|&index| buffers[index].size > 0 && buffers[index].lower < buffers[index].upper)
-        .collect();
-    order.sort_by_key(|&index| Reverse(buffers[index].size));
-    let mut offsets = vec![0; buffers.len()];
-    let (mut height, mut floor) = (0, 0);
-    let mut placed: Vec<(usize, Buffer)> = Vec::new();
-    for &index in &order {
-        let new = buffers[index];
-        let mut offset = 0;
-        for &(start, old) in &placed {
-            if old.lower < new.upper && new.lower < old.upper {
-                if offset + new.size <= start {
-                    break;
-                }
-                offset = offset.max(start + old.size);
-            }
+    Ok(())
+}
+
+/// Works on whichever part reaches highest above its base, and returns the height in the end.
+fn lower(parts: &mut [(usize, Improver)], floor: usize, budget: &mut Budget) -> usize {
+    let tops = parts.iter().map(|(base, part)| base + part.height());
+    let mut tops = BinaryHeap::from_iter(tops.zip(0usize..));
+    let mut goal = floor;
+    while let Some(mut highest) = tops.peek_mut() {
+        let (top, index) = *highest;
+        if top <= goal || budget.is_spent() {
+            return top.max(floor);
         }
-        placed.insert(placed.partition_point(|old| old.0 < offset), (offset, new));
-        offsets[index] = offset;
-        height = height.max(offset + new.size);
-        let alive = buffers
-            .iter()
-            .filter(|other| (other.lower..other.upper).contains(&new.lower));
-        floor = floor.max(alive.map(|other| other.size).sum());
+        let (base, part) = &mut parts[index];
+        goal = *base + part.attempt(goal - *base, budget);
+        highest.0 = *base + part.height();
     }
-    Ok(Packing {
-        offsets,
-        height,
-        floor,
-    })
+    floor
+}
+
+fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -1,0 +1,235 @@
+//! Lowers the packing of one part, one short attempt at a time.
+
+use std::cmp::Reverse;
+
+use super::{
+    budget::Budget,
+    glue::Glued,
+    greedy,
+    problem::{Item, Problem, settle},
+    random::{Random, score},
+    search::{Attempt, Outcome},
+};
+
+/// The weight of size against length in each greedy pass.
+const GREEDY_SIZE_PERCENTS: [u32; 4] = [0, 50, 20, 80];
+/// The dead ends that the shortest restart may meet.
+const RESTART_PATIENCE: u64 = 30;
+const REPAIR_PATIENCE: u64 = 100;
+
+pub(super) struct Improver {
+    problem: Problem,
+    offsets: Vec<usize>,
+    height: usize,
+    random: Random,
+    passes: usize,
+    restarts: u64,
+    /// The steps spent on each kind of attempt, which take turns so that these stay level.
+    restart_steps: u64,
+    repair_steps: u64,
+}
+
+impl Improver {
+    /// Makes a first packing, whatever is left of the budget.
+    pub fn new(problem: Problem, budget: &mut Budget) -> Self {
+        let mut improver = Self {
+            problem,
+            offsets: Vec::new(),
+            height: usize::MAX,
+            random: Random::default(),
+            passes: 0,
+            restarts: 0,
+            restart_steps: 0,
+            repair_steps: 0,
+        };
+        improver.pass(budget);
+        improver
+    }
+
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// The id and offset of each item.
+    pub fn offsets(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.problem
+            .ids
+            .iter()
+            .copied()
+            .zip(self.offsets.iter().copied())
+    }
+
+    /// Makes one attempt to get nearer to `goal`. Returns a higher goal if it proves this one
+    /// out of reach.
+    pub fn attempt(&mut self, goal: usize, budget: &mut Budget) -> usize {
+        let before = budget.steps();
+        if self.passes < GREEDY_SIZE_PERCENTS.len() {
+            self.pass(budget);
+        } else if self.repair_steps < self.restart_steps + self.dive_steps() {
+            self.repair(goal, budget);
+            self.repair_steps += budget.steps() - before;
+        } else {
+            let goal = self.restart(goal, budget);
+            self.restart_steps += budget.steps() - before;
+            return goal;
+        }
+        goal
+    }
+
+    /// Roughly what it costs to place every item once. Repairs get as much as a head start, or a
+    /// large problem would spend its budget on a restart that never ends.
+    fn dive_steps(&self) -> u64 {
+        (self.offsets.len() as u64).pow(2)
+    }
+
+    fn keep_if_no_higher(&mut self, offsets: Vec<usize>) {
+        let height = self.problem.height(&offsets);
+        if height <= self.height {
+            (self.offsets, self.height) = (offsets, height);
+        }
+    }
+
+    fn pass(&mut self, budget: &mut Budget) {
+        let (items, size_percent) = (&self.problem.items, GREEDY_SIZE_PERCENTS[self.passes]);
+        let mut order = Vec::from_iter(0..items.len());
+        order
+            .sort_by_key(|&index| Reverse((score(&items[index], size_percent), items[index].size)));
+        self.keep_if_no_higher(greedy::fill(&self.problem, &order, budget));
+        self.passes += 1;
+    }
+
+    /// Searches from nothing.
+    fn restart(&mut self, goal: usize, budget: &mut Budget) -> usize {
+        self.restarts += 1;
+        let height = if self.random.below(3) == 0 {
+            goal
+        } else {
+            self.lower_height(goal)
+        };
+        let ground = vec![0; self.problem.loads.len()];
+        let items = self.problem.items.clone();
+        match self.search(
+            &items,
+            &ground,
+            height,
+            RESTART_PATIENCE * luby(self.restarts),
+            budget,
+        ) {
+            Outcome::Packed(offsets) => self.keep_if_no_higher(offsets),
+            Outcome::Impossible => return height + 1,
+            Outcome::Undecided => {}
+        }
+        goal
+    }
+
+    /// Lifts out the items around one peak, with all that rests on them, and packs them lower.
+    fn repair(&mut self, goal: usize, budget: &mut Budget) {
+        if self.random.below(4) == 0 {
+            self.turn_over(budget);
+            if self.height <= goal {
+                return;
+            }
+        }
+        let (lifted, ground) = self.lift(budget);
+        let items = Vec::from_iter(lifted.iter().map(|&index| self.problem.items[index]));
+        let height = self.lower_height(goal);
+        if let Outcome::Packed(moved) =
+            self.search(&items, &ground, height, REPAIR_PATIENCE, budget)
+        {
+            for (index, offset) in lifted.into_iter().zip(moved) {
+                self.offsets[index] = offset;
+            }
+            self.height = self.problem.height(&self.offsets);
+        }
+    }
+
+    /// Picks the items for a repair, and returns them with the skyline of the others.
+    fn lift(&mut self, budget: &mut Budget) -> (Vec<usize>, Vec<usize>) {
+        let (items, sections) = (&self.problem.items, self.problem.loads.len());
+        let top = |index: usize| self.offsets[index] + items[index].size;
+        let peaks = Vec::from_iter((0..items.len()).filter(|&index| top(index) == self.height));
+        let peak = items[peaks[self.random.below(peaks.len())]];
+        let mut margin = || {
+            let halvings = self.random.below(sections.ilog2() as usize + 1);
+            self.random.below((sections >> halvings) + 1)
+        };
+        let window = peak.start.saturating_sub(margin())..peak.end + margin();
+        let cut = self.random.below(self.height);
+
+        let (mut lifted, mut ground, mut open) =
+            (Vec::new(), vec![0; sections], vec![false; sections]);
+        for index in self.bottom_up(budget) {
+            let item = items[index];
+            let chosen = top(index) > cut && item.start < window.end && window.start < item.end;
+            if chosen || open[item.span()].contains(&true) {
+                open[item.span()].fill(true);
+                lifted.push(index);
+            } else {
+                ground[item.span()].fill(top(index));
+            }
+            budget.spend(item.span().len() / 3);
+        }
+        lifted.sort_unstable();
+        (lifted, ground)
+    }
+
+    /// Turns the packing upside down and lets it settle, so that repairs reach its other half.
+    fn turn_over(&mut self, budget: &mut Budget) {
+        let order = self.bottom_up(budget).into_iter().rev();
+        let ground = vec![0; self.problem.loads.len()];
+        self.keep_if_no_higher(settle(&self.problem.items, order, &ground, budget));
+    }
+
+    fn bottom_up(&self, budget: &mut Budget) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.offsets.len());
+        order.sort_unstable_by_key(|&index| (self.offsets[index], index));
+        budget.spend(3 * order.len() * (order.len().ilog2() as usize + 1));
+        order
+    }
+
+    /// A height to aim at, from `goal` to just below the present one. Small gains come up as often
+    /// as large ones.
+    fn lower_height(&mut self, goal: usize) -> usize {
+        self.height - ((self.height - goal) >> self.random.below(7)).max(1)
+    }
+
+    fn search(
+        &mut self,
+        items: &[Item],
+        ground: &[usize],
+        height: usize,
+        patience: u64,
+        budget: &mut Budget,
+    ) -> Outcome {
+        let random = &mut self.random;
+        // Only an attempt that joins nothing can prove a height impossible.
+        let percent = if random.below(6) == 0 {
+            0
+        } else {
+            80 + random.below(21)
+        };
+        let glued = Glued::new(items, percent, random, budget);
+        let attempt = Attempt {
+            items: &glued.items,
+            ground,
+            height,
+            scores: &random.scores(&glued.items),
+            tight: height as f32 / (1 << random.below(10)) as f32,
+            patience,
+        };
+        budget.spend(10 * items.len() + 2 * ground.len() + 500);
+        match attempt.run(budget) {
+            Outcome::Packed(offsets) => Outcome::Packed(glued.spread(&offsets).collect()),
+            Outcome::Impossible if glued.items.len() == items.len() => Outcome::Impossible,
+            _ => Outcome::Undecided,
+        }
+    }
+}
+
+/// Term `index` of 1, 1, 2, 1, 1, 2, 4, …, which gives attempts of every length an equal share.
+fn luby(mut index: u64) -> u64 {
+    while !(index + 1).is_power_of_two() {
+        index -= (1 << index.ilog2()) - 1;
+    }
+    index.div_ceil(2)
+}

@@ -1,0 +1,5 @@
+//! The packer and its example.
+
+mod example;
+mod library;
+mod problems;
