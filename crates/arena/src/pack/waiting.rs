@@ -54,7 +54,7 @@ impl Waiting {
             self.leaves[item] = node;
             return;
         }
-        let (middle, by_start) = (members.len() / 2, node.ilog2() % 2 == 0);
+        let (middle, by_start) = (members.len() / 2, node.ilog2().is_multiple_of(2));
         members.select_nth_unstable_by_key(middle, |&item| {
             let Item { start, end, .. } = items[item];
             (if by_start { start } else { end }, item)
