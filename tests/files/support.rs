@@ -44,18 +44,12 @@ impl Layer for Net {
         let centred = x.value() - &self.centre.value();
         self.centre
             .update(|centre| centre.assign(&(mean * 0.1 + &*centre * 0.9)))?;
-        // Noise from the tape's seed, as dropout draws it.
-        let noise = Array::randn_in(x.value().shape(), &mut tape.rng(), tape.scope())?;
-        self.out.forward(
-            &self
-                .hidden
-                .forward(&tape.input(&(centred + noise * 0.05)))?
-                .relu()?,
-        )
+        let hidden = self.hidden.forward(&tape.input(&centred))?.relu()?;
+        self.out.forward(&hidden.dropout(0.1)?)
     }
 }
 
-/// Trains with a shuffle, noise and a schedule, and gives the loss of each epoch.
+/// Trains with a shuffle, dropout and a schedule, and gives the loss of each epoch.
 pub fn train(
     net: &mut Net,
     optimizer: &mut dyn Optimizer,

@@ -214,3 +214,24 @@ impl<W: Seek> Seek for FailsOnce<W> {
         Ok(self.position)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn running_out_of_space_at_any_byte_is_an_error() {
+        let arrays = named([("a", Array::full([9], 1u8).unwrap())]).unwrap();
+        for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+            let mut whole = io::Cursor::new(Vec::new());
+            write(&arrays, method, &mut whole).unwrap();
+            for space in 0..whole.get_ref().len() {
+                let disk = io::Cursor::new(vec![0; space].into_boxed_slice());
+                assert_eq!(
+                    write(&arrays, method, disk).unwrap_err().kind(),
+                    ErrorKind::Io
+                );
+            }
+        }
+    }
+}
