@@ -59,6 +59,7 @@ impl Session {
                     width,
                     heads: 4,
                     blocks: 2,
+                    recompute: false,
                 };
                 Model::Transformer(Transformer::new(&size, init)?)
             }

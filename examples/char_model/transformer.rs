@@ -8,12 +8,14 @@ pub struct Size {
     pub width: usize,
     pub heads: usize,
     pub blocks: usize,
+    /// Trades a second forward pass for the memory of the blocks' activations.
+    pub recompute: bool,
 }
 
 pub struct Transformer {
     tokens: Embedding,
     positions: Embedding,
-    blocks: Vec<Block>,
+    blocks: Sequential,
     norm: LayerNorm,
     head: Linear,
 }
@@ -30,9 +32,14 @@ impl Transformer {
         Ok(Self {
             tokens: Embedding::new(size.alphabet, size.width, init)?,
             positions: Embedding::new(size.context, size.width, init)?,
-            blocks: (0..size.blocks)
-                .map(|_| Block::new(size, init))
-                .collect::<Result<_>>()?,
+            blocks: (0..size.blocks).try_fold(Sequential::new(), |blocks, _| {
+                let block = Block::new(size, init)?;
+                Ok(if size.recompute {
+                    blocks.then(Recompute(block))
+                } else {
+                    blocks.then(block)
+                })
+            })?,
             norm: LayerNorm::new(size.width, init)?,
             head: Linear::new(size.width, size.alphabet, init)?,
         })
@@ -43,10 +50,9 @@ impl Transformer {
         let positions = tape
             .param(&self.positions.weight)
             .slice(0, ..ids.shape()[1])?;
-        let mut x = self.tokens.forward(tape, ids)? + positions;
-        for block in &self.blocks {
-            x = block.forward(&x)?;
-        }
+        let x = self
+            .blocks
+            .forward(&(self.tokens.forward(tape, ids)? + positions))?;
         self.head.forward(&self.norm.forward(&x)?)
     }
 }

@@ -8,7 +8,7 @@ use ndspace_array::{bail, raw};
 
 use super::{
     Grads, Var,
-    graph::{Edge, NodeRef, Source},
+    graph::{Edge, NodeRef, Source, Step},
 };
 use crate::{AnyArray, Array, Element, Float, Result};
 
@@ -134,6 +134,28 @@ struct Frontier<'s, T: Float> {
 }
 
 impl<'s, T: Float> Frontier<'s, T> {
+    /// Gives `grad` to a value that no op in the graph uses.
+    #[track_caller]
+    fn start(
+        &mut self,
+        source: Source<'s, T>,
+        grad: Array<'s, T>,
+        grads: Option<&mut Grads<T>>,
+    ) -> Result<()> {
+        let inputs = &[Edge {
+            source,
+            shape: *raw::shape_of(&grad),
+        }];
+        let saved = &mut Vec::new_in(*self.waiting.allocator());
+        Backward {
+            inputs,
+            saved,
+            frontier: self,
+            grads,
+        }
+        .give(0, grad)
+    }
+
     fn find(&self, node: &NodeRef<'s, T>) -> Result<usize, usize> {
         self.waiting
             .binary_search_by_key(&node.order, |(waiting, _)| waiting.order)
@@ -219,27 +241,16 @@ fn walk<'s, T: Float>(
     mut grads: Option<&mut Grads<T>>,
     mut observe: impl FnMut(&NodeRef<'s, T>, &Array<'s, T>),
 ) -> Result<()> {
-    let records = Records::of(tape.scope());
     let mut frontier = Frontier {
-        waiting: Vec::new_in(records),
+        waiting: Vec::new_in(Records::of(tape.scope())),
     };
-    let (root, shape) = (
-        [Edge {
-            source,
-            shape: *raw::shape_of(&value),
-        }],
-        *raw::shape_of(&value),
-    );
+    let shape = *raw::shape_of(&value);
     drop(value);
-    let one = Array::ones_in(shape, tape.scope())?;
-    let saved = &mut Vec::new_in(records);
-    Backward {
-        inputs: &root,
-        saved,
-        frontier: &mut frontier,
-        grads: grads.as_deref_mut(),
-    }
-    .give(0, one)?;
+    frontier.start(
+        source,
+        Array::ones_in(shape, tape.scope())?,
+        grads.as_deref_mut(),
+    )?;
     while let Some((handle, dy)) = frontier.waiting.pop() {
         let Some(mut node) = handle.record.take() else {
             bail!(
@@ -249,15 +260,19 @@ fn walk<'s, T: Float>(
         };
         observe(&handle, &dy);
         let (inputs, saved, grads) = (&node.inputs, &mut node.saved, grads.as_deref_mut());
-        node.rule.backward(
-            dy,
-            &mut Backward {
-                inputs,
-                saved,
-                frontier: &mut frontier,
-                grads,
-            },
-        )?;
+        let mut pass = Backward {
+            inputs,
+            saved,
+            frontier: &mut frontier,
+            grads,
+        };
+        match &node.step {
+            Step::Rule(rule) => rule.backward(dy, &mut pass)?,
+            Step::Replay(replay) => {
+                let output = replay.run(pass.saved()?, inputs[0].source.clone())?;
+                pass.frontier.start(output, dy, pass.grads)?;
+            }
+        }
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use allocator_api2::{boxed::Box, vec::Vec};
 use ndspace_arena::raw::Records;
 use ndspace_array::raw::Shape;
 
-use super::{Backward, Param, record::Record};
+use super::{Backward, Param, record::Record, replay::Replay};
 use crate::{AnyArray, Array, Float, Result};
 
 /// Where the gradient of a value goes.
@@ -28,9 +28,15 @@ pub(super) trait Rule<T: Float> {
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()>;
 }
 
+/// How a node passes its gradient on.
+pub(super) enum Step<'s, T: Float> {
+    Rule(Box<dyn Rule<T>, Records<'s>>),
+    Replay(Replay<'s, T>),
+}
+
 /// One application of an op.
 pub(super) struct Node<'s, T: Float> {
-    pub(super) rule: Box<dyn Rule<T>, Records<'s>>,
+    pub(super) step: Step<'s, T>,
     pub(super) inputs: Vec<Edge<'s, T>, Records<'s>>,
     pub(super) saved: Vec<AnyArray<'s>, Records<'s>>,
 }

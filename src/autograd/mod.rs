@@ -22,6 +22,7 @@ mod op;
 mod ops;
 mod param;
 mod record;
+mod replay;
 mod tape;
 mod var;
 

@@ -8,7 +8,7 @@ use ndspace_array::raw::shape_of;
 
 use super::{
     Backward, Tape, Var,
-    graph::{Edge, Node, NodeRef, Rule, Source},
+    graph::{Edge, Node, NodeRef, Rule, Source, Step},
 };
 use crate::{AnyArray, Array, Element, Float, Result};
 
@@ -117,6 +117,19 @@ impl<'s> Forward<'s> {
     where
         's: 'a,
     {
+        let step = |records| Step::Rule(unsize_box!(Box::new_in(rule, records)));
+        self.link(step, value, inputs)
+    }
+
+    pub(super) fn link<'a, T: Float>(
+        self,
+        step: impl FnOnce(Records<'s>) -> Step<'s, T>,
+        value: Array<'s, T>,
+        inputs: impl IntoIterator<Item = &'a Var<'s, T>>,
+    ) -> Var<'s, T>
+    where
+        's: 'a,
+    {
         let Self {
             tape,
             recording,
@@ -137,7 +150,7 @@ impl<'s> Forward<'s> {
         }));
         saved.reverse();
         let node = Node {
-            rule: unsize_box!(Box::new_in(rule, records)),
+            step: step(records),
             inputs: edges,
             saved,
         };

@@ -13,6 +13,9 @@ thread_local!(static DRAWS: Cell<u64> = const { Cell::new(0) });
 pub struct Tape<'s> {
     scope: &'s Scope,
     training: bool,
+    /// Whether parameters get gradients.
+    recording: bool,
+    replay: bool,
     seed: Option<u64>,
     /// The thread's count of draws when the tape began. Copies of a tape share the count, so each
     /// dropout gets its own mask.
@@ -25,6 +28,8 @@ impl<'s> Tape<'s> {
         Self {
             scope,
             training: true,
+            recording: true,
+            replay: false,
             seed: None,
             first_draw: DRAWS.get(),
         }
@@ -34,6 +39,7 @@ impl<'s> Tape<'s> {
     pub fn eval(scope: &'s Scope) -> Self {
         Self {
             training: false,
+            recording: false,
             ..Self::train(scope)
         }
     }
@@ -57,12 +63,21 @@ impl<'s> Tape<'s> {
         self.training
     }
 
+    /// Whether a [`Recompute`](crate::nn::Recompute) is running its layer for the second time. A
+    /// layer that updates a [`State`](crate::nn::State) must then leave it alone.
+    pub fn is_replay(self) -> bool {
+        self.replay
+    }
+
     /// A generator for one random op. The `n`th of a tape depends only on its seed and `n`.
     pub fn rng(self) -> Rng {
         let seed = self
             .seed
             .unwrap_or_else(|| self.scope.workspace().stats().cycles);
-        Rng::stream(seed, DRAWS.replace(DRAWS.get() + 1) - self.first_draw)
+        Rng::stream(
+            seed,
+            DRAWS.replace(DRAWS.get() + 1).wrapping_sub(self.first_draw),
+        )
     }
 
     /// Data that needs no gradient. Nothing is copied, and results go to the scope.
@@ -87,7 +102,7 @@ impl<'s> Tape<'s> {
 
     /// A parameter, which gets a gradient if this is a training pass and it is not frozen.
     pub fn param<T: Float>(self, param: &'s Param<T>) -> Var<'s, T> {
-        let source = if self.training && param.is_trainable() {
+        let source = if self.trains(param) {
             Source::Param(param)
         } else {
             Source::Constant
@@ -96,5 +111,41 @@ impl<'s> Tape<'s> {
             source,
             ..self.input(param.value())
         }
+    }
+
+    pub(super) fn trains<T: Float>(self, param: &Param<T>) -> bool {
+        self.recording && param.is_trainable()
+    }
+
+    pub(super) fn unrecorded(self) -> Self {
+        Self {
+            recording: false,
+            ..self
+        }
+    }
+
+    pub(super) fn replaying(self) -> Self {
+        Self {
+            replay: true,
+            ..self
+        }
+    }
+}
+
+/// A point in the thread's sequence of random ops.
+#[derive(Clone, Copy)]
+pub(super) struct Draws(u64);
+
+impl Draws {
+    pub(super) fn now() -> Self {
+        Self(DRAWS.get())
+    }
+
+    /// Lets `pass` draw what was drawn from this point on.
+    pub(super) fn again<R>(self, pass: impl FnOnce() -> R) -> R {
+        let later = DRAWS.replace(self.0);
+        let result = pass();
+        DRAWS.set(later);
+        result
     }
 }

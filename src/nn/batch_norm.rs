@@ -68,6 +68,9 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
             x.value(),
             &[("running mean", &mean), ("running variance", &variance)],
         )?;
+        if tape.is_replay() {
+            return Ok(y);
+        }
         // An update would copy an array that these still share.
         drop((mean, variance));
         for (state, batch) in [&self.running_mean, &self.running_var]

@@ -35,6 +35,7 @@ mod mean;
 mod module;
 mod name;
 mod pool;
+mod recompute;
 mod sequential;
 mod state;
 
@@ -54,5 +55,6 @@ pub(crate) use module::{try_visit, try_visit_mut};
 pub use name::Name;
 pub use ndspace_array::{ConvOptions, Pair, PoolOptions};
 pub use pool::{AvgPool2d, Flatten, MaxPool2d};
+pub use recompute::Recompute;
 pub use sequential::Sequential;
 pub use state::State;

@@ -57,6 +57,7 @@ fn the_transformer_with_adamw_and_a_cosine_schedule() -> Result<()> {
         width: 16,
         heads: 2,
         blocks: 2,
+        recompute: false,
     };
     let mut model = transformer::Transformer::new(&size, &mut Init::new(0, &Device::cpu()))?;
     fixture.load("transformer", &mut model);

@@ -5,6 +5,7 @@ mod gradients;
 mod images;
 mod loader;
 mod optimisers;
+mod recompute;
 mod sequences;
 
 use ndspace::prelude::*;
