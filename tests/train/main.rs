@@ -1,8 +1,9 @@
-//! The `train` example, run as its users run it.
+//! The examples, above all `train`, run as their users run them.
 
 mod bad_input;
 mod cnn;
 mod data;
+mod others;
 mod resume;
 mod runs;
 mod support;

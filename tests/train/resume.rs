@@ -67,7 +67,7 @@ fn a_run_that_fails_leaves_its_checkpoint_whole() {
         let mut limited = std::process::Command::new("sh");
         limited
             .args(["-c", script])
-            .arg(crate::support::example())
+            .arg(crate::support::example("train"))
             .current_dir(here);
         assert_refused(&mut limited, &["run", "cannot write"]);
     }

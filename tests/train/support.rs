@@ -1,4 +1,4 @@
-//! Builds and runs the example.
+//! Builds and runs the examples.
 
 use std::{
     path::{Path, PathBuf},
@@ -8,13 +8,13 @@ use std::{
 
 use serde_json::Value;
 
-/// `cargo test` has usually built it, but not when it is asked for one test target.
-static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
+/// `cargo test` has usually built them, but not when it is asked for one test target.
+static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let built = Command::new(env!("CARGO"))
         .args([
             "build",
             "--workspace",
-            "--example=train",
+            "--examples",
             "--message-format=json",
         ])
         .args((!cfg!(debug_assertions)).then_some("--release"))
@@ -29,18 +29,20 @@ static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
     let messages = objects(&built.stdout);
     messages
         .iter()
-        .find_map(|message| message["executable"].as_str())
-        .unwrap()
-        .into()
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .collect()
 });
 
-pub fn example() -> &'static Path {
-    &EXAMPLE
+pub fn example(name: &str) -> &'static Path {
+    EXAMPLES
+        .iter()
+        .find(|path| path.file_stem().is_some_and(|stem| stem == name))
+        .unwrap()
 }
 
 /// The example in `folder`, with `flags` split at spaces.
 pub fn train(folder: &Path, flags: &str) -> Command {
-    let mut command = Command::new(example());
+    let mut command = Command::new(example("train"));
     command.current_dir(folder).args(flags.split_whitespace());
     command
 }

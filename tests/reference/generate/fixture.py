@@ -55,9 +55,7 @@ class Fixture:
             {"inputs": len(inputs), "shapes": [list(x.shape) for x in arrays], "args": list(args)}
         )
 
-    def training(
-        self, name: str, model: nn.Module, optimizer: torch.optim.Optimizer, losses: Iterable[Tensor]
-    ) -> None:
+    def training(self, name: str, model: nn.Module, optimizer: torch.optim.Optimizer, losses: Iterable[Tensor]) -> None:
         """Records the model's first weights, then takes a step on each of `losses`, a generator."""
         for key, value in model.state_dict().items():
             self.tensors[f"{name}/{key}"] = value.clone()

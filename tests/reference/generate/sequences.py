@@ -52,7 +52,13 @@ def generate(fixture: Fixture) -> None:
     qkv = [fixture.values([2, 3, 2], nan=part == 2) for part in range(3)]
     fixture.case("attention", partial(attention, causal=False), qkv, [0])
 
-    for shape, axes, nan in [([5], 1, False), ([3, 19], 1, False), ([2, 3, 4], 2, False), ([0, 4], 1, False), ([3, 4], 1, True)]:
+    for shape, axes, nan in [
+        ([5], 1, False),
+        ([3, 19], 1, False),
+        ([2, 3, 4], 2, False),
+        ([0, 4], 1, False),
+        ([3, 4], 1, True),
+    ]:
         inputs = [fixture.values(shape, nan), fixture.values(shape[-axes:]), fixture.values(shape[-axes:])]
         fixture.case("layer_norm", layer_norm, inputs)
 
