@@ -131,19 +131,6 @@ fn time<'a>(count: u64, start: impl Fn() -> Step<'a>) -> Duration {
     (0..count).step_by(RUN as usize).map(run).sum()
 }
 
-/// Holds candle to one thread, and stops glibc from returning its temporaries to the kernel, which
-/// would cost it thousands of page faults a step.
-fn tune_process() {
-    // SAFETY: no other thread exists yet.
-    unsafe { std::env::set_var("RAYON_NUM_THREADS", "1") };
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `mallopt` only sets thresholds.
-    unsafe {
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-    }
-}
-
 fn steps(criterion: &mut Criterion) {
     for (name, sizes, rows) in [
         ("mlp", &[784, 256, 128, 10][..], 64),
@@ -175,7 +162,7 @@ fn steps(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = {
-        tune_process();
+        ndspace_peers::tune_process();
         Criterion::default().warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(3))
     };
     targets = steps
