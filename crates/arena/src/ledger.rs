@@ -26,6 +26,7 @@ pub(crate) struct Ticket {
 
 const SPILLED: u8 = 1;
 const PLANNED: u8 = 2;
+const WATCHED: u8 = 4;
 
 /// Bytes granted to a buffer.
 pub(crate) struct Grant {
@@ -185,7 +186,7 @@ impl Ledger {
         self.cycle.sum = self.cycle.sum.saturating_add(size);
     }
 
-    /// Takes bytes back, and says whether that may have retired a block.
+    /// Takes bytes back, and says whether they were a spill, which is now retired, or watched.
     #[inline(never)]
     pub(crate) fn release(&mut self, ticket: &Ticket) -> bool {
         self.stats.live_bytes -= ticket.size;
@@ -212,6 +213,17 @@ impl Ledger {
         if let Some(range) = ticket.range {
             self.retired.extend(self.spills[range.index()].take());
         }
+    }
+
+    /// Marks a ticket so that its release is told. Returns its offset, which a ring's spill lacks,
+    /// and whether it is a spill.
+    pub(crate) fn watch(&self, ticket: &mut Ticket) -> (Option<usize>, bool) {
+        ticket.marks |= WATCHED;
+        let offset = ticket.range.and_then(|range| match &self.planner {
+            Some(planner) => planner.offset(range.index()),
+            None => Some(self.placer.offset(range)),
+        });
+        (offset, ticket.marks & SPILLED != 0)
     }
 
     pub(crate) fn pop_retired(&mut self) -> Option<Arc<Block>> {

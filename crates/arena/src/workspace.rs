@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::arena::Arena;
 use crate::sizing::Ask;
-use crate::{Config, PlanStats, Result, Stats, events, thread};
+use crate::{Config, PlanStats, Recording, Result, Stats, events, thread};
 
 /// Memory that is taken once and reused on every cycle. It belongs to the thread that made it.
 ///
@@ -56,6 +56,18 @@ impl Workspace {
     /// How its plans serve it, if it is [planned](Config::planned) and has a block.
     pub fn plans(&self) -> Option<PlanStats> {
         self.0.plans()
+    }
+
+    /// Records the next cycle to begin, for [`take_recording`](Self::take_recording).
+    ///
+    /// That cycle is placed as it would be otherwise, but it is slower and uses the heap.
+    pub fn record(&self) {
+        self.0.record_next_cycle();
+    }
+
+    /// Hands over the latest cycle that was [recorded](Self::record) to its end.
+    pub fn take_recording(&self) -> Result<Recording> {
+        self.0.take_recording()
     }
 
     /// The config that the workspace was made with.

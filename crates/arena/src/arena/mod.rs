@@ -7,6 +7,7 @@
 mod overflow;
 mod planning;
 mod resize;
+mod watching;
 
 use std::alloc::Layout;
 use std::cell::{Cell, RefCell};
@@ -18,6 +19,7 @@ use std::rc::Rc;
 
 use tracing::span::EnteredSpan;
 
+use self::watching::Watch;
 use crate::board::Board;
 use crate::config::Kind;
 use crate::debug::DebugModes;
@@ -44,6 +46,9 @@ pub(crate) struct Arena {
     debug: DebugModes,
     /// Requests need nothing but the online placer and a scoped header.
     is_plain: Cell<bool>,
+    /// The open cycle or the next is to be recorded.
+    is_watched: Cell<bool>,
+    watch: RefCell<Watch>,
     pub(crate) device: Option<u32>,
     alignment: usize,
     ledger: RefCell<Ledger>,
@@ -87,6 +92,8 @@ impl Arena {
             kind,
             debug,
             is_plain: Cell::new(kind == Kind::Scoped && !is_planned),
+            is_watched: Cell::new(false),
+            watch: RefCell::default(),
             device: config.memory.device(),
             alignment: config.memory.alignment(),
             ledger: RefCell::new(Ledger::new(kind, planner)),
@@ -137,6 +144,9 @@ impl Arena {
         self.rank.set(thread::push_open(self));
         let mut ledger = self.ledger.borrow_mut();
         ledger.begin_cycle();
+        if self.is_watched.get() {
+            self.begin_watching(&ledger);
+        }
         Some(ledger.stats.cycles)
     }
 
@@ -164,6 +174,9 @@ impl Arena {
                     .inspect(|block| unsafe { block.poison(ledger.top()) });
             }
             let mut usage = ledger.end_cycle();
+            if self.is_watched.get() {
+                self.end_watching(&ledger);
+            }
             let notice = match ledger.planner {
                 Some(_) => self.end_planned_cycle(&mut ledger, &mut sizing, &mut usage),
                 None => None,
@@ -228,6 +241,9 @@ impl Arena {
                 grant.map_or_else(|| self.overflow(request, size), Ok)?
             }
         };
+        if self.is_watched.get() && request.bytes > 0 {
+            return self.make_watched_header(request, grant);
+        }
         self.make_header(request, grant)
     }
 
@@ -290,15 +306,21 @@ impl Arena {
     #[inline]
     pub(crate) unsafe fn release(&self, header: NonNull<Header>) {
         // SAFETY: the header is still intact.
-        let retired = self
+        let is_unusual = self
             .ledger
             .borrow_mut()
             .release(unsafe { &header.as_ref().ticket });
         // SAFETY: `allocate` took it with this layout, and a scoped header owns nothing.
         unsafe { self.records.put(header.cast(), HEADER) };
-        if retired {
-            self.drop_retired();
+        if is_unusual {
+            self.finish_release(header);
         }
+    }
+
+    #[cold]
+    fn finish_release(&self, header: NonNull<Header>) {
+        self.watch_release(header, &self.ledger.borrow());
+        self.drop_retired();
     }
 
     #[inline]
@@ -315,7 +337,9 @@ impl Arena {
         let (mut ledger, mut headers) = (self.ledger.borrow_mut(), self.ring_headers.borrow_mut());
         self.mailbox.take_all(|header| {
             // SAFETY: a delivered header is intact and ours alone.
-            ledger.release(unsafe { &header.as_ref().ticket });
+            if ledger.release(unsafe { &header.as_ref().ticket }) {
+                self.watch_release(header, &ledger);
+            }
             if self.kind == Kind::Ring {
                 // SAFETY: `lend_header` leaked this box, and the header in it owns nothing.
                 let header = unsafe { Box::from_raw(header.cast().as_ptr()) };

@@ -70,6 +70,7 @@ impl Arena {
             return Err(events::forbidden_heap(self, request, warm_up));
         }
         self.ledger.borrow_mut().stats.heap_fallbacks += 1;
+        self.watch_fallback(request);
         let is_new = self.reported_fallbacks.borrow_mut().insert(request.caller);
         if is_new {
             events::heap_fallback(self, request);

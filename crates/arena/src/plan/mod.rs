@@ -34,7 +34,7 @@ pub struct PlanStats {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Event {
+pub(crate) enum Event {
     /// A buffer of this size. Buffers are numbered from 0 in the order of these events.
     Take(usize),
     /// The end of the buffer of this number.
@@ -141,6 +141,10 @@ impl Planner {
         self.replay.release(&self.plans, key);
     }
 
+    pub(crate) fn offset(&self, key: usize) -> Option<usize> {
+        Some(self.replay.live[key]?.offset)
+    }
+
     /// The highest end of any buffer in this cycle.
     pub(crate) fn high_water(&self) -> usize {
         self.replay.high_water
@@ -219,6 +223,12 @@ impl Planner {
         self.replay.reserve();
         Some(Notice::Planned { buffers, floor })
     }
+}
+
+/// The block that a plan for these events would need, unless they are too many.
+pub(crate) fn height_for(events: &[Event], alignment: usize) -> Option<usize> {
+    let cycle = Some(Cycle::new(events)).filter(|cycle| cycle.buffers() <= MOST_BUFFERS)?;
+    Some(cycle.lay_out(&[], alignment)?.height)
 }
 
 fn height(plans: &[Plan]) -> usize {

@@ -25,7 +25,7 @@ pub(super) struct Replay {
     log: Vec<Event>,
     /// A bit for each plan that has foreseen the whole log.
     candidates: u32,
-    live: Vec<Option<Spot>>,
+    pub(super) live: Vec<Option<Spot>>,
     live_bytes: usize,
     online: Placer,
     /// Room to sort the live buffers' offsets and keys.

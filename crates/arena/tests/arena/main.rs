@@ -12,6 +12,7 @@ mod mutations;
 mod plans;
 mod policies;
 mod program;
+mod recordings;
 mod registry;
 mod resizing;
 mod rings;

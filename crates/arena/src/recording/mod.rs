@@ -1,0 +1,139 @@
+//! The record of one cycle, and the memory report that is made from it.
+#![forbid(unsafe_code)]
+
+mod advice;
+mod chart;
+mod escape;
+mod html;
+mod recorder;
+mod svg;
+
+use std::panic::Location;
+use std::path::Path;
+use std::{fmt, fs};
+
+pub(crate) use self::recorder::Recorder;
+use crate::config::Kind;
+use crate::{Error, ErrorKind, Result, Stats};
+
+/// Every buffer of one cycle: where it lay, when, and which line made it.
+///
+/// ```
+/// use ndspace_arena::{Config, Workspace};
+///
+/// let workspace = Workspace::named("step", &Config::strict(1 << 20))?;
+/// workspace.record();
+/// drop(workspace.enter().scratch(1000, 0.0f32)?);
+/// let page = workspace.take_recording()?.to_html();
+/// assert!(page.contains("Config::strict(4032)"));
+/// # Ok::<(), ndspace_arena::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Recording {
+    setting: Setting,
+    /// As the cycle ended, before the block was resized.
+    stats: Stats,
+    sites: Vec<Site>,
+    buffers: Vec<Placed>,
+    fallbacks: Vec<Fallback>,
+    /// The bytes alive after each event. Positions in it are the clock.
+    live: Vec<usize>,
+    /// The cycle went on after the record was full.
+    is_cut: bool,
+}
+
+/// The workspace that was recorded.
+#[derive(Clone)]
+pub(crate) struct Setting {
+    pub(crate) id: Option<String>,
+    pub(crate) memory: String,
+    pub(crate) is_host: bool,
+    pub(crate) alignment: usize,
+    pub(crate) kind: Kind,
+    pub(crate) is_planned: bool,
+}
+
+/// What is known of a request.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Site {
+    op: &'static str,
+    shape: Vec<usize>,
+    bytes: usize,
+    caller: &'static Location<'static>,
+}
+
+#[derive(Clone, Copy)]
+struct Placed {
+    site: usize,
+    born: usize,
+    /// `None` if it outlived the record.
+    freed: Option<usize>,
+    offset: usize,
+    /// Rounded up to the alignment.
+    size: usize,
+    is_spill: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Fallback {
+    site: usize,
+    time: usize,
+}
+
+impl Recording {
+    /// One page that needs no network: the cycle as a picture to hover over and zoom into, what is
+    /// alive at its peak, its spills and heap fallbacks, and the config to use.
+    pub fn to_html(&self) -> String {
+        html::Page(self).to_string()
+    }
+
+    /// The page's picture alone, for light and dark backgrounds.
+    pub fn to_svg(&self) -> String {
+        svg::Picture(self).to_string()
+    }
+
+    /// Writes the [picture](Self::to_svg) if `path` ends in `.svg`, and else the
+    /// [page](Self::to_html).
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let text = match path.extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("svg") => self.to_svg(),
+            _ => self.to_html(),
+        };
+        fs::write(path, text).map_err(|cause| {
+            let message = format!("cannot write the memory report to {}", path.display());
+            Error::new(ErrorKind::Io, message).with_source(cause)
+        })
+    }
+
+    fn name(&self) -> &str {
+        self.setting.id.as_deref().unwrap_or("unnamed workspace")
+    }
+
+    /// The first moment with the most bytes alive, and those bytes.
+    fn peak(&self) -> (usize, usize) {
+        let moments = self.live.iter().copied().enumerate().rev();
+        moments.max_by_key(|&(_, bytes)| bytes).unwrap_or((0, 0))
+    }
+
+    /// The sum of the allocations.
+    fn sum(&self) -> usize {
+        let sizes = self.buffers.iter().map(|buffer| buffer.size);
+        sizes.fold(0, usize::saturating_add)
+    }
+
+    /// The first moment after the buffer's life.
+    fn end_of(&self, buffer: &Placed) -> usize {
+        buffer.freed.unwrap_or(self.live.len())
+    }
+}
+
+impl fmt::Debug for Recording {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recording")
+            .field("workspace", &self.setting.id)
+            .field("cycle", &self.stats.cycles)
+            .field("buffers", &self.buffers.len())
+            .finish_non_exhaustive()
+    }
+}

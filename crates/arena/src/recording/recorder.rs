@@ -1,0 +1,113 @@
+//! Takes down the events of an open cycle.
+
+use std::collections::HashMap;
+
+use super::{Fallback, Placed, Recording, Setting, Site};
+use crate::Stats;
+use crate::placer::{Placer, Range};
+use crate::raw::Request;
+
+/// A million buffers, which makes a page of some 30 MB.
+const MOST_EVENTS: usize = 2_000_000;
+
+pub(crate) struct Recorder {
+    recording: Recording,
+    sites: HashMap<Site, usize>,
+    /// The live buffers by the address of their header.
+    open: HashMap<usize, (usize, Option<Range>)>,
+    /// A ring's spills have no offset, so this finds them a place in the picture.
+    above_the_ring: Placer,
+}
+
+impl Recorder {
+    pub(crate) fn new(setting: Setting, stats: Stats) -> Self {
+        Self {
+            recording: Recording {
+                setting,
+                stats,
+                sites: Vec::new(),
+                buffers: Vec::new(),
+                fallbacks: Vec::new(),
+                live: Vec::new(),
+                is_cut: false,
+            },
+            sites: HashMap::new(),
+            open: HashMap::new(),
+            above_the_ring: Placer::new(),
+        }
+    }
+
+    /// `live` is the bytes alive with this buffer.
+    pub(crate) fn take(
+        &mut self,
+        key: usize,
+        request: &Request<'_>,
+        (offset, is_spill): (Option<usize>, bool),
+        live: usize,
+    ) {
+        let Some(born) = self.tick(live) else { return };
+        let size = (request.bytes).next_multiple_of(self.recording.setting.alignment);
+        let range = match offset {
+            Some(_) => None,
+            None => self.above_the_ring.place(size, usize::MAX),
+        };
+        let above = range.map_or(0, |range| self.above_the_ring.offset(range));
+        let buffer = Placed {
+            site: self.site(request),
+            born,
+            freed: None,
+            offset: offset.unwrap_or(self.recording.stats.capacity + above),
+            size,
+            is_spill,
+        };
+        self.open.insert(key, (self.recording.buffers.len(), range));
+        self.recording.buffers.push(buffer);
+    }
+
+    /// A lease from an earlier cycle has no entry, and shows only in the live bytes.
+    pub(crate) fn free(&mut self, key: usize, live: usize) {
+        if let Some((index, range)) = self.open.remove(&key) {
+            self.recording.buffers[index].freed = self.tick(live);
+            if let Some(range) = range {
+                self.above_the_ring.release(range);
+            }
+        }
+    }
+
+    pub(crate) fn fall_back(&mut self, request: &Request<'_>, live: usize) {
+        if let Some(time) = self.tick(live) {
+            let site = self.site(request);
+            self.recording.fallbacks.push(Fallback { site, time });
+        }
+    }
+
+    pub(crate) fn finish(self, stats: Stats) -> Recording {
+        Recording {
+            stats,
+            ..self.recording
+        }
+    }
+
+    /// The time of a new event, unless the record is full.
+    fn tick(&mut self, live: usize) -> Option<usize> {
+        let time = self.recording.live.len();
+        self.recording.is_cut = time == MOST_EVENTS;
+        (time < MOST_EVENTS).then(|| {
+            self.recording.live.push(live);
+            time
+        })
+    }
+
+    fn site(&mut self, request: &Request<'_>) -> usize {
+        let site = Site {
+            op: request.op,
+            shape: request.shape.to_vec(),
+            bytes: request.bytes,
+            caller: request.caller,
+        };
+        *self.sites.entry(site).or_insert_with_key(|site| {
+            self.recording.sites.push(site.clone());
+            self.recording.sites.len() - 1
+        })
+    }
+}
