@@ -1,4 +1,4 @@
-//! Every interleaving of leases, the return queue and the wake-up. `.ci/loom` runs it.
+//! Interleavings of leases, the return queue and the wake-up. `.ci/loom` runs it.
 //!
 //! loom does not watch plain memory, so a `Bytes` stands in for the bytes at each address: it
 //! fails a test in which a write is not ordered after all the reads before it.
@@ -16,16 +16,18 @@ use ndspace_arena::{Config, Memory, Result, Scope, Spill, Workspace};
 
 const SLOT: usize = 64;
 
-/// Two neighbouring slots.
 #[derive(Clone, Default)]
-struct Bytes(Rc<[UnsafeCell<()>; 2]>);
+struct Bytes {
+    slots: Rc<[UnsafeCell<()>; 2]>,
+    readers_go_first: bool,
+}
 
 // SAFETY: loom runs all its threads on one.
 unsafe impl Send for Bytes {}
 
 impl Bytes {
     fn of(&self, buffer: &Buffer<'_>) -> &UnsafeCell<()> {
-        &self.0[buffer.as_ptr().addr().get() / SLOT % 2]
+        &self.slots[buffer.as_ptr().addr().get() / SLOT % 2]
     }
 
     fn write(&self, buffer: &Buffer<'_>) {
@@ -49,7 +51,11 @@ impl Bytes {
 
     fn read_and_drop(&self, buffer: Buffer<'static>) -> JoinHandle<()> {
         let bytes = self.clone();
-        spawn(move || bytes.of(&buffer).with(|_| ()))
+        let reader = spawn(move || bytes.of(&buffer).with(|_| ()));
+        if self.readers_go_first {
+            thread::yield_now();
+        }
+        reader
     }
 }
 
@@ -60,9 +66,21 @@ fn spawn(body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
         .unwrap()
 }
 
+/// loom remembers only the last access to an atomic. A reader loads before it exchanges, which
+/// hides the owner's earlier load, so loom would never move the reader ahead of it. Hence the
+/// search starts from both orders.
 fn model(test: fn(Bytes)) {
-    // The first thread's stack is too small for a workspace.
-    loom::model(move || spawn(move || test(Bytes::default())).join().unwrap());
+    for readers_go_first in [false, true] {
+        let run = move || {
+            let slots = Rc::default();
+            test(Bytes {
+                slots,
+                readers_go_first,
+            });
+        };
+        // The first thread's stack is too small for a workspace.
+        loom::model(move || spawn(run).join().unwrap());
+    }
 }
 
 fn ring(slots: usize, spill: Spill) -> Workspace {
