@@ -37,6 +37,11 @@ impl Table {
                     quoted(id)
                 )));
             }
+            if table.is_summed_by(id, buffer) {
+                return Err(at_line(
+                    "this row is the total of those above; remove it".into(),
+                ));
+            }
             total = total.checked_add(buffer.size).ok_or_else(|| {
                 at_line(format!(
                     "the sizes add up to more than {}; use a larger unit",
@@ -47,6 +52,18 @@ impl Table {
             table.buffers.push(buffer);
         }
         Ok(table)
+    }
+
+    fn is_summed_by(&self, id: &str, row: Buffer) -> bool {
+        let is_sum = |column: fn(&Buffer) -> u128| {
+            self.buffers.iter().map(column).sum::<u128>() == column(&row)
+        };
+        ["total", "sum"]
+            .iter()
+            .any(|name| id.eq_ignore_ascii_case(name))
+            && self.buffers.len() > 1
+            && is_sum(|buffer| buffer.upper.into())
+            && is_sum(|buffer| buffer.size as u128)
     }
 }
 
@@ -209,9 +226,13 @@ impl Header {
     }
 }
 
-/// Reads `1024`, `1024.0` and `1 024`. `1.000` could be 1 or 1000 and `1.05E+06` has been rounded,
-/// so neither is a number here.
+/// Reads `1024`, `1024.0`, `1 024` and `1.024e3`, but not `1.000`, which could be 1 or 1000.
 fn whole_number(cell: &str, delimiter: u8) -> Option<u64> {
+    if cell.contains(['e', 'E']) {
+        // From 1e11 up, spreadsheets round to this form unasked.
+        let is_exact = |value: &f64| (0.0..1e11).contains(value) && value.fract() == 0.0;
+        return cell.parse().ok().filter(is_exact).map(|value| value as u64);
+    }
     let is_zeros = |text: &str| text.len() != 3 && text.bytes().all(|byte| byte == b'0');
     let whole = match cell.rsplit_once(['.', ',']) {
         Some((whole, fraction)) if is_zeros(fraction) => whole,

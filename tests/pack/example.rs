@@ -90,6 +90,7 @@ fn files_as_people_save_them_read_like_a_clean_one() {
         CLEAN.replace(',', "\t").replace("1024", "1024.0"),
         CLEAN.replace(',', " , ").replace('\n', ",,\n,,,\n\n"),
         CLEAN.replace("2048", "\"2,048\""),
+        CLEAN.replace("2048", "2.048E+03"),
         format!("Step 12, size study\n\n{CLEAN}# the end, at last\nid,lower,upper,size"),
         ",Size,ID,note,Upper,Lower\n0,1024,a,,2,0\n1,2048,é,\"x\ny\",3,1\n2,1024,c,,4,2".into(),
     ];
@@ -149,7 +150,7 @@ fn a_malformed_row_is_refused_by_its_line() {
         ("d,0,1,-8", "size is \"-8\""),
         ("d,0,1.5,8", "upper is \"1.5\""),
         ("d,0,1,1.000", "size is \"1.000\""),
-        ("d,0,1,1.05E+06", "size is \"1.05E+06\""),
+        ("d,0,1,1.05E+12", "size is \"1.05E+12\""),
         (
             "d,0,1,18446744073709551616",
             "size is \"18446744073709551616\"",
@@ -160,6 +161,7 @@ fn a_malformed_row_is_refused_by_its_line() {
         ),
         ("d,5,4,8", "upper (4) must be above lower (5)"),
         ("d,5,5,8", "upper (5) must be above lower (5)"),
+        ("Total,3,9,4096", "this row is the total of those above"),
         ("c,0,1,8", "the id \"c\" is also on line 4"),
         ("\"d,0,1,8", "a quote is never closed"),
     ] {
