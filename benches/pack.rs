@@ -5,16 +5,18 @@
 #[path = "../tests/pack/problems.rs"]
 mod problems;
 
-use std::{cmp::Reverse, time::Instant};
+use std::cmp::Reverse;
 
 use ndspace::pack::{Buffer, Effort, pack};
-use problems::{Dice, SQUARE, cut_up, scattered, training_step, verify};
+use problems::{Dice, SQUARE, chain, cut_up, scattered, training_step, verify};
 
 const SEEDS: u64 = 5;
 const LONG: Effort = Effort::Steps(500_000_000);
 
 fn main() {
-    println!("Height over floor (mean, worst) and the longest time, of {SEEDS} problems a row.\n");
+    println!(
+        "Height over floor (mean, worst) and the longest CPU time, of {SEEDS} problems a row.\n"
+    );
     println!(
         "| Problem | Buffers | First fit by size | No effort | Default effort | 500 million steps |"
     );
@@ -22,6 +24,7 @@ fn main() {
     for count in [100, 1000, 10_000] {
         row("Training step", false, |dice| training_step(count, dice));
     }
+    row("Chain, 3 alive", false, |dice| chain(10_000, 3, dice));
     let square = format!("Cut-up {SQUARE} square, 5% removed");
     row(&square, true, |dice| cut_up(400, 0, 5, dice));
     row("The same with pinwheels", true, |dice| {
@@ -75,8 +78,29 @@ fn cell(problems: &[Vec<Buffer>], measure: impl Fn(&[Buffer]) -> (usize, f64)) -
 }
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let started = Instant::now();
-    (work(), started.elapsed().as_secs_f64())
+    let started = cpu_seconds();
+    (work(), cpu_seconds() - started)
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn cpu_seconds() -> f64 {
+    // SAFETY: a `timespec` is plain integers, and the call only writes to it.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        assert_eq!(
+            libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time),
+            0
+        );
+        time
+    };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// The clock stands in elsewhere.
+#[cfg(not(unix))]
+fn cpu_seconds() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
 /// The usual planner of inference engines: the largest buffer first, each as low as it fits.

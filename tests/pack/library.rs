@@ -5,7 +5,7 @@ use ndspace::{
     pack::{Buffer, Effort, Packing, pack},
 };
 
-use crate::problems::{Dice, SQUARE, cut_up, scattered, training_step, verify};
+use crate::problems::{Dice, SQUARE, chain, cut_up, scattered, training_step, verify};
 
 /// A test that passes this shows that the search stops by itself.
 const UNLIMITED: Effort = Effort::Steps(u64::MAX);
@@ -117,6 +117,14 @@ fn training_steps_come_within_two_percent_of_their_floor_and_stay_aligned() {
             "seed {seed}"
         );
         assert!(packing.offsets().iter().all(|offset| offset % 64 == 0));
+    }
+}
+
+#[test]
+fn long_chains_reach_their_floor() {
+    for length in [2, 3, 5] {
+        let packing = packed(&chain(3000, length, &mut Dice(0)), Effort::default());
+        assert_eq!(packing.height(), packing.floor(), "length {length}");
     }
 }
 

@@ -77,6 +77,12 @@ pub fn scattered(count: usize, longest: u64, dice: &mut Dice) -> Vec<Buffer> {
     (0..count).map(buffer).collect()
 }
 
+/// Inference: each buffer lives for `length` operations.
+pub fn chain(count: u64, length: u64, dice: &mut Dice) -> Vec<Buffer> {
+    let buffer = |lower| Buffer::new(lower, lower + length, 1 + dice.index(1000));
+    (0..count).map(buffer).collect()
+}
+
 /// A training step of about `count` buffers. Each layer saves some results for its backward pass,
 /// and both passes make temporaries. Some gradients skip layers or live until the update.
 pub fn training_step(count: usize, dice: &mut Dice) -> Vec<Buffer> {

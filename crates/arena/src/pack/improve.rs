@@ -6,13 +6,14 @@ use super::{
     budget::Budget,
     glue::Glued,
     greedy,
+    patch::Laid,
     problem::{Item, Problem, settle},
     random::{Random, score},
     search::{Attempt, Outcome},
 };
 
-/// The weight of size against length in each greedy pass.
-const GREEDY_SIZE_PERCENTS: [u32; 4] = [0, 50, 20, 80];
+/// The weight of size against length in each greedy pass. `None` goes by time, which suits chains.
+const GREEDY_SIZE_PERCENTS: [Option<u32>; 4] = [Some(0), None, Some(50), Some(80)];
 /// The dead ends that the shortest restart may meet.
 const RESTART_PATIENCE: u64 = 30;
 const REPAIR_PATIENCE: u64 = 100;
@@ -92,8 +93,11 @@ impl Improver {
     fn pass(&mut self, budget: &mut Budget) {
         let (items, size_percent) = (&self.problem.items, GREEDY_SIZE_PERCENTS[self.passes]);
         let mut order = Vec::from_iter(0..items.len());
-        order
-            .sort_by_key(|&index| Reverse((score(&items[index], size_percent), items[index].size)));
+        if let Some(percent) = size_percent {
+            order.sort_by_cached_key(|&index| {
+                Reverse((score(&items[index], percent), items[index].size))
+            });
+        }
         self.keep_if_no_higher(greedy::fill(&self.problem, &order, budget));
         self.passes += 1;
     }
@@ -122,7 +126,7 @@ impl Improver {
         goal
     }
 
-    /// Lifts out the items around one peak, with all that rests on them, and packs them lower.
+    /// Lifts out the items around peaks, with all that rests on them, and packs them lower.
     fn repair(&mut self, goal: usize, budget: &mut Budget) {
         if self.random.below(4) == 0 {
             self.turn_over(budget);
@@ -130,47 +134,21 @@ impl Improver {
                 return;
             }
         }
-        let (lifted, ground) = self.lift(budget);
-        let items = Vec::from_iter(lifted.iter().map(|&index| self.problem.items[index]));
         let height = self.lower_height(goal);
-        if let Outcome::Packed(moved) =
-            self.search(&items, &ground, height, REPAIR_PATIENCE, budget)
-        {
-            for (index, offset) in lifted.into_iter().zip(moved) {
-                self.offsets[index] = offset;
-            }
-            self.height = self.problem.height(&self.offsets);
-        }
-    }
-
-    /// Picks the items for a repair, and returns them with the skyline of the others.
-    fn lift(&mut self, budget: &mut Budget) -> (Vec<usize>, Vec<usize>) {
-        let (items, sections) = (&self.problem.items, self.problem.loads.len());
-        let top = |index: usize| self.offsets[index] + items[index].size;
-        let peaks = Vec::from_iter((0..items.len()).filter(|&index| top(index) == self.height));
-        let peak = items[peaks[self.random.below(peaks.len())]];
-        let mut margin = || {
-            let halvings = self.random.below(sections.ilog2() as usize + 1);
-            self.random.below((sections >> halvings) + 1)
+        let order = self.bottom_up(budget);
+        let packing = Laid {
+            problem: &self.problem,
+            offsets: &self.offsets,
         };
-        let window = peak.start.saturating_sub(margin())..peak.end + margin();
-        let cut = self.random.below(self.height);
-
-        let (mut lifted, mut ground, mut open) =
-            (Vec::new(), vec![0; sections], vec![false; sections]);
-        for index in self.bottom_up(budget) {
-            let item = items[index];
-            let chosen = top(index) > cut && item.start < window.end && window.start < item.end;
-            if chosen || open[item.span()].contains(&true) {
-                open[item.span()].fill(true);
-                lifted.push(index);
-            } else {
-                ground[item.span()].fill(top(index));
+        for patch in packing.patches(height, &order, &mut self.random, budget) {
+            let outcome = self.search(&patch.items, &patch.ground, height, REPAIR_PATIENCE, budget);
+            if let Outcome::Packed(moved) = outcome {
+                for (index, offset) in patch.indices.into_iter().zip(moved) {
+                    self.offsets[index] = offset;
+                }
             }
-            budget.spend(item.span().len() / 3);
         }
-        lifted.sort_unstable();
-        (lifted, ground)
+        self.height = self.problem.height(&self.offsets);
     }
 
     /// Turns the packing upside down and lets it settle, so that repairs reach its other half.

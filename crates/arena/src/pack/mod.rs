@@ -17,6 +17,7 @@ mod budget;
 mod glue;
 mod greedy;
 mod improve;
+mod patch;
 mod problem;
 mod random;
 mod search;
@@ -64,9 +65,9 @@ pub enum Effort {
 }
 
 impl Default for Effort {
-    /// 20 million steps, which take a few hundredths of a second in a release build.
+    /// 50 million steps, which take about a tenth of a second in a release build.
     fn default() -> Self {
-        Self::Steps(20_000_000)
+        Self::Steps(50_000_000)
     }
 }
 
