@@ -77,7 +77,7 @@ pub(super) fn conv_kernel<B: FloatBackend>(
     let channels = count(&[conv.groups, conv.outputs]);
     let x = count(&[conv.batch, conv.groups, conv.inputs, count(&window.input)]);
     let weights = count(&[channels, conv.inputs, count(&window.kernel)]);
-    let y = count(&[conv.batch, channels, count(&plan.places)]);
+    let y = count(&[conv.batch, channels, count(&window.places())]);
     let lens = match pass {
         ConvPass::Forward => [x, weights, y],
         ConvPass::InputGrad => [y, weights, x],
@@ -101,6 +101,7 @@ pub(super) fn conv_kernel<B: FloatBackend>(
     };
     match pass {
         ConvPass::Forward => job.forward(a, b, bias, out),
+        ConvPass::InputGrad if plan.mirrored => job.forward(a, b, None, out),
         ConvPass::InputGrad => job.input_grad(a, b, out),
         ConvPass::WeightGrad => job.weight_grad(a, b, out),
     }
@@ -143,13 +144,10 @@ impl<B: FloatBackend> Job<'_, B> {
         let [mut windows, mut taps, mut consecutive] = self.tables();
         let mut bias_row = [B::Scalar::ZERO; 4 * MAX_LANES];
         for groups in plan.groups() {
-            for panel in plan.panels::<B>().filter(|_| depth > 0) {
-                let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
-                for (i, vector) in panel.enumerate() {
-                    let from = (weights, plan.lanes::<B>(0, &groups, vector, depth));
-                    let to = &mut self.weights[start + i * B::LANES..];
-                    interleave(cpu, from, depth, (to, width));
-                }
+            if plan.mirrored {
+                self.pack_mirrored(weights, &groups);
+            } else {
+                self.pack_by_output(weights, &groups);
             }
             for images in blocks(plan.conv.batch, plan.images) {
                 plan.fill_stage(cpu, x, &images, &groups, self.stage);
@@ -273,6 +271,40 @@ impl<B: FloatBackend> Job<'_, B> {
                         }
                     }
                 }
+            }
+        }
+    }
+
+    /// Packs the weights of `groups` with a row per input and tap, and the outputs as columns.
+    fn pack_by_output(&mut self, weights: &[B::Scalar], groups: &Range<usize>) {
+        let (plan, depth) = (self.plan, self.plan.weight_rows);
+        for panel in plan.panels::<B>().filter(|_| depth > 0) {
+            let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+            for (i, vector) in panel.enumerate() {
+                let from = (weights, plan.lanes::<B>(0, groups, vector, depth));
+                let to = &mut self.weights[start + i * B::LANES..];
+                interleave(self.cpu, from, depth, (to, width));
+            }
+        }
+    }
+
+    /// The same for a mirrored plan, whose inputs are the outputs of `weights` and whose taps run
+    /// backwards.
+    fn pack_mirrored(&mut self, weights: &[B::Scalar], groups: &Range<usize>) {
+        let (plan, conv) = (self.plan, self.plan.conv);
+        let taps = count(&conv.window.kernel);
+        let filter = conv.outputs * taps;
+        for (panel, input) in pairs(plan.panels::<B>(), || 0..conv.inputs) {
+            let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+            let rows = &mut self.weights[start + input * taps * width..][..taps * width];
+            for (i, vector) in panel.enumerate() {
+                let planes = plan.lanes_by::<B>(groups, vector, [conv.inputs * filter, taps]);
+                let from = (weights, planes.skip(input * filter));
+                interleave(self.cpu, from, taps, (&mut rows[i * B::LANES..], width));
+            }
+            let (front, back) = rows.split_at_mut(taps / 2 * width);
+            for (front, back) in front.chunks_mut(width).zip(back.rchunks_mut(width)) {
+                front.swap_with_slice(back);
             }
         }
     }

@@ -135,6 +135,32 @@ pub(super) fn spread<B: FloatBackend>(
     );
 }
 
+/// Copies each `[start in from, start in to, length]`. Rows are too short to repay a call each.
+pub(super) fn copy_rows<B: FloatBackend>(
+    cpu: B,
+    from: &[B::Scalar],
+    rows: impl Iterator<Item = [usize; 3]>,
+    to: &mut [B::Scalar],
+) {
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            for [source, target, len] in rows {
+                let (from, to) = (&from[source..][..len], &mut to[target..][..len]);
+                for_each_square::<B>(
+                    len,
+                    #[inline(always)]
+                    |first, len| {
+                        Vector::zero(cpu)
+                            .read(&from[first..][..len])
+                            .write(&mut to[first..][..len])
+                    },
+                );
+            }
+        },
+    );
+}
+
 /// `memory`, filled with zeros.
 pub(super) fn zeroed<T: Element>(memory: Out<'_, T>) -> &mut [T] {
     memory.fill(MaybeUninit::new(T::ZERO));

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::lanes::{Planes, interleave};
+use super::lanes::{Planes, copy_rows, interleave};
 use super::product::{BLOCK, Lattice};
-use super::{ConvPass, Convolution, count};
+use super::{ConvPass, Convolution, Window, count};
 use crate::simd::FloatBackend;
 
 /// Small images share a product until their copies take this much.
@@ -77,8 +77,32 @@ impl Stage {
     }
 }
 
+/// The convolution whose forward pass, with the kernel turned round, is the input's gradient of
+/// `conv`. It keeps the sums over all taps in registers. There is none for a stride, for windows of
+/// padding alone, or if its own padding would be most of the work.
+fn mirror(conv: &Convolution) -> Option<Convolution> {
+    let (window, places) = (conv.window, conv.window.places());
+    let padding = |axis: usize| {
+        let reach = (window.kernel[axis] - 1) * window.dilation[axis];
+        let padding = reach.checked_sub(window.padding[axis])?;
+        (window.stride[axis] == 1 && padding <= places[axis] / 2).then_some(padding)
+    };
+    Some(Convolution {
+        inputs: conv.outputs,
+        outputs: conv.inputs,
+        window: Window {
+            input: places,
+            padding: [padding(0)?, padding(1)?],
+            ..window
+        },
+        ..*conv
+    })
+}
+
 pub(super) struct Plan {
     pub conv: Convolution,
+    /// Whether `conv` is the [`mirror`] of the one that was asked for.
+    pub mirrored: bool,
     pub places: [usize; 2],
     /// Whether lanes hold groups, since each has too few channels to fill them.
     pub across_groups: bool,
@@ -100,6 +124,12 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> Self {
+        if let Some(mirror) = mirror(conv).filter(|_| pass == ConvPass::InputGrad) {
+            return Self {
+                mirrored: true,
+                ..Self::new::<B>(&mirror, ConvPass::Forward)
+            };
+        }
         let (window, backwards) = (conv.window, pass == ConvPass::InputGrad);
         let places = window.places();
         let (channels, staged, size, padding) = if backwards {
@@ -132,6 +162,7 @@ impl Plan {
         };
         Self {
             conv: *conv,
+            mirrored: false,
             places,
             across_groups,
             channels,
@@ -216,13 +247,17 @@ impl Plan {
                     pitch: stage.channels * plane,
                     count: groups.len(),
                 };
-                for [pixel, place, len] in stage.runs() {
-                    let (planes, to) = (planes.skip(pixel), &mut to[place..]);
-                    if self.across_groups {
-                        interleave(cpu, (from, planes), len, (to, B::LANES));
-                    } else {
-                        to[..len].copy_from_slice(&from[planes.first..][..len]);
+                if self.across_groups {
+                    for [pixel, place, len] in stage.runs() {
+                        interleave(
+                            cpu,
+                            (from, planes.skip(pixel)),
+                            len,
+                            (&mut to[place..], B::LANES),
+                        );
                     }
+                } else {
+                    copy_rows(cpu, &from[planes.first..][..plane], stage.runs(), to);
                 }
             }
         }

@@ -133,7 +133,7 @@ fn random_convolutions<T: Float>() {
     let random = &mut Random(1);
     for case in 0..90 {
         let (groups, channels) = [(1, 20), (3, 6), (20, 3)][case % 3];
-        let conv = Convolution {
+        let mut conv = Convolution {
             batch: 1 + random.below(3),
             groups: 1 + random.below(groups),
             inputs: 1 + random.below(channels),
@@ -141,6 +141,12 @@ fn random_convolutions<T: Float>() {
             window: random_window(random, 9, false),
         };
         check_convolution::<T>(&conv, random, case % 4 == 0);
+        // Without a stride, the input's gradient takes another path.
+        conv.window.stride = [1; 2];
+        conv.window.padding = conv.window.kernel.map(|kernel| kernel / 2);
+        if conv.window.output().is_some() {
+            check_convolution::<T>(&conv, random, case % 4 == 0);
+        }
     }
 }
 test_types!(random_convolutions: f32 f64);
@@ -150,7 +156,9 @@ fn convolutions_of_several_blocks<T: Float>() {
     let random = &mut Random(2);
     for (batch, groups, inputs, outputs, window) in [
         (2, 1, 2, 3, square(23, 3, 1)),
+        (2, 1, 2, 3, square(17, 1, 1)),
         (1, 18, 1, 2, square(17, 2, 0)),
+        (1, 1, 70, 250, square(1, 1, 1)),
         (2, 1, 30, 35, square(3, 3, 0)),
         (1, 1, 70, 250, square(2, 1, 0)),
         (1, 1, 40, 3, square(2, 1, 1)),
