@@ -20,3 +20,6 @@ struct Workspaces;
 
 #[doc = include_str!("../docs/nd4j.md")]
 struct Nd4j;
+
+#[doc = include_str!("../docs/packing.md")]
+struct Packing;
