@@ -25,6 +25,7 @@ pub(super) struct Edge<'s, T: Float> {
 
 /// The backward half of an op, without its type.
 pub(super) trait Rule<T: Float> {
+    #[track_caller]
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()>;
 }
 

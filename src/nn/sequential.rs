@@ -7,8 +7,19 @@ use crate::{Float, Result, autograd::Var};
 /// `0.weight`, `2.bias`.
 #[derive(Default)]
 pub struct Sequential<T: Float = f32> {
-    pub(super) layers: Vec<Box<dyn Layer<T> + Send + Sync>>,
+    pub(super) layers: Vec<Box<dyn Stage<T> + Send + Sync>>,
 }
+
+/// A layer behind `dyn` that still learns the user's line. The attribute on `Layer::forward` itself
+/// would hide the lines inside users' own layers.
+pub(super) trait Stage<T: Float>: Layer<T> {
+    #[track_caller]
+    fn run<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        self.forward(x)
+    }
+}
+
+impl<T: Float, L: Layer<T>> Stage<T> for L {}
 
 impl<T: Float> Sequential<T> {
     /// No layers, so the output is the input.
@@ -24,10 +35,13 @@ impl<T: Float> Sequential<T> {
 }
 
 impl<T: Float> Layer<T> for Sequential<T> {
+    #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
-        self.layers
-            .iter()
-            .try_fold(x.clone(), |x, layer| layer.forward(&x))
+        let mut x = x.clone();
+        for layer in &self.layers {
+            x = (**layer).run(&x)?;
+        }
+        Ok(x)
     }
 }
 
