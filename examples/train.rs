@@ -10,6 +10,7 @@ mod train {
     pub mod flags;
     pub mod model;
     pub mod output;
+    pub mod report;
 }
 
 use std::{process::ExitCode, time::Instant};
@@ -18,6 +19,7 @@ use ndspace::{files::Labelled, prelude::*};
 use train::{
     flags::Flags,
     output::{self, Output},
+    report::Report,
 };
 
 fn main() -> ExitCode {
@@ -39,10 +41,11 @@ fn run() -> Result<()> {
     };
     adam.set_lr(flags.lr);
     let mut output = Output::start(&flags, &device, &data, &model, first_epoch)?;
+    let mut report = Report::new(flags.report.as_deref(), flags.batch.min(data.train.1.len()));
 
-    // The workspace learns its size from the first step, and every later step reuses that memory.
+    // The workspace plans its memory from the first step, and every later step reuses it.
     // The loaders keep their batches in circular workspaces of their own.
-    let mut config = Config::learning();
+    let mut config = Config::planned();
     let mut train = Loader::new(data.train, flags.batch, &device)?
         .shuffle(flags.seed)
         .workers(1);
@@ -54,12 +57,13 @@ fn run() -> Result<()> {
             test.without_workspace(),
         );
     }
-    let workspace = Workspace::new(&config.on(&device))?;
+    let workspace = Workspace::named("train", &config.on(&device))?;
 
     for epoch in first_epoch..flags.epochs {
         let mut mean_loss = Mean::default();
         for batch in train.epoch(epoch) {
             let (inputs, labels) = batch?;
+            report.before_step(&workspace, labels.len());
             let start = Instant::now();
             // Nothing that is computed in the scope can outlive it: that would not compile.
             workspace.scoped(|scope| {
@@ -72,6 +76,7 @@ fn run() -> Result<()> {
             })?;
             adam.step(&mut model, &mut grads)?;
             output.step(start.elapsed());
+            report.after_step(&workspace, labels.len())?;
         }
 
         let loss = mean_loss.get();

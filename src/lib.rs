@@ -18,6 +18,7 @@
 //! | To | See |
 //! |---|---|
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
+//! | Find where memory goes | [`Recording`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
 //! | Compute | [`Array`], [`Device`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
@@ -36,8 +37,8 @@ pub use allocator_api2;
 #[doc(inline)]
 pub use ndspace_arena::pack;
 pub use ndspace_arena::{
-    Config, DebugMode, Error, ErrorKind, Learning, Memory, Report, ReportEntry, Result, Scope,
-    Scratch, Spill, Stats, Workspace,
+    Config, DebugMode, Error, ErrorKind, Learning, Memory, PlanStats, Recording, Report,
+    ReportEntry, Result, Scope, Scratch, Spill, Stats, Workspace,
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,

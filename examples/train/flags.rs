@@ -60,6 +60,9 @@ pub struct Flags {
     /// Do the same computation with every array on the heap
     #[arg(long)]
     pub no_workspace: bool,
+    /// Write a page that shows where a step's memory goes, or its picture if FILE ends in .svg
+    #[arg(long, value_name = "FILE", conflicts_with = "no_workspace")]
+    pub report: Option<PathBuf>,
     /// Print one JSON object per epoch, and nothing else
     #[arg(long)]
     pub json: bool,

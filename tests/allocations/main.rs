@@ -6,6 +6,7 @@
 mod counter;
 mod examples;
 mod images;
+mod plans;
 
 use counter::allocations;
 use ndspace::prelude::*;
@@ -24,6 +25,10 @@ const CASES: &[Case] = &[
     (
         "a recurrence that carries its state across cycles",
         recurrence,
+    ),
+    (
+        "plans for training and validation",
+        plans::training_and_validation,
     ),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),

@@ -14,6 +14,7 @@ mod gate;
 mod memory;
 mod nvidia;
 mod ops;
+mod plans;
 mod programs;
 mod streams;
 mod support;

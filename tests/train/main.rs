@@ -4,6 +4,7 @@ mod bad_input;
 mod cnn;
 mod data;
 mod others;
+mod report;
 mod resume;
 mod runs;
 mod support;
