@@ -123,7 +123,7 @@ impl Page<'_> {
                     workspace learns its size, that is expected.";
         self.table(f, ["spills", "Spills", note], &spills, |_| SPILL)?;
         let mut note = format!(
-            "{} at event {time}. Only less of these lowers the peak.",
+            "{} at event {time}. To lower it, make these smaller or drop them sooner.",
             Bytes(peak)
         );
         if let earlier @ 1.. = peak.saturating_sub(total(&alive)) {

@@ -26,12 +26,13 @@ const offsetAt = (y) => map.low + ((map.bottom - y) * (map.high - map.low)) / (m
 const isInView = (one) =>
   one.end > view.from && one.born < view.to && one.offset + one.size > view.low && one.offset < view.high;
 
-// `step` is the least difference that must show.
-function size(bytes, step = bytes) {
+// A tick on an axis has the digits that its `step` needs, and no zeros at the end.
+function size(bytes, step) {
   const power = clamp(Math.floor(Math.log2(bytes) / 10), 0, 4);
   const unit = 1024 ** power;
-  const digits = power && clamp(Math.ceil(Math.log10(unit / step)), 1, 4);
-  return `${(bytes / unit).toFixed(digits)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  const digits = step ? clamp(Math.ceil(Math.log10(unit / step)) + 1, 0, 5) : Math.min(power, 1);
+  const number = (bytes / unit).toFixed(digits);
+  return `${step ? Number(number) : number} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 // At least a pixel each way, so that no buffer is lost.

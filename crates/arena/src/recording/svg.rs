@@ -35,33 +35,31 @@ impl Panel {
         self.bottom - (self.bottom - self.top) * bytes as f64 / self.bytes as f64
     }
 
-    /// The heading, some `ticks` on the axis, and the capacity if it is within the plot.
-    fn frame(
-        &self,
-        f: &mut Formatter<'_>,
-        title: &str,
-        ticks: usize,
-        capacity: usize,
-    ) -> fmt::Result {
+    /// The heading, and some `ticks` on the axis.
+    fn grid(&self, f: &mut Formatter<'_>, title: &str, ticks: usize) -> fmt::Result {
         let above = self.top - 8.0;
         writeln!(
             f,
             r#"<text x="{LEFT}" y="{above}" font-weight="600">{title}</text>"#
         )?;
         for bytes in (0..=self.bytes).step_by((self.bytes / ticks).next_power_of_two()) {
-            let (x, y, label) = (LEFT - 8.0, self.y(bytes), Bytes(bytes));
+            let (x, y, label) = (LEFT - 8.0, self.y(bytes), tick(bytes));
             writeln!(
                 f,
                 r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{INK}" opacity=".25"/><text x="{x}" y="{y:.1}" dy="4" text-anchor="end">{label}</text>"#
             )?;
         }
+        Ok(())
+    }
+
+    fn capacity(&self, f: &mut Formatter<'_>, capacity: usize) -> fmt::Result {
         if capacity == 0 || capacity > self.bytes {
             return Ok(());
         }
-        let (y, label) = (self.y(capacity), Bytes(capacity));
+        let (y, above, label) = (self.y(capacity), self.top - 8.0, Bytes(capacity));
         writeln!(
             f,
-            r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{INK}" stroke-width="1.5" stroke-dasharray="6 4"/><text x="{RIGHT}" y="{y:.1}" dy="-8" text-anchor="end">capacity {label}</text>"#
+            r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{INK}" stroke-width="1.5" stroke-dasharray="6 4"/><text x="{RIGHT}" y="{above}" text-anchor="end">capacity {label} (dashed)</text>"#
         )
     }
 }
@@ -94,10 +92,12 @@ impl Display for Picture<'_> {
 <title>One cycle of {name}: {summary}</title>
 <text x="{LEFT}" y="20" font-size="14"><tspan font-weight="600">{name}</tspan>: {summary}</text>"#
         )?;
+        map.grid(f, "Offset in the block", 8)?;
         self.buffers(f, &chart, &map)?;
-        map.frame(f, "Offset in the block", 8, capacity)?;
+        map.capacity(f, capacity)?;
+        live.grid(f, "Bytes alive", 3)?;
         self.live_bytes(f, &live)?;
-        live.frame(f, "Bytes alive", 3, capacity)?;
+        live.capacity(f, capacity)?;
         writeln!(
             f,
             r#"<text x="{middle}" y="{}" text-anchor="middle">time, in allocations and frees (0 to {events})</text>"#,
@@ -168,6 +168,13 @@ impl Picture<'_> {
             panel.bottom
         )
     }
+}
+
+/// A round size, with no more digits than it has.
+fn tick(bytes: usize) -> String {
+    let power = (bytes.checked_ilog2().unwrap_or(0) / 10).min(4);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
+    format!("{} {unit}", bytes as f64 / 1024f64.powi(power as i32))
 }
 
 /// The position, colour and text of each entry, in rows from `y` down.
