@@ -18,6 +18,9 @@ struct Ops;
 #[doc = include_str!("../docs/workspaces.md")]
 struct Workspaces;
 
+#[doc = include_str!("../docs/memory.md")]
+struct Memory;
+
 #[doc = include_str!("../docs/nd4j.md")]
 struct Nd4j;
 
