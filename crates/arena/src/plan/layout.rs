@@ -13,8 +13,9 @@ use crate::placer::Placer;
 /// The packer's steps for each buffer, so that a short cycle is never held up for long.
 const STEPS_PER_BUFFER: u64 = 200_000;
 const MOST_STEPS: u64 = 50_000_000;
-/// Fitting around inherited buffers takes quadratic time, so it is left out past this many.
-const MOST_TO_FIT: usize = 4096;
+/// A fit around inherited buffers takes quadratic time, so a longer cycle gets fewer, or none.
+const FITTING_STEPS: u64 = 20_000_000;
+const MOST_FITS: u64 = 500;
 
 /// The events of a cycle, and the lifetimes that they give.
 #[derive(Clone, PartialEq)]
@@ -80,19 +81,15 @@ impl Cycle {
             best = best.take().into_iter().chain(checked).min();
             best.as_ref().is_some_and(|&(height, _)| height <= goal)
         };
-        if !is_settled_by(self.place_online(inherited)) {
-            let packed = self.pack_above(inherited);
-            let rest = inherited.len()..self.lives.len();
-            if !is_settled_by(packed.clone()) && !inherited.is_empty() && rest.len() <= MOST_TO_FIT
-            {
-                let mut order: Vec<_> = rest.collect();
-                order.sort_by_key(|&number| Reverse(self.lives[number].size));
-                if !is_settled_by(self.fit_around(inherited, &order))
-                    && let Some(packed) = packed
-                {
-                    order.sort_by_key(|&number| packed[number]);
-                    is_settled_by(self.fit_around(inherited, &order));
-                }
+        // With the same offsets, replay can follow both plans for a cycle of a size between them.
+        let covers = |plan: &&Plan| plan.cycle.admits(&self) && plan.offsets.starts_with(inherited);
+        let covered = earlier.iter().find(covers);
+        let covered = covered.map(|plan| plan.offsets[..self.lives.len()].to_vec());
+        if !is_settled_by(covered) && !is_settled_by(self.place_online(inherited)) {
+            let is_settled = is_settled_by(self.pack_above(inherited));
+            if !is_settled && !inherited.is_empty() {
+                self.refits(inherited, goal)
+                    .any(|offsets| is_settled_by(Some(offsets)));
             }
         }
         let (height, offsets) = best?;
@@ -153,6 +150,25 @@ impl Cycle {
         inherited.iter().copied().map(Some).chain(lifted).collect()
     }
 
+    /// Fits the largest buffers first. Each further try moves up those that ended above `goal`.
+    fn refits(&self, inherited: &[usize], goal: usize) -> impl Iterator<Item = Vec<usize>> {
+        let mut order: Vec<_> = (inherited.len()..self.lives.len()).collect();
+        order.sort_by_key(|&number| Reverse(self.lives[number].size));
+        let steps = order.len() as u64 * self.lives.len() as u64;
+        let tries = (FITTING_STEPS / steps.max(1)).min(MOST_FITS) as usize;
+        (0..tries).map_while(move |turn| {
+            let offsets = self.fit_around(inherited, &order)?;
+            for place in 0..order.len() {
+                let number = order[place];
+                if offsets[number] + self.lives[number].size > goal {
+                    // The distance varies, so that the orders do not repeat.
+                    order[place * (turn % 7) / 7..=place].rotate_right(1);
+                }
+            }
+            Some(offsets)
+        })
+    }
+
     /// Gives each buffer in `order` the lowest offset that is free throughout its life.
     fn fit_around(&self, inherited: &[usize], order: &[usize]) -> Option<Vec<usize>> {
         let mut placed = self.obstacles(inherited);
@@ -165,9 +181,10 @@ impl Cycle {
                 if offset.checked_add(new.size)? <= start {
                     break;
                 } else if old.lower < new.upper && new.lower < old.upper {
-                    offset = offset.max(start.checked_add(old.size)?);
+                    offset = offset.max(start + old.size);
                 }
             }
+            offset.checked_add(new.size)?;
             let place = placed.partition_point(|&(start, _)| start < offset);
             placed.insert(place, (offset, number));
             offsets[number] = offset;

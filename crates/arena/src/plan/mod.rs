@@ -200,8 +200,11 @@ impl Planner {
         }
         let new = Cycle::new(self.replay.log()?);
         let (buffers, floor) = (new.buffers(), new.floor());
-        let old = self.plans.iter().map(|plan| &plan.cycle);
-        let mut cycles: Vec<_> = old.filter(|old| !new.admits(old)).collect();
+        // A covered cycle keeps its plan while there is room: a third plan could draw it astray.
+        let mut cycles: Vec<_> = self.plans.iter().map(|plan| &plan.cycle).collect();
+        if cycles.len() == MOST_PLANS {
+            cycles.retain(|old| !new.admits(old));
+        }
         if cycles.len() == MOST_PLANS || self.packings == MOST_PACKINGS {
             self.has_given_up = true;
             return Some(Notice::TooVaried);

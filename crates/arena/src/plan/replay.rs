@@ -25,6 +25,8 @@ pub(super) struct Replay {
     log: Vec<Event>,
     /// A bit for each plan that has foreseen the whole log.
     candidates: u32,
+    /// A bit for each plan that gave some buffer more room than it took.
+    loose: u32,
     pub(super) live: Vec<Option<Spot>>,
     live_bytes: usize,
     online: Placer,
@@ -41,6 +43,7 @@ impl Replay {
         Self {
             log: Vec::new(),
             candidates: 0,
+            loose: 0,
             live: Vec::new(),
             live_bytes: 0,
             online: Placer::new(),
@@ -57,7 +60,7 @@ impl Replay {
             self.live.clear();
         }
         self.log.clear();
-        (self.candidates, self.is_online) = ((1 << plans) - 1, false);
+        (self.candidates, self.loose, self.is_online) = ((1 << plans) - 1, 0, false);
         (self.buffers, self.live_bytes, self.peak, self.high_water) = (0, 0, 0, 0);
     }
 
@@ -68,12 +71,12 @@ impl Replay {
 
     #[inline]
     pub(super) fn place(&mut self, plans: &[Plan], size: usize, limit: usize) -> Option<Spot> {
-        let (offset, range) = if let Some((room, offset)) = self.tightest(plans, size) {
+        let (offset, range) = if let Some(offset) = self.next_offset(plans, size) {
             if offset + size > limit {
                 return None;
             }
             let number = self.buffers;
-            self.retain(plans, Event::Take(room), |plan| {
+            self.retain(plans, Event::Take(size), |plan| {
                 plan.offsets[number] == offset
             });
             (offset, None)
@@ -117,26 +120,31 @@ impl Replay {
         self.note(Event::Free(spot.number));
     }
 
-    /// The least room that a candidate has for `size` next, and its offset. Choosing the least
-    /// leads each recorded cycle to its own plan.
+    /// Where a candidate puts `size` bytes next. A recorded cycle keeps to its own plan, and any
+    /// other follows the tightest.
     #[inline]
-    fn tightest(&self, plans: &[Plan], size: usize) -> Option<(usize, usize)> {
-        let room = |plan: &Plan| match plan.cycle.event(self.log.len())? {
-            Event::Take(room) if size <= room => Some((room, plan.offsets[self.buffers])),
+    fn next_offset(&self, plans: &[Plan], size: usize) -> Option<usize> {
+        let offer = |index: usize| match plans[index].cycle.event(self.log.len())? {
+            Event::Take(room) if size <= room => {
+                let is_loose = self.loose & (1 << index) != 0;
+                Some((room, is_loose, plans[index].offsets[self.buffers]))
+            }
             _ => None,
         };
-        bits(self.candidates)
-            .filter_map(|index| room(&plans[index]))
-            .min()
+        let (_, _, offset) = bits(self.candidates).filter_map(offer).min()?;
+        Some(offset)
     }
 
-    /// Keeps the candidates that expect `event` next, and agree otherwise.
+    /// Keeps the candidates that admit `event` next, and agree otherwise.
     #[inline]
     fn retain(&mut self, plans: &[Plan], event: Event, agrees: impl Fn(&Plan) -> bool) {
         for index in bits(self.candidates) {
             let plan = &plans[index];
-            if plan.cycle.event(self.log.len()) != Some(event) || !agrees(plan) {
-                self.candidates &= !(1 << index);
+            match plan.cycle.event(self.log.len()) {
+                Some(own) if own.admits(event) && agrees(plan) => {
+                    self.loose |= u32::from(own != event) << index;
+                }
+                _ => self.candidates &= !(1 << index),
             }
         }
     }

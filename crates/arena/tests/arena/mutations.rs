@@ -97,7 +97,7 @@ fn counts(workspace: &Workspace) -> (u64, u64) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 128,
+        cases: 192,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -112,9 +112,9 @@ proptest! {
         for changes in &variants {
             let mutant = mutate(&cycle, changes);
             run_both(&mutant);
-            let spills = planned.stats().spills;
+            let (replayed, spills) = counts(&planned);
             run_both(&cycle);
-            prop_assert_eq!(planned.stats().spills, spills);
+            prop_assert_eq!(counts(&planned), (replayed + 1, spills));
         }
         let (planned, learning) = (planned.stats(), learning.stats());
         prop_assert_eq!(planned.required_bytes, learning.required_bytes);

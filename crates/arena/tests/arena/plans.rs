@@ -101,12 +101,22 @@ fn alternating_cycles_each_get_a_plan_in_one_block() {
 }
 
 #[test]
-fn a_larger_cycle_of_the_same_kind_replaces_the_plan_without_a_margin() {
+fn a_larger_cycle_of_the_same_kind_grows_the_block_without_a_margin() {
     let workspace = after_one_staircase(Config::planned());
     run(&workspace, &staircase(UNIT + 64));
     run(&workspace, &staircase(UNIT));
-    assert_eq!(tally(&workspace), (1, 1, 2));
+    assert_eq!(tally(&workspace), (2, 1, 2));
     assert_eq!(workspace.stats().capacity, STAIRS_PEAK * (UNIT + 64));
+}
+
+#[test]
+fn a_cycle_between_two_plans_of_its_kind_is_replayed() {
+    let workspace = after_one_staircase(Config::planned());
+    run(&workspace, &staircase(2 * UNIT));
+    let mut between = staircase(2 * UNIT);
+    between[0] = staircase(UNIT)[0];
+    run(&workspace, &between);
+    assert_eq!(tally(&workspace), (2, 1, 2));
 }
 
 #[test]
