@@ -3,8 +3,8 @@
 //! `cargo run --release --example char_model -- --model transformer --text FILE`
 
 mod char_model {
+    pub mod learner;
     pub mod lstm;
-    pub mod session;
     pub mod transformer;
 }
 
@@ -14,7 +14,7 @@ use std::{
     path::PathBuf,
 };
 
-use char_model::session::{CONTEXT, Kind, Session};
+use char_model::learner::{CONTEXT, Kind, Learner};
 use clap::Parser;
 use ndspace::{files::read_text, prelude::*};
 
@@ -68,7 +68,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
 
     let device = Device::parse(&flags.device)?;
-    let mut session = Session::new(
+    let mut learner = Learner::new(
         flags.model,
         ids,
         alphabet.len(),
@@ -80,7 +80,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let schedule = Cosine::new(flags.lr, flags.lr / 10.0, flags.steps - warm_up).warm_up(warm_up);
     let (mut out, mut loss) = (io::stdout().lock(), Mean::default());
     for step in 1..=flags.steps {
-        loss.add(session.train(schedule.at(step - 1))?, 1);
+        loss.add(learner.train(schedule.at(step - 1))?, 1);
         if step % 50 == 0 || step == flags.steps {
             writeln!(
                 out,
@@ -89,9 +89,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             )?;
         }
     }
-    writeln!(out, "workspace: {}\n", session.workspace.stats())?;
+    writeln!(out, "workspace: {}\n", learner.workspace.stats())?;
     for _ in 0..flags.sample {
-        write!(out, "{}", alphabet[session.sample(0.8)? as usize])?;
+        write!(out, "{}", alphabet[learner.sample(0.8)? as usize])?;
     }
     Ok(writeln!(out)?)
 }

@@ -2,12 +2,12 @@
 
 #[path = "../../examples/gpt2/model.rs"]
 mod gpt2;
+#[path = "../../examples/char_model/learner.rs"]
+mod learner;
 #[path = "../../examples/char_model/lstm.rs"]
 mod lstm;
 #[path = "../../examples/solver/poisson.rs"]
 mod poisson;
-#[path = "../../examples/char_model/session.rs"]
-mod session;
 #[path = "../../examples/char_model/transformer.rs"]
 mod transformer;
 
@@ -18,16 +18,16 @@ use ndspace::prelude::*;
 use crate::{assert_steady, counter::allocations};
 
 pub fn char_model() -> Result<()> {
-    for kind in [session::Kind::Lstm, session::Kind::Transformer] {
+    for kind in [learner::Kind::Lstm, learner::Kind::Transformer] {
         let text = (0..1000).map(|i| i % 7).collect();
-        let mut session = session::Session::new(kind, text, 7, 8, 0, &Device::cpu())?;
+        let mut learner = learner::Learner::new(kind, text, 7, 8, 0, &Device::cpu())?;
         assert_steady(|| {
-            session
+            learner
                 .train(1e-3)
-                .and_then(|_| session.sample(1.0))
+                .and_then(|_| learner.sample(1.0))
                 .map(drop)
         })?;
-        assert_eq!(session.workspace.stats().heap_fallbacks, 0);
+        assert_eq!(learner.workspace.stats().heap_fallbacks, 0);
     }
     Ok(())
 }

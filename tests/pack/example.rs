@@ -1,39 +1,15 @@
-use std::{fs, path::PathBuf, process::Command, sync::LazyLock};
+use std::{fs, process::Command};
 
-use serde_json::Value;
+use crate::examples::example;
 
 const CLEAN: &str = "id,lower,upper,size\na,0,2,1024\né,1,3,2048\nc,2,4,1024\n";
-
-/// `cargo test` has usually built it, but not when it is asked for one test target.
-static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let built = Command::new(env!("CARGO"))
-        .args([
-            "build",
-            "--workspace",
-            "--example=pack",
-            "--message-format=json",
-        ])
-        .args((!cfg!(debug_assertions)).then_some("--release"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
-    assert!(
-        built.status.success(),
-        "{}",
-        String::from_utf8_lossy(&built.stderr)
-    );
-    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-    let mut executables =
-        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-    executables.next().unwrap()
-});
 
 /// Standard output and standard error of a run that must exit with `code`.
 #[track_caller]
 fn run(content: impl AsRef<[u8]>, code: i32) -> (String, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.csv"), content).unwrap();
-    let output = Command::new(&*EXAMPLE)
+    let output = Command::new(example("pack"))
         .current_dir(&folder)
         .arg("in.csv")
         .output()

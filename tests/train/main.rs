@@ -3,6 +3,8 @@
 mod bad_input;
 mod cnn;
 mod data;
+#[path = "../common/examples.rs"]
+mod examples;
 mod others;
 mod report;
 mod resume;

@@ -1,44 +1,10 @@
-//! Builds and runs the examples.
+//! Runs `train`.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-};
+use std::{path::Path, process::Command};
 
 use serde_json::Value;
 
-/// `cargo test` has usually built them, but not when it is asked for one test target.
-static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-    let built = Command::new(env!("CARGO"))
-        .args([
-            "build",
-            "--workspace",
-            "--examples",
-            "--message-format=json",
-        ])
-        .args((!cfg!(debug_assertions)).then_some("--release"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
-    assert!(
-        built.status.success(),
-        "{}",
-        String::from_utf8_lossy(&built.stderr)
-    );
-    let messages = objects(&built.stdout);
-    messages
-        .iter()
-        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .collect()
-});
-
-pub fn example(name: &str) -> &'static Path {
-    EXAMPLES
-        .iter()
-        .find(|path| path.file_stem().is_some_and(|stem| stem == name))
-        .unwrap()
-}
+pub use crate::examples::example;
 
 /// The example in `folder`, with `flags` split at spaces.
 pub fn train(folder: &Path, flags: &str) -> Command {

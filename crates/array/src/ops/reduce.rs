@@ -13,7 +13,7 @@ use crate::{
     Array, Axes,
     backend::dispatch,
     bail,
-    geometry::{AxisSet, Layout, Shape},
+    geometry::{AxisSet, Layout, MAX_RANK, Shape},
     site::Site,
 };
 
@@ -53,16 +53,17 @@ impl<'s, T: Number> Array<'s, T> {
         self.reduce_axes("min_axis", Reduce::Min, axes)
     }
 
-    /// Where along `axis` the first largest element is. NaN counts as the largest.
+    /// Where over `axes` the first largest element is. NaN counts as the largest. Several axes
+    /// count as one, in row-major order.
     #[track_caller]
-    pub fn argmax(&self, axis: usize) -> Result<Array<'s, u32>> {
-        self.arg_reduce("argmax", Extreme::Max, axis)
+    pub fn argmax(&self, axes: impl Axes) -> Result<Array<'s, u32>> {
+        self.arg_reduce("argmax", Extreme::Max, axes)
     }
 
-    /// Where along `axis` the first smallest element is. NaN counts as the smallest.
+    /// As [`argmax`](Self::argmax), for the smallest element. NaN counts as the smallest.
     #[track_caller]
-    pub fn argmin(&self, axis: usize) -> Result<Array<'s, u32>> {
-        self.arg_reduce("argmin", Extreme::Min, axis)
+    pub fn argmin(&self, axes: impl Axes) -> Result<Array<'s, u32>> {
+        self.arg_reduce("argmin", Extreme::Min, axes)
     }
 
     fn require_elements(&self, op: &str, count: usize) -> Result<()> {
@@ -109,19 +110,34 @@ impl<'s, T: Number> Array<'s, T> {
     }
 
     #[track_caller]
-    fn arg_reduce(&self, op: &'static str, how: Extreme, axis: usize) -> Result<Array<'s, u32>> {
-        let len = self.dims().axis(op, axis)?;
+    fn arg_reduce(
+        &self,
+        op: &'static str,
+        how: Extreme,
+        axes: impl Axes,
+    ) -> Result<Array<'s, u32>> {
+        let axes = AxisSet::new(op, self.dims(), axes)?;
+        let (len, shape) = (axes.count(self.dims()), axes.remove(self.dims()));
         self.require_elements(op, len)?;
         if u32::try_from(len).is_err() {
             bail!(
                 Shape,
-                "{op}: axis {axis} of shape {:?} is too long for u32 indices",
+                "{op}: {len} candidates in shape {:?} are too many for u32 indices",
                 self.shape()
             );
         }
-        let site = Site::of(op, self);
-        let (x, dims) = (self.dense(&site)?, self.dims().split(axis, axis + 1));
-        site.compute(&self.dims().replace(op, axis, &[])?, |out| {
+        // The kernel takes one group of neighbouring axes, so the others join the last of them.
+        let end = axes
+            .0
+            .iter()
+            .rposition(|&chosen| chosen)
+            .map_or(0, |last| last + 1);
+        let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
+        order[..end].sort_unstable_by_key(|&axis| (axes.0[axis], axis));
+        let (site, grouped) = (Site::of(op, self), self.permute(&order[..self.ndim()])?);
+        let dims = grouped.dims().split(end - (self.ndim() - shape.len()), end);
+        let x = grouped.dense(&site)?;
+        site.compute(&shape, |out| {
             dispatch!(site.device, arg_reduce(how, &x, dims, out))
         })
     }

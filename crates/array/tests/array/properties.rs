@@ -207,3 +207,15 @@ fn take_scatter_concat_and_stack_match() {
         Ok(())
     });
 }
+
+#[test]
+fn argmax_counts_several_axes_as_one() -> Result<()> {
+    let mut x = Array::<f32>::zeros([2, 3, 4])?;
+    x.set([1, 0, 2], 5.0)?;
+    x.set([0, 2, 3], 7.0)?;
+    assert_eq!(x.argmax(..)?.item()?, 11);
+    assert_eq!(x.argmax([1, 2])?.to_vec()?, [11, 2]);
+    assert_eq!(x.argmax([0, 2])?.to_vec()?, [6, 0, 3]);
+    assert_eq!((-x).argmin([0, 1])?.to_vec()?, [0, 0, 3, 2]);
+    Ok(())
+}

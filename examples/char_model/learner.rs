@@ -22,7 +22,7 @@ enum Model {
     Transformer(Transformer),
 }
 
-pub struct Session {
+pub struct Learner {
     model: Model,
     grads: Grads,
     adam: Adam,
@@ -35,7 +35,7 @@ pub struct Session {
     pub workspace: Workspace,
 }
 
-impl Session {
+impl Learner {
     /// `text` holds more than `CONTEXT` ids, each below `alphabet`.
     pub fn new(
         kind: Kind,
