@@ -141,11 +141,14 @@ impl Draws {
         Self(DRAWS.get())
     }
 
-    /// Lets `pass` draw what was drawn from this point on.
-    pub(super) fn again<R>(self, pass: impl FnOnce() -> R) -> R {
-        let later = DRAWS.replace(self.0);
-        let result = pass();
-        DRAWS.set(later);
-        result
+    /// Repeats the draws from this point on, until the result is dropped.
+    pub(super) fn rewind(self) -> impl Drop {
+        struct Resume(u64);
+        impl Drop for Resume {
+            fn drop(&mut self) {
+                DRAWS.set(self.0);
+            }
+        }
+        Resume(DRAWS.replace(self.0))
     }
 }

@@ -57,4 +57,5 @@ pub use ndspace_array::{ConvOptions, Pair, PoolOptions};
 pub use pool::{AvgPool2d, Flatten, MaxPool2d};
 pub use recompute::Recompute;
 pub use sequential::Sequential;
+pub(crate) use sequential::Stage;
 pub use state::State;

@@ -28,6 +28,7 @@ impl<T: Float, L: Module<T>> Module<T> for Recompute<L> {
 }
 
 impl<T: Float, L: Layer<T>> Layer<T> for Recompute<L> {
+    #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
         x.through_replayed(&self.0)
     }

@@ -12,7 +12,7 @@ pub struct Sequential<T: Float = f32> {
 
 /// A layer behind `dyn` that still learns the user's line. The attribute on `Layer::forward` itself
 /// would hide the lines inside users' own layers.
-pub(super) trait Stage<T: Float>: Layer<T> {
+pub(crate) trait Stage<T: Float>: Layer<T> {
     #[track_caller]
     fn run<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
         self.forward(x)

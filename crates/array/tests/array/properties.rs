@@ -209,7 +209,7 @@ fn take_scatter_concat_and_stack_match() {
 }
 
 #[test]
-fn argmax_counts_several_axes_as_one() -> Result<()> {
+fn argmax_counts_several_axes_as_one() -> ndspace_arena::Result<()> {
     let mut x = Array::<f32>::zeros([2, 3, 4])?;
     x.set([1, 0, 2], 5.0)?;
     x.set([0, 2, 3], 7.0)?;
