@@ -28,6 +28,9 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let (flags, checkpoint) = Flags::read()?;
+    if let Some(threads) = flags.threads {
+        ndspace::set_threads(threads);
+    }
     let device = Device::parse(&flags.device)?;
     let mut data = train::data::load(&flags)?;
 

@@ -20,7 +20,7 @@
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
 //! | Find where memory goes | [`Recording`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
-//! | Compute | [`Array`], [`Device`] |
+//! | Compute | [`Array`], [`Device`], [`set_threads`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
 //! | Save and load | [`checkpoint`], [`files`] |
 
@@ -42,7 +42,7 @@ pub use ndspace_arena::{
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
-    Rng, ViewMut,
+    Rng, ViewMut, set_threads, threads,
 };
 #[doc(inline)]
 pub use ndspace_files as files;

@@ -51,6 +51,9 @@ pub struct Flags {
     /// Where to compute: cpu, cuda, cuda:N, or auto for a GPU if there is one
     #[arg(long, value_name = "DEVICE", default_value = "cpu")]
     pub device: String,
+    /// Threads for large ops on the CPU; results do not depend on it [default: NDSPACE_THREADS, or one per CPU]
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub threads: Option<usize>,
     /// Write a checkpoint after every epoch
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,

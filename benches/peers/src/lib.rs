@@ -1,8 +1,9 @@
 //! What the benchmarks share.
 
-/// Holds candle to one thread, and stops glibc from returning temporaries to the kernel, which
+/// Holds ndspace and candle to one thread, and stops glibc from returning temporaries to the kernel, which
 /// would cost thousands of page faults a step. Call it before any thread starts.
 pub fn tune_process() {
+    ndspace::set_threads(1);
     // SAFETY: no other thread exists yet.
     unsafe { std::env::set_var("RAYON_NUM_THREADS", "1") };
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -24,7 +24,7 @@ pub use any::AnyArray;
 pub use array::Array;
 pub use device::{Device, GpuInfo};
 pub use geometry::{Axes, MAX_RANK};
-pub use ndspace_ops::{DType, Element, Float, Number};
+pub use ndspace_ops::{DType, Element, Float, Number, set_threads, threads};
 pub use ops::{ConvOptions, Mask, Operand, Pair, PoolOptions};
 pub use random::Rng;
 pub use view_mut::ViewMut;
@@ -35,7 +35,7 @@ pub mod raw {
     pub use crate::migrate::upload_in;
     pub use crate::ops::raw::*;
     pub use ndspace_arena::{Error, ErrorKind};
-    pub use ndspace_ops::{AdamStep, Binary, Keeps, SgdStep, Unary, for_each_unary};
+    pub use ndspace_ops::{AdamStep, Binary, Keeps, SgdStep, Unary, for_each_unary, helped_parts};
 
     /// The shape of `x`, as a value that can be kept without allocating.
     #[inline]

@@ -5,10 +5,11 @@
 //!
 //! All kernels keep these promises:
 //!
-//! - They never allocate: the output and any scratch are passed in.
+//! - They do not allocate: the output and any scratch are passed in. Large ones share their work
+//!   with a pool of [`threads`], which allocates only to start a worker or to enlarge its scratch.
 //! - When one returns normally (with `Ok`, if it can fail), all of its output is initialised.
 //! - Results depend on the values, the shapes, the strides and the instruction set, never on
-//!   addresses.
+//!   addresses or on the number of threads.
 //! - Lengths that do not fit together are a bug in the caller, and panic.
 //!
 //! ```
@@ -35,6 +36,7 @@ mod reduce;
 mod sequence;
 mod simd;
 mod softmax;
+mod threads;
 
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Real, Unary, UnaryGrad};
@@ -43,9 +45,10 @@ pub use image::{
     max_pool2d_grad, pool2d, pool2d_scratch,
 };
 pub use isa::Isa;
-pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch};
+pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch, matmul_stack};
 pub use operand::{Dst, Src};
 pub use optim::{AdamStep, SgdStep, adam, sgd};
 pub use reduce::{Extreme, Reduce, arg_reduce, dot, reduce};
 pub use sequence::{DropMask, Head, HeadScratch, NormGrads, dropout, layer_norm, layer_norm_grad};
 pub use softmax::{BadLabel, cross_entropy, log_softmax, softmax};
+pub use threads::{Team, helped_parts, set_threads, threads};

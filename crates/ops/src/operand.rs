@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use crate::threads::take;
+
 /// One input of an element-wise op.
 #[derive(Clone, Copy, Debug)]
 pub enum Src<'a, T> {
@@ -36,6 +38,15 @@ impl<T> Dst<'_, T> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// Removes the first `len` elements, and returns them.
+    #[inline]
+    pub(crate) fn take(&mut self, len: usize) -> Self {
+        match self {
+            Self::Uninit(slice) => Self::Uninit(take(slice, len)),
+            Self::Init(slice) => Self::Init(take(slice, len)),
+        }
     }
 
     #[inline]

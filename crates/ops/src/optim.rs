@@ -4,8 +4,9 @@
 //! are a hundred times slower. So values are set to zero before they get there.
 
 use crate::formula::flush;
-use crate::simd::{FloatBackend, Vector, for_each_chunk};
-use crate::{DType, Element, Float, Real};
+use crate::simd::{FloatBackend, MAX_LANES, Vector, for_each_chunk};
+use crate::threads::take;
+use crate::{DType, Element, Float, Real, Team};
 
 /// The smallest normal number of a float type.
 fn smallest_normal(dtype: DType) -> f64 {
@@ -89,8 +90,27 @@ impl AdamStep {
 /// # Panics
 /// If the lengths differ, or `step.step` is 0.
 #[inline]
-pub fn adam<T: Float>(step: &AdamStep, param: &mut [T], grad: &[T], m: &mut [T], v: &mut [T]) {
-    (T::float_kernels().adam)(step, param, grad, m, v);
+pub fn adam<'a, T: Float>(
+    step: &AdamStep,
+    mut param: &'a mut [T],
+    grad: &[T],
+    mut m: &'a mut [T],
+    mut v: &'a mut [T],
+) {
+    let (kernel, len) = (T::float_kernels().adam, param.len());
+    let cost = len / 2;
+    // The kernel reports lengths that differ.
+    if !Team::suits(cost) || [grad.len(), m.len(), v.len()] != [len; 3] {
+        return kernel(step, param, grad, m, v);
+    }
+    let team = Team::gather::<T>(cost, 0);
+    let parts = team.ranges(len, MAX_LANES).map(|range| {
+        let state = [&mut param, &mut m, &mut v].map(|rest| take(rest, range.len()));
+        (state, &grad[range])
+    });
+    team.for_each(parts, |([param, m, v], grad)| {
+        kernel(step, param, grad, m, v)
+    });
 }
 
 pub(crate) fn adam_kernel<B: FloatBackend>(
@@ -179,8 +199,27 @@ impl SgdStep {
 /// # Panics
 /// If the lengths differ.
 #[inline]
-pub fn sgd<T: Float>(step: &SgdStep, param: &mut [T], grad: &[T], velocity: Option<&mut [T]>) {
-    (T::float_kernels().sgd)(step, param, grad, velocity);
+pub fn sgd<T: Float>(
+    step: &SgdStep,
+    mut param: &mut [T],
+    grad: &[T],
+    mut velocity: Option<&mut [T]>,
+) {
+    let (kernel, len) = (T::float_kernels().sgd, param.len());
+    let cost = len / 4;
+    // The kernel reports lengths that differ.
+    if !Team::suits(cost) || grad.len() != len || velocity.as_ref().is_some_and(|v| v.len() != len)
+    {
+        return kernel(step, param, grad, velocity);
+    }
+    let team = Team::gather::<T>(cost, 0);
+    let parts = team.ranges(len, MAX_LANES).map(|range| {
+        let velocity = velocity.as_mut().map(|rest| take(rest, range.len()));
+        (take(&mut param, range.len()), &grad[range], velocity)
+    });
+    team.for_each(parts, |(param, grad, velocity)| {
+        kernel(step, param, grad, velocity)
+    });
 }
 
 pub(crate) fn sgd_kernel<B: FloatBackend>(

@@ -12,7 +12,8 @@ pub(crate) use binary::{binary_kernel, mul_add_kernel};
 pub use unary::{Keeps, Unary, UnaryGrad};
 pub(crate) use unary::{unary_grad_kernel, unary_kernel};
 
-use crate::{Dst, Float, Number, Src};
+use crate::simd::MAX_LANES;
+use crate::{Dst, Element, Float, Number, Src, Team};
 
 /// Seals [`Formula`].
 pub trait Sealed {}
@@ -29,6 +30,37 @@ pub trait Formula<T, const N: usize>: Sealed + Copy {
     fn run(self, inputs: [Src<'_, T>; N], out: Dst<'_, T>);
 }
 
+/// About how many nanoseconds an op on `len` elements takes.
+#[inline(always)]
+fn cost(len: usize) -> usize {
+    len / 4
+}
+
+type Kernel<'a, T, const N: usize> = dyn Fn([Src<'_, T>; N], Dst<'_, T>) + Sync + 'a;
+
+#[inline(never)]
+fn share<T: Element, const N: usize>(
+    inputs: [Src<'_, T>; N],
+    mut out: Dst<'_, T>,
+    kernel: &Kernel<'_, T, N>,
+) {
+    let len = out.len();
+    for input in inputs {
+        if let Src::Slice(slice) = input {
+            assert_eq!(slice.len(), len, "an input's length is not the output's");
+        }
+    }
+    let team = Team::gather::<T>(cost(len), 0);
+    let parts = (team.ranges(len, MAX_LANES)).map(|range| (out.take(range.len()), range));
+    team.for_each(parts, |(out, range)| {
+        let inputs = inputs.map(|input| match input {
+            Src::Slice(slice) => Src::Slice(&slice[range.clone()]),
+            other => other,
+        });
+        kernel(inputs, out);
+    });
+}
+
 macro_rules! formulas {
     ($($type:ident: $bound:ident, $arity:literal, |$op:pat_param, $inputs:ident, $out:ident| $run:expr;)*) => {$(
         impl Sealed for $type {}
@@ -42,7 +74,12 @@ macro_rules! formulas {
             #[inline]
             fn run(self, $inputs: [Src<'_, T>; $arity], $out: Dst<'_, T>) {
                 let $op = self;
-                $run
+                let kernel = move |$inputs: [Src<'_, T>; $arity], $out: Dst<'_, T>| $run;
+                if Team::suits(cost($out.len())) {
+                    share($inputs, $out, &kernel);
+                } else {
+                    kernel($inputs, $out);
+                }
             }
         }
     )*};

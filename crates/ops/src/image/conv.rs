@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::lanes::{carve, interleave, room, spread};
+use super::lanes::{carve, interleave, spread};
 use super::plan::{Plan, blocks};
 use super::product::{BLOCK, Lattice, Offsets, Product};
-use super::{Out, Window, count};
+use super::{Out, Window, count, share};
 use crate::simd::{FloatBackend, MAX_LANES};
 use crate::{Dst, Element, Float};
 
@@ -36,7 +36,8 @@ pub enum ConvPass {
     WeightGrad,
 }
 
-/// How many elements of scratch [`conv2d`] needs: about one image and the weights.
+/// How many elements of scratch [`conv2d`] needs: about one image and the weights, and for the
+/// weights' gradient, partial sums of at most a quarter of the operands' size.
 ///
 /// # Panics
 /// If the window does not fit.
@@ -62,7 +63,7 @@ pub fn conv2d<T: Float>(
 }
 
 pub(super) fn scratch_kernel<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> usize {
-    room(&Plan::new::<B>(conv, pass).scratch)
+    share::scratch(&Plan::new::<B>(conv, pass), pass)
 }
 
 pub(super) fn conv_kernel<B: FloatBackend>(
@@ -91,25 +92,32 @@ pub(super) fn conv_kernel<B: FloatBackend>(
     if out.is_empty() {
         return;
     }
-    let [stage, weights, sums] = carve(scratch, plan.scratch);
-    let mut job = Job {
-        cpu: B::new(),
-        plan,
-        stage,
-        weights,
-        sums,
-    };
-    match pass {
-        ConvPass::Forward => job.forward(a, b, bias, out),
-        ConvPass::InputGrad if plan.mirrored => job.forward(a, b, None, out),
-        ConvPass::InputGrad => job.input_grad(a, b, out),
-        ConvPass::WeightGrad => job.weight_grad(a, b, out),
+    if pass == ConvPass::WeightGrad {
+        return share::sum_over_images(
+            plan,
+            [a, b],
+            out,
+            scratch,
+            &|batch, [x, dy], out, scratch| {
+                Job::<B>::new(plan, batch, scratch).weight_grad(x, dy, out);
+            },
+        );
     }
+    share::by_images(plan, a, out, scratch, &|batch, a, out, scratch| {
+        let mut job = Job::<B>::new(plan, batch, scratch);
+        if pass == ConvPass::Forward || plan.mirrored {
+            job.forward(a, b, bias, out);
+        } else {
+            job.input_grad(a, b, out);
+        }
+    });
 }
 
+/// One thread's work on some of the images.
 struct Job<'a, B: FloatBackend> {
     cpu: B,
     plan: &'a Plan,
+    batch: usize,
     stage: &'a mut [B::Scalar],
     /// The weights or their gradient, panel by panel.
     weights: &'a mut [B::Scalar],
@@ -122,7 +130,19 @@ fn rows_of(images: &Range<usize>, pixels: &Range<usize>) -> Range<usize> {
     pixels.start..pixels.start + images.len() * pixels.len()
 }
 
-impl<B: FloatBackend> Job<'_, B> {
+impl<'a, B: FloatBackend> Job<'a, B> {
+    fn new(plan: &'a Plan, batch: usize, scratch: Out<'a, B::Scalar>) -> Self {
+        let [stage, weights, sums] = carve(scratch, plan.scratch);
+        Self {
+            cpu: B::new(),
+            plan,
+            batch,
+            stage,
+            weights,
+            sums,
+        }
+    }
+
     /// The tables of the windows on the stage, of their pixels, and of consecutive rows.
     fn tables(&self) -> [Offsets; 3] {
         let (Plan { stage, places, .. }, window) = (self.plan, self.plan.conv.window);
@@ -149,7 +169,7 @@ impl<B: FloatBackend> Job<'_, B> {
             } else {
                 self.pack_by_output(weights, &groups);
             }
-            for images in blocks(plan.conv.batch, plan.images) {
+            for images in blocks(self.batch, plan.images) {
                 plan.fill_stage(cpu, x, &images, &groups, self.stage);
                 for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels::<B>()) {
                     let (rows, width) = (rows_of(&images, &pixels), panel.len() * B::LANES);
@@ -184,13 +204,13 @@ impl<B: FloatBackend> Job<'_, B> {
     }
 
     /// `dweights[tap, output] = Σ x[tap + window] · dy[window, output]`
-    fn weight_grad(&mut self, x: &[B::Scalar], dy: &[B::Scalar], dweights: Out<'_, B::Scalar>) {
+    fn weight_grad(&mut self, x: &[B::Scalar], dy: &[B::Scalar], dweights: &mut [B::Scalar]) {
         let (cpu, plan) = (self.cpu, self.plan);
         let (height, plane) = (plan.weight_rows, count(&plan.places));
         let [mut windows, mut taps, mut consecutive] = self.tables();
         for groups in plan.groups() {
             self.weights.fill(B::Scalar::ZERO);
-            for images in blocks(plan.conv.batch, plan.images) {
+            for images in blocks(self.batch, plan.images) {
                 plan.fill_stage(cpu, x, &images, &groups, self.stage);
                 for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels::<B>()) {
                     let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
@@ -219,7 +239,7 @@ impl<B: FloatBackend> Job<'_, B> {
                 for (i, vector) in panel.enumerate() {
                     let from = (&self.weights[start + i * B::LANES..], width);
                     let planes = plan.lanes::<B>(0, &groups, vector, height);
-                    spread(cpu, from, height, (Dst::Uninit(&mut *dweights), planes));
+                    spread(cpu, from, height, (Dst::Init(&mut *dweights), planes));
                 }
             }
         }
@@ -239,7 +259,7 @@ impl<B: FloatBackend> Job<'_, B> {
         let (kernel, plane) = (count(&window.kernel), count(&window.input));
         for groups in plan.groups() {
             self.pack_by_input(weights, &groups);
-            for images in blocks(conv.batch, plan.images) {
+            for images in blocks(self.batch, plan.images) {
                 plan.fill_stage(cpu, dy, &images, &groups, self.stage);
                 for panel in plan.panels::<B>() {
                     let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);

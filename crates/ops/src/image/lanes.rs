@@ -162,7 +162,7 @@ pub(super) fn copy_rows<B: FloatBackend>(
 }
 
 /// `memory`, filled with zeros.
-pub(super) fn zeroed<T: Element>(memory: Out<'_, T>) -> &mut [T] {
+pub(crate) fn zeroed<T: Element>(memory: Out<'_, T>) -> &mut [T] {
     memory.fill(MaybeUninit::new(T::ZERO));
     // SAFETY: every element is initialised now, and `MaybeUninit<T>` has the layout of `T`.
     unsafe { &mut *(std::ptr::from_mut(memory) as *mut [T]) }

@@ -11,11 +11,13 @@ mod lanes;
 mod plan;
 mod pool;
 mod product;
+mod share;
 
 use std::mem::MaybeUninit;
 
 pub use channels::{centred_affine, centred_dots};
 pub use conv::{ConvPass, Convolution, conv2d, conv2d_scratch};
+pub(crate) use lanes::zeroed;
 pub use pool::{PoolPass, max_pool2d_grad, pool2d, pool2d_scratch};
 
 use crate::simd::FloatBackend;

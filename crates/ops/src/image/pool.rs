@@ -6,7 +6,8 @@ use super::lanes::{Planes, carve, interleave, room, spread, zeroed};
 use super::plan::blocks;
 use super::{Out, Window, count};
 use crate::simd::{FloatBackend, FloatScalar, Vector};
-use crate::{Dst, Float, Real};
+use crate::threads::take;
+use crate::{Dst, Float, Real, Team};
 
 /// The cells that a band aims at, so that it stays in the first-level cache.
 const BAND_BYTES: usize = 16 << 10;
@@ -132,11 +133,11 @@ pub(super) fn pool_kernel<B: FloatBackend>(
     window: &Window,
     pass: PoolPass,
     from: &[B::Scalar],
-    out: Out<'_, B::Scalar>,
+    mut out: Out<'_, B::Scalar>,
     mut winners: Option<Out<'_, u32>>,
     scratch: Out<'_, B::Scalar>,
 ) {
-    let (cpu, plan) = (B::new(), Plan::new::<B>(window, pass));
+    let plan = Plan::new::<B>(window, pass);
     let (source, target) = (count(&plan.source), count(&plan.target));
     let planes = from.len() / source;
     let can_win = pass == PoolPass::Max && u32::try_from(source).is_ok();
@@ -148,8 +149,32 @@ pub(super) fn pool_kernel<B: FloatBackend>(
     if out.is_empty() {
         return;
     }
+    let cost = from.len().max(out.len()) / 2;
+    let team = Team::gather::<B::Scalar>(cost, room(&plan.scratch::<B>()));
+    let parts = team.ranges(planes, B::LANES).map(|planes| {
+        let len = planes.len() * target;
+        let winners = winners.as_mut().map(|rest| take(rest, len));
+        (
+            &from[planes.start * source..planes.end * source],
+            take(&mut out, len),
+            winners,
+        )
+    });
+    team.share(parts, scratch, |(from, out, winners), scratch| {
+        pool_planes::<B>(plan, from, out, winners, scratch);
+    });
+}
+
+fn pool_planes<B: FloatBackend>(
+    plan: Plan,
+    from: &[B::Scalar],
+    out: Out<'_, B::Scalar>,
+    mut winners: Option<Out<'_, u32>>,
+    scratch: Out<'_, B::Scalar>,
+) {
+    let (cpu, source, target) = (B::new(), count(&plan.source), count(&plan.target));
     let [cells, results, places] = carve(scratch, plan.scratch::<B>());
-    for lanes in blocks(planes, B::LANES) {
+    for lanes in blocks(from.len() / source, B::LANES) {
         let planes = |first, pitch| Planes {
             first,
             pitch,
@@ -257,7 +282,7 @@ pub(super) fn max_grad_kernel<T: Float>(
     window: &Window,
     dy: &[T],
     winners: &[u32],
-    dx: Out<'_, T>,
+    mut dx: Out<'_, T>,
 ) {
     let (input, output) = (count(&window.input), count(&window.places()));
     let planes = dx.len() / input;
@@ -265,11 +290,19 @@ pub(super) fn max_grad_kernel<T: Float>(
         dx.len() == planes * input && [dy.len(), winners.len()] == [count(&[planes, output]); 2],
         "max_pool2d_grad: the lengths do not fit {window:?}"
     );
-    let grads = dy.chunks(output).zip(winners.chunks(output));
-    for (dx, (dy, winners)) in dx.chunks_mut(input).zip(grads) {
-        let dx = zeroed(dx);
-        for (&dy, &winner) in dy.iter().zip(winners) {
-            dx[winner as usize] = dx[winner as usize] + dy;
+    let team = Team::gather::<T>(dx.len() / 4, 0);
+    let parts =
+        (team.ranges(planes, 1)).map(|planes| (take(&mut dx, planes.len() * input), planes));
+    team.for_each(parts, |(dx, planes)| {
+        let first = planes.start * output;
+        let grads = dy[first..]
+            .chunks(output)
+            .zip(winners[first..].chunks(output));
+        for (dx, (dy, winners)) in dx.chunks_mut(input).zip(grads) {
+            let dx = zeroed(dx);
+            for (&dy, &winner) in dy.iter().zip(winners) {
+                dx[winner as usize] = dx[winner as usize] + dy;
+            }
         }
-    }
+    });
 }

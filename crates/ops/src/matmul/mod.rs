@@ -5,23 +5,27 @@
 //! memory in place or from copies made by `pack`.
 //!
 //! Under one plan, each element of the result is computed in an order that does not depend
-//! on where it lies. Threads can therefore share a plan and get the same bits as one thread,
-//! if each has its own scratch and takes any rows of the [`Task`], or columns from one
-//! multiple of the tile's width to another.
+//! on where it lies. So threads that follow one plan get the same bits as one thread, where
+//! `share` gives each some rows of the [`Task`], or columns from one multiple of the tile's width
+//! to another.
 #![allow(unsafe_code)]
 
 mod blocked;
 mod dots;
 mod pack;
 mod plan;
+mod share;
 mod tile;
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use plan::{Method, Plan, Shape};
+pub(crate) use share::cost;
+pub use share::matmul_stack;
 
 use crate::simd::FloatBackend;
-use crate::{Dst, Float};
+use crate::{Dst, Float, Team};
 
 /// A borrowed matrix, whose element `(i, j)` is `data[i * row_stride + j * col_stride]`.
 #[derive(Clone, Copy, Debug)]
@@ -173,6 +177,19 @@ impl<T: Float> Task<T> {
         }
     }
 
+    /// The work for a rectangle of the output.
+    fn part(&self, rows: Range<usize>, cols: Range<usize>) -> Self {
+        Self {
+            rows: rows.len(),
+            cols: cols.len(),
+            a: self.a.from(rows.start, 0),
+            b: self.b.from(0, cols.start),
+            out: self.out.from(rows.start, cols.start),
+            bias: self.bias.from(rows.start, cols.start),
+            ..*self
+        }
+    }
+
     /// Writes one element of the product, with the epilogue.
     ///
     /// # Safety
@@ -208,10 +225,7 @@ pub(crate) fn scratch_kernel<B: FloatBackend>(
     a: &Matrix<'_, B::Scalar>,
     b: &Matrix<'_, B::Scalar>,
 ) -> usize {
-    match plan::<B>(a, b).method {
-        Method::Blocked(blocks) => blocks.scratch::<B>(),
-        Method::Empty | Method::Dots => 0,
-    }
+    plan::<B>(a, b).method.scratch::<B>()
 }
 
 pub(crate) fn matmul_kernel<B: FloatBackend>(
@@ -253,14 +267,42 @@ pub(crate) fn matmul_kernel<B: FloatBackend>(
     }
     // SAFETY: the checks above make the task valid, and the plan is for its shape and strides.
     unsafe {
-        match plan.method {
-            Method::Empty => {
-                for index in 0..rows * cols {
-                    task.put(index / cols, index % cols, crate::Element::ZERO);
+        if Team::suits(cost(rows, depth, cols)) {
+            share::run::<B>(&task, &plan.method, scratch);
+        } else {
+            plan.method.run::<B>(&task, scratch);
+        }
+    }
+}
+
+impl Method {
+    #[inline(always)]
+    fn scratch<B: FloatBackend>(&self) -> usize {
+        match self {
+            Self::Blocked(blocks) => blocks.scratch::<B>(),
+            Self::Empty | Self::Dots => 0,
+        }
+    }
+
+    /// # Safety
+    /// The task is valid, and this method was planned for it or for one that it is a part of.
+    #[inline(always)]
+    unsafe fn run<B: FloatBackend>(
+        &self,
+        task: &Task<B::Scalar>,
+        scratch: &mut [MaybeUninit<B::Scalar>],
+    ) {
+        // SAFETY: the caller vouches for the task and the plan.
+        unsafe {
+            match self {
+                Self::Empty => {
+                    for index in 0..task.rows * task.cols {
+                        task.put(index / task.cols, index % task.cols, crate::Element::ZERO);
+                    }
                 }
+                Self::Dots => dots::run(B::new(), task),
+                Self::Blocked(blocks) => blocked::run(B::new(), task, blocks, scratch),
             }
-            Method::Dots => dots::run(B::new(), &task),
-            Method::Blocked(blocks) => blocked::run(B::new(), &task, &blocks, scratch),
         }
     }
 }

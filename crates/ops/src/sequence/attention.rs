@@ -6,9 +6,13 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use crate::image::zeroed;
 use crate::reduce::fold::{Max, Sum, fold_chunks, fold_slice};
-use crate::simd::{FloatBackend, FloatScalar, Scalar, Vector, for_each_chunk};
-use crate::{Dst, Element, Epilogue, Float, Matrix, Real, formula::flush, matmul, matmul_scratch};
+use crate::simd::{FloatBackend, FloatScalar, MAX_LANES, Scalar, Vector, for_each_chunk};
+use crate::threads::take;
+use crate::{
+    Dst, Element, Epilogue, Float, Matrix, Real, Team, formula::flush, matmul, matmul_scratch,
+};
 
 /// Queries per block: enough to pay for packing the keys, and few enough to skip most masked scores.
 const BLOCK: usize = 32;
@@ -67,6 +71,63 @@ impl<'a, T: Float> Head<'a, T> {
                 .max(backward)
         };
         self.blocks().map(need).fold(0, usize::max)
+    }
+
+    /// The scratch that [`share`](Self::share) needs.
+    pub fn scratch_len(&self, dy: Option<&Matrix<'_, T>>) -> usize {
+        self.scores_room(dy.is_some()) + self.packing_len(dy)
+    }
+
+    /// Shares `count` heads of this one's geometry among threads. `run` gets a head's number, its
+    /// piece of each of `outputs`, and scratch: for the backward pass too, if `dy` is given.
+    ///
+    /// # Panics
+    /// If `scratch` is shorter than [`scratch_len`](Self::scratch_len).
+    pub fn share<const N: usize>(
+        &self,
+        count: usize,
+        dy: Option<&Matrix<'_, T>>,
+        mut outputs: [&mut [T]; N],
+        scratch: &mut [MaybeUninit<T>],
+        run: impl Fn(usize, [&mut [T]; N], &mut HeadScratch<'_, T>) + Sync,
+    ) {
+        fn take_heads<'o, T, const N: usize>(
+            outputs: &mut [&'o mut [T]; N],
+            heads: usize,
+            left: usize,
+        ) -> [&'o mut [T]; N] {
+            (outputs.each_mut()).map(|rest| take(rest, rest.len() / left * heads))
+        }
+
+        let products = if dy.is_some() { 5 } else { 2 };
+        let each = matmul::cost(self.q.rows, self.q.cols, self.k.rows).saturating_mul(products);
+        // One head is left to its products, which may be large enough to share.
+        let cost = if count > 1 {
+            each.saturating_mul(count)
+        } else {
+            0
+        };
+        let team = Team::gather::<T>(cost, scratch.len());
+        let parts = (team.ranges(count, 1)).map(|heads| {
+            (
+                take_heads(&mut outputs, heads.len(), count - heads.start),
+                heads,
+            )
+        });
+        team.share(parts, scratch, |(mut outputs, heads), scratch| {
+            let (scores, packing) = scratch.split_at_mut(self.scores_room(dy.is_some()));
+            let scratch = &mut HeadScratch {
+                scores: zeroed(scores),
+                packing,
+            };
+            for n in heads.clone() {
+                run(n, take_heads(&mut outputs, 1, heads.end - n), scratch);
+            }
+        });
+    }
+
+    fn scores_room(&self, backward: bool) -> usize {
+        ((1 + usize::from(backward)) * self.scores_len()).next_multiple_of(MAX_LANES)
     }
 
     /// Overwrites the row-major `out` with a row per query.

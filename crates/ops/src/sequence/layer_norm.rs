@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use crate::reduce::fold::{Sum, fold_chunks, fold_slice};
 use crate::simd::{FloatBackend, Vector, for_each_chunk};
-use crate::{Float, Real};
+use crate::threads::take;
+use crate::{Float, Real, Team};
 
 /// Where [`layer_norm_grad`] puts the gradients.
 #[derive(Debug)]
@@ -25,14 +26,19 @@ pub fn layer_norm<T: Float>(
     x: &[T],
     [weight, bias]: [&[T]; 2],
     eps: T,
-    out: &mut [MaybeUninit<T>],
+    mut out: &mut [MaybeUninit<T>],
 ) {
     if has_rows(
         x.len(),
         weight.len(),
         [out.len(), out.len(), bias.len(), bias.len()],
     ) {
-        (T::float_kernels().sequence.layer_norm)(x, [weight, bias], eps, out);
+        let team = Team::gather::<T>(x.len() / 2, 0);
+        let rows = team.ranges(x.len(), weight.len());
+        let parts = rows.map(|rows| (take(&mut out, rows.len()), &x[rows]));
+        team.for_each(parts, |(out, x)| {
+            (T::float_kernels().sequence.layer_norm)(x, [weight, bias], eps, out);
+        });
     }
 }
 

@@ -184,18 +184,14 @@ impl Backend for Host {
             accumulate,
             bias: bias.map(Array::as_slice).transpose()?,
         };
-        let size = a.first.rows * b.first.cols;
-        // SAFETY: the loop covers `range`, which is all of a new buffer, and the kernel fills each part.
+        let count = range.len() / (a.first.rows * b.first.cols);
+        // SAFETY: `range` is all of a new buffer, and the kernel fills it.
         let mut dst = unsafe { out.writer.host_dst() }?;
-        for (n, start) in range.step_by(size).enumerate() {
-            ops::matmul(
-                a.matrix(n),
-                b.matrix(n),
-                epilogue,
-                strided::part(&mut dst, start..start + size),
-                scratch,
-            );
-        }
+        let (operands, dst) = (
+            |n| [a.matrix(n), b.matrix(n)],
+            strided::part(&mut dst, range),
+        );
+        ops::matmul_stack(count, operands, epilogue, dst, scratch);
         Ok(())
     }
 

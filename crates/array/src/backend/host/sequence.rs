@@ -72,9 +72,9 @@ impl SequenceBackend for Host {
         heads: Heads<'_, 's, T>,
         out: &mut Array<'s, T>,
     ) -> Result<()> {
-        let out = out.as_slice_mut()?;
-        for_each_head(site, heads, None, |n, head, scratch| {
-            head.forward(nth(out, n, head.q.rows * head.v.cols), scratch)
+        let out = [out.as_slice_mut()?];
+        for_each_head(site, heads, None, out, |_, head, [out], scratch| {
+            head.forward(out, scratch)
         })
     }
 
@@ -85,35 +85,23 @@ impl SequenceBackend for Host {
         dy: &Array<'s, T>,
         [dq, dk, dv]: &mut [Array<'s, T>; 3],
     ) -> Result<()> {
-        let (dy, dq, dk, dv) = (
-            Stack::of(dy)?,
-            dq.as_slice_mut()?,
-            dk.as_slice_mut()?,
-            dv.as_slice_mut()?,
-        );
-        for_each_head(site, heads, Some(&dy), |n, head, scratch| {
-            let [q, k, v] = [head.q, head.k, head.v].map(|m| m.rows * m.cols);
-            head.backward(
-                &dy.matrix(n),
-                [nth(dq, n, q), nth(dk, n, k), nth(dv, n, v)],
-                scratch,
-            );
+        let dy = Stack::of(dy)?;
+        let grads = [dq.as_slice_mut()?, dk.as_slice_mut()?, dv.as_slice_mut()?];
+        for_each_head(site, heads, Some(&dy), grads, |n, head, grads, scratch| {
+            head.backward(&dy.matrix(n), grads, scratch);
         })
     }
 }
 
-fn nth<T>(parts: &mut [T], n: usize, len: usize) -> &mut [T] {
-    &mut parts[n * len..][..len]
-}
-
-fn for_each_head<T: Float>(
+fn for_each_head<T: Float, const N: usize>(
     site: &Site<'_>,
     Heads {
         qkv: [q, k, v],
         causal,
     }: Heads<'_, '_, T>,
     dy: Option<&Stack<'_, T>>,
-    mut run: impl FnMut(usize, Head<'_, T>, &mut HeadScratch<'_, T>),
+    outputs: [&mut [T]; N],
+    run: impl Fn(usize, Head<'_, T>, [&mut [T]; N], &mut HeadScratch<'_, T>) + Sync,
 ) -> Result<()> {
     let count = q.shape()[..q.ndim() - 2].iter().product();
     let (q, k, v) = (Stack::of(q)?, Stack::of(k)?, Stack::of(v)?);
@@ -123,16 +111,16 @@ fn for_each_head<T: Float>(
         v: v.matrix(n),
         causal,
     };
-    let mut scores = site.full(
-        &[1 + usize::from(dy.is_some()), head(0).scores_len()],
-        T::ZERO,
-    )?;
-    let packing = head(0).packing_len(dy.map(|dy| dy.matrix(0)).as_ref());
-    let mut packing = site.allocate::<T>(&Shape::new(site.op, &[packing])?)?;
-    let scratch = &mut HeadScratch {
-        scores: scores.as_slice_mut()?,
-        packing: packing.host_scratch()?,
-    };
-    (0..count).for_each(|n| run(n, head(n), scratch));
+    let (first, dy) = (head(0), dy.map(|dy| dy.matrix(0)));
+    let len = first.scratch_len(dy.as_ref());
+    let mut scratch = site.allocate::<T>(&Shape::new(site.op, &[len])?)?;
+    let scratch = scratch.host_scratch()?;
+    first.share(
+        count,
+        dy.as_ref(),
+        outputs,
+        scratch,
+        |n, outputs, scratch| run(n, head(n), outputs, scratch),
+    );
     Ok(())
 }

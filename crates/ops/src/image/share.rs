@@ -1,0 +1,110 @@
+//! Shares a convolution among threads, by images.
+
+use super::lanes::{room, zeroed};
+use super::plan::Plan;
+use super::{ConvPass, Out, count};
+use crate::threads::{even_ranges, take};
+use crate::{Binary, Dst, Float, Formula, Src, Team};
+
+const MOST_SHARES: usize = 16;
+/// The least cost of a share of the weights' gradient, which repays setting it up.
+const SHARE_COST: usize = 100_000;
+
+/// Computes this many images, from an operand into an output, with some scratch.
+type Kernel<'a, T> = dyn Fn(usize, &[T], Out<'_, T>, Out<'_, T>) + Sync + 'a;
+/// Sums over this many images, from two operands, with some scratch.
+type SumKernel<'a, T> = dyn Fn(usize, [&[T]; 2], &mut [T], Out<'_, T>) + Sync + 'a;
+
+struct Sizes {
+    weights: usize,
+    /// The elements of the input and the output.
+    images: usize,
+    /// About how many nanoseconds a pass takes.
+    cost: usize,
+}
+
+impl Sizes {
+    fn of(Plan { conv, places, .. }: &Plan) -> Self {
+        let (kernel, places) = (count(&conv.window.kernel), count(places));
+        let weights = count(&[conv.groups, conv.outputs, conv.inputs, kernel]);
+        let x = count(&[
+            conv.batch,
+            conv.groups,
+            conv.inputs,
+            count(&conv.window.input),
+        ]);
+        let images = x.saturating_add(count(&[conv.batch, conv.groups, conv.outputs, places]));
+        Self {
+            weights,
+            images,
+            cost: count(&[conv.batch, places, weights]) / 48 + images / 4,
+        }
+    }
+
+    /// Into how many partial sums the weights' gradient is cut. That decides its rounding, so it
+    /// follows from the shapes alone. A power of two divides evenly among most thread counts.
+    fn shares(&self, batch: usize) -> usize {
+        let affordable = 1 + self.images / 4 / self.weights.max(1);
+        let most = batch.min(affordable).min(self.cost / SHARE_COST);
+        1 << most.clamp(1, MOST_SHARES).ilog2()
+    }
+}
+
+/// The caller's scratch: that of one job, and then every partial sum but the first.
+pub(super) fn scratch(plan: &Plan, pass: ConvPass) -> usize {
+    let sizes = Sizes::of(plan);
+    let partials = match pass {
+        ConvPass::WeightGrad => (sizes.shares(plan.conv.batch) - 1) * sizes.weights,
+        _ => 0,
+    };
+    room(&plan.scratch).saturating_add(partials)
+}
+
+/// Runs a pass in which each image of `from` gives one of `out`, which is not empty.
+pub(super) fn by_images<T: Float>(
+    plan: &Plan,
+    from: &[T],
+    mut out: Out<'_, T>,
+    scratch: Out<'_, T>,
+    kernel: &Kernel<'_, T>,
+) {
+    let batch = plan.conv.batch;
+    let (source, target) = (from.len() / batch, out.len() / batch);
+    let cost = if batch > 1 { Sizes::of(plan).cost } else { 0 };
+    let team = Team::gather::<T>(cost, room(&plan.scratch));
+    let parts =
+        (team.ranges(batch, 1)).map(|images| (take(&mut out, images.len() * target), images));
+    team.share(parts, scratch, |(out, images), scratch| {
+        let from = &from[images.start * source..images.end * source];
+        kernel(images.len(), from, out, scratch);
+    });
+}
+
+/// Runs a pass that sums over the images, as partial sums that are then added in order.
+pub(super) fn sum_over_images<T: Float>(
+    plan: &Plan,
+    operands: [&[T]; 2],
+    out: Out<'_, T>,
+    mut scratch: Out<'_, T>,
+    kernel: &SumKernel<'_, T>,
+) {
+    let (batch, sizes, out) = (plan.conv.batch, Sizes::of(plan), zeroed(out));
+    let (shares, len) = (sizes.shares(batch), out.len());
+    if shares == 1 {
+        return kernel(batch, operands, out, scratch);
+    }
+    let own = take(&mut scratch, room(&plan.scratch));
+    let partials = zeroed(take(&mut scratch, (shares - 1) * len));
+    let sums = std::iter::once(&mut *out).chain(partials.chunks_mut(len));
+    let parts = even_ranges(batch, 1, shares).zip(sums);
+    Team::gather::<T>(sizes.cost, own.len()).share(parts, own, |(images, sum), scratch| {
+        let operands = operands.map(|all| {
+            let image = all.len() / batch;
+            &all[images.start * image..images.end * image]
+        });
+        kernel(images.len(), operands, sum, scratch);
+    });
+    for partial in partials.chunks(len) {
+        Binary::Add.run([Src::Dst, Src::Slice(partial)], Dst::Init(out));
+    }
+}

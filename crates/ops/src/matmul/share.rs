@@ -1,0 +1,101 @@
+//! Shares products among threads: a large one by rows or columns, a stack of small ones by matrix.
+
+use std::mem::MaybeUninit;
+
+use super::plan::Method;
+use super::tile::TILE_ROWS;
+use super::{Epilogue, Matrix, Task, matmul, matmul_scratch};
+use crate::simd::FloatBackend;
+use crate::threads::even_ranges;
+use crate::{Dst, Float, Team};
+
+/// From this cost on, a product keeps all threads busy by itself.
+const LARGE: usize = 500_000;
+
+/// About how many nanoseconds a product takes: its arithmetic, and a pass over its operands.
+#[inline(always)]
+pub(crate) fn cost(rows: usize, depth: usize, cols: usize) -> usize {
+    let operands = depth.saturating_mul(rows.saturating_add(cols));
+    rows.saturating_mul(cols).saturating_mul(depth) / 48 + operands / 16
+}
+
+/// [`matmul`] for each of `count` pairs of operands, which all have the shapes and strides of the
+/// first. The results follow each other in `out`.
+///
+/// # Panics
+/// As [`matmul`] does, and if `out` does not hold `count` results.
+#[inline]
+pub fn matmul_stack<'a, T: Float>(
+    count: usize,
+    operands: impl Fn(usize) -> [Matrix<'a, T>; 2] + Sync,
+    epilogue: Epilogue<'_, T>,
+    mut out: Dst<'_, T>,
+    scratch: &mut [MaybeUninit<T>],
+) {
+    let [a, b] = operands(0);
+    if count == 1 {
+        return matmul(a, b, epilogue, out, scratch);
+    }
+    let (size, each) = (a.rows.saturating_mul(b.cols), cost(a.rows, a.cols, b.cols));
+    assert!(
+        count.checked_mul(size) == Some(out.len()),
+        "matmul: {count} products do not give {} elements",
+        out.len()
+    );
+    let shared = if each < LARGE { each.max(1) } else { 0 };
+    let team = Team::gather::<T>(shared.saturating_mul(count), matmul_scratch(&a, &b));
+    let parts = (team.ranges(count, 1)).map(|range| (out.take(range.len() * size), range));
+    team.share(parts, scratch, |(mut out, range), scratch| {
+        for [a, b] in range.map(&operands) {
+            matmul(a, b, epilogue, out.take(size), scratch);
+        }
+    });
+}
+
+/// A part of a valid task, whose output no other part overlaps.
+#[derive(Clone, Copy)]
+struct Part<T>(Task<T>);
+
+// SAFETY: it stands for shared borrows of the operands and an exclusive one of its output.
+unsafe impl<T: Float> Send for Part<T> {}
+
+/// # Safety
+/// As for [`Method::run`].
+#[inline(never)]
+pub(super) unsafe fn run<B: FloatBackend>(
+    task: &Task<B::Scalar>,
+    method: &Method,
+    scratch: &mut [MaybeUninit<B::Scalar>],
+) {
+    let cost = cost(task.rows, task.depth, task.cols);
+    let team = Team::gather::<B::Scalar>(cost, method.scratch::<B>());
+    let (size, tile_cols) = (team.size(), B::TILE_VECTORS * B::LANES);
+    // Each thread reads all of the operand that is not cut, so the larger one is cut.
+    let (by_cols, len, unit, count) = match method {
+        // A block of `b` costs the same whoever takes it, and many parts even out the load.
+        Method::Blocked(blocks)
+            if size > 1 && task.cols >= task.rows && task.cols / blocks.cols >= 4 * size =>
+        {
+            (true, task.cols, blocks.cols, usize::MAX)
+        }
+        Method::Blocked(_) if task.cols >= task.rows && task.cols > tile_cols => {
+            (true, task.cols, tile_cols, size)
+        }
+        _ => (false, task.rows, TILE_ROWS, size),
+    };
+    let whole = Part(*task);
+    let parts = even_ranges(len, unit, count).map(move |range| {
+        // Copied whole, since capturing the field alone would not be `Send`.
+        let Part(task) = &{ whole };
+        Part(if by_cols {
+            task.part(0..task.rows, range)
+        } else {
+            task.part(range, 0..task.cols)
+        })
+    });
+    team.share(parts, scratch, |Part(task), scratch| {
+        // SAFETY: the parts are valid and apart. A plan serves any rows, and columns that are cut
+        // at multiples of the tile's width, which a block narrower than the task is too.
+        unsafe { method.run::<B>(&task, scratch) }
+    });
+}
