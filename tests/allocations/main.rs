@@ -7,6 +7,7 @@ mod counter;
 mod examples;
 mod images;
 mod plans;
+mod threads;
 
 use counter::allocations;
 use ndspace::prelude::*;
@@ -36,6 +37,10 @@ const CASES: &[Case] = &[
     (
         "a CNN with batch normalisation, training and evaluating",
         images::cnn,
+    ),
+    (
+        "a step on 1, 2, 3 and 7 threads, with the same need and loss",
+        threads::same_need_and_loss,
     ),
 ];
 

@@ -41,6 +41,17 @@ fn the_heap_gives_the_same_losses_bit_for_bit() {
 }
 
 #[test]
+fn any_number_of_threads_gives_the_same_losses_bit_for_bit() {
+    let run = |threads| {
+        losses(
+            here(),
+            &format!("--epochs 2 --batch 500 --threads {threads}"),
+        )
+    };
+    assert_eq!(run(1), run(3));
+}
+
+#[test]
 fn each_training_flag_changes_the_run() {
     let usual = losses(here(), "--epochs 1");
     for flag in [
