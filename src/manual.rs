@@ -21,6 +21,9 @@ struct Workspaces;
 #[doc = include_str!("../docs/memory.md")]
 struct Memory;
 
+#[doc = include_str!("../docs/threads.md")]
+struct Threads;
+
 #[doc = include_str!("../docs/nd4j.md")]
 struct Nd4j;
 

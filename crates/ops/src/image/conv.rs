@@ -37,7 +37,7 @@ pub enum ConvPass {
 }
 
 /// How many elements of scratch [`conv2d`] needs: about one image and the weights, and for the
-/// weights' gradient, partial sums of at most a quarter of the operands' size.
+/// weights' gradient, partial sums of about that size again.
 ///
 /// # Panics
 /// If the window does not fit.

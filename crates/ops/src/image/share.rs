@@ -9,6 +9,10 @@ use crate::{Binary, Dst, Float, Formula, Src, Team};
 const MOST_SHARES: usize = 16;
 /// The least cost of a share of the weights' gradient, which repays setting it up.
 const SHARE_COST: usize = 100_000;
+/// The fewest windows in a share, which repay its own passes over the weights.
+const SHARE_WINDOWS: usize = 512;
+/// The elements that partial sums may take, however small the images are.
+const PARTIALS: usize = 32 << 10;
 
 /// Computes this many images, from an operand into an output, with some scratch.
 type Kernel<'a, T> = dyn Fn(usize, &[T], Out<'_, T>, Out<'_, T>) + Sync + 'a;
@@ -17,8 +21,9 @@ type SumKernel<'a, T> = dyn Fn(usize, [&[T]; 2], &mut [T], Out<'_, T>) + Sync + 
 
 struct Sizes {
     weights: usize,
-    /// The elements of the input and the output.
-    images: usize,
+    /// The elements of one image's input and output.
+    image: usize,
+    windows: usize,
     /// About how many nanoseconds a pass takes.
     cost: usize,
 }
@@ -27,25 +32,23 @@ impl Sizes {
     fn of(Plan { conv, places, .. }: &Plan) -> Self {
         let (kernel, places) = (count(&conv.window.kernel), count(places));
         let weights = count(&[conv.groups, conv.outputs, conv.inputs, kernel]);
-        let x = count(&[
-            conv.batch,
-            conv.groups,
-            conv.inputs,
-            count(&conv.window.input),
-        ]);
-        let images = x.saturating_add(count(&[conv.batch, conv.groups, conv.outputs, places]));
+        let x = count(&[conv.groups, conv.inputs, count(&conv.window.input)]);
+        let image = x.saturating_add(count(&[conv.groups, conv.outputs, places]));
+        let windows = count(&[conv.batch, places]);
         Self {
             weights,
-            images,
-            cost: count(&[conv.batch, places, weights]) / 48 + images / 4,
+            image,
+            windows,
+            cost: count(&[windows, weights]) / 48 + count(&[conv.batch, image]) / 4,
         }
     }
 
     /// Into how many partial sums the weights' gradient is cut. That decides its rounding, so it
     /// follows from the shapes alone. A power of two divides evenly among most thread counts.
     fn shares(&self, batch: usize) -> usize {
-        let affordable = 1 + self.images / 4 / self.weights.max(1);
-        let most = batch.min(affordable).min(self.cost / SHARE_COST);
+        let affordable = 1 + (self.image.max(PARTIALS) / self.weights.max(1)).clamp(1, MOST_SHARES);
+        let worthwhile = (self.cost / SHARE_COST).min(self.windows / SHARE_WINDOWS);
+        let most = batch.min(affordable).min(worthwhile);
         1 << most.clamp(1, MOST_SHARES).ilog2()
     }
 }

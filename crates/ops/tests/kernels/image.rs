@@ -215,7 +215,9 @@ fn the_scratch_of_a_convolution_does_not_grow_with_the_batch() {
     };
     for pass in [ConvPass::Forward, ConvPass::InputGrad, ConvPass::WeightGrad] {
         let scratch = conv2d_scratch::<f32>(&conv(1000), pass);
-        assert_eq!(scratch, conv2d_scratch::<f32>(&conv(1), pass));
+        // The weights' gradient has a partial sum per image, up to a fixed number.
+        let few = if pass == ConvPass::WeightGrad { 8 } else { 1 };
+        assert_eq!(scratch, conv2d_scratch::<f32>(&conv(few), pass));
         assert!(scratch < 3 * 64 * 56 * 56, "{pass:?}: {scratch}");
     }
 }
