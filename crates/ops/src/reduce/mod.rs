@@ -10,7 +10,8 @@ pub(crate) use arg::arg_reduce_kernel;
 use fold::{Fold, Max, Min, Sum, fold_chunks, fold_slice};
 
 use crate::simd::{Backend, FloatBackend, Vector};
-use crate::{Element, Float, Number};
+use crate::threads::take;
+use crate::{Element, Float, Number, Team};
 
 /// How [`reduce`] combines values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,8 +39,19 @@ pub enum Extreme {
 /// # Panics
 /// If a length does not fit `dims`, or an extreme of no values is asked for.
 #[inline]
-pub fn reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], out: &mut [MaybeUninit<T>]) {
-    (T::number_kernels().reduce)(op, x, dims, out);
+pub fn reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], mut out: &mut [MaybeUninit<T>]) {
+    let (kernel, [outer, len, inner]) = (T::number_kernels().reduce, dims);
+    let cost = x.len() / 8;
+    if !Team::suits(cost) || outer == 1 {
+        return kernel(op, x, dims, out);
+    }
+    check_dims(x.len(), dims, out.len());
+    let team = Team::gather::<T>(cost, 0);
+    let parts = (team.ranges(outer, 1)).map(|range| (take(&mut out, range.len() * inner), range));
+    team.for_each(parts, |(out, range)| {
+        let x = &x[range.start * len * inner..range.end * len * inner];
+        kernel(op, x, [range.len(), len, inner], out);
+    });
 }
 
 /// Like [`reduce`], but gives the index of the first extreme, or of the first NaN if any.

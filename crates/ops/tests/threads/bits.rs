@@ -235,6 +235,16 @@ fn element_wise_ops_and_updates() {
 }
 
 #[test]
+fn reductions() {
+    for dims @ [outer, len, inner] in [[1009, 701, 1], [23, 1013, 37]] {
+        let x = values::<f32>(outer * len * inner);
+        assert_same_bits(dims, || {
+            output(outer * inner, |out| reduce(Reduce::Sum, &x, dims, out))
+        });
+    }
+}
+
+#[test]
 fn attention_heads() {
     let (count, shape, size) = (11, [75, 41], 75 * 41);
     let data = values::<f32>((count + 3) * size);
