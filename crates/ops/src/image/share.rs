@@ -98,14 +98,22 @@ pub(super) fn sum_over_images<T: Float>(
     }
     let own = take(&mut scratch, room(&plan.scratch));
     let partials = zeroed(take(&mut scratch, (shares - 1) * len));
-    let sums = std::iter::once(&mut *out).chain(partials.chunks_mut(len));
-    let parts = even_ranges(batch, 1, shares).zip(sums);
-    Team::gather::<T>(sizes.cost, own.len()).share(parts, own, |(images, sum), scratch| {
-        let operands = operands.map(|all| {
-            let image = all.len() / batch;
-            &all[images.start * image..images.end * image]
-        });
-        kernel(images.len(), operands, sum, scratch);
+    let (mut first, mut rest) = (Some(&mut *out), &mut *partials);
+    // A thread takes neighbouring shares, whose images its cache holds from the other passes.
+    let team = Team::gather::<T>(sizes.cost, own.len());
+    let parts = team.ranges(shares, 1).map(|run| {
+        let later = take(&mut rest, (run.end - run.start.max(1)) * len);
+        let sums = first.take().into_iter().chain(later.chunks_mut(len));
+        even_ranges(batch, 1, shares).skip(run.start).zip(sums)
+    });
+    team.share(parts, own, |run, scratch| {
+        for (images, sum) in run {
+            let operands = operands.map(|all| {
+                let image = all.len() / batch;
+                &all[images.start * image..images.end * image]
+            });
+            kernel(images.len(), operands, sum, scratch);
+        }
     });
     for partial in partials.chunks(len) {
         Binary::Add.run([Src::Dst, Src::Slice(partial)], Dst::Init(out));
