@@ -48,13 +48,9 @@ impl<T: Float, const N: usize> Op<N, T> for Linear {
         raw::linear(x, weight, bias)
     }
 
-    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+    fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let (x, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
-        let dy = if dy.is_contiguous() {
-            dy
-        } else {
-            dy.contiguous()?
-        };
+        dy = dy.contiguous()?;
         if pass.needs(1) {
             pass.give_product(1, &rows(&dy)?.t(), &rows(&x)?)?;
         }
