@@ -13,46 +13,66 @@ mod train {
     pub mod report;
 }
 
-use std::{process::ExitCode, time::Instant};
+use std::{process::ExitCode, sync::Mutex, time::Instant};
 
 use ndspace::{files::Labelled, prelude::*};
 use train::{
+    data::Data,
     flags::Flags,
     output::{self, Output},
     report::Report,
 };
 
 fn main() -> ExitCode {
-    output::exit_code(run())
+    output::exit_code(launch())
 }
 
-fn run() -> Result<()> {
+fn launch() -> Result<()> {
     let (flags, checkpoint) = Flags::read()?;
+    let (data, checkpoint) = (train::data::load(&flags)?, checkpoint.map(Mutex::new));
+    let work = |replica: &Replica| run(replica, &flags, data.clone(), checkpoint.as_ref());
+    if flags.mpi {
+        parallel::mpi(work)
+    } else {
+        parallel::threads(flags.workers, work).map(drop)
+    }
+}
+
+/// One replica's whole run. Without `--workers` or `--mpi`, it is the only one.
+fn run(
+    replica: &Replica,
+    flags: &Flags,
+    mut data: Data,
+    checkpoint: Option<&Mutex<Checkpoint>>,
+) -> Result<()> {
     if let Some(threads) = flags.threads {
         ndspace::set_threads(threads);
     }
-    let device = Device::parse(&flags.device)?;
-    let mut data = train::data::load(&flags)?;
-
+    let device = replica.device(&flags.device)?;
     let init = &mut Init::new(flags.seed, &device);
-    let mut model = train::model::build(&flags, &mut data, init)?;
+    let mut model = train::model::build(flags, &mut data.split, init)?;
     let mut grads = Grads::new(&model)?;
     let mut adam = Adam::new(&model, flags.lr)?;
     let first_epoch = match checkpoint {
-        Some(mut checkpoint) => checkpoint.restore(&mut model, &mut adam)?,
+        Some(file) => file
+            .lock()
+            .expect("no worker panics here")
+            .restore(&mut model, &mut adam)?,
         None => 0,
     };
     adam.set_lr(flags.lr);
-    let mut output = Output::start(&flags, &device, &data, &model, first_epoch)?;
-    let mut report = Report::new(flags.report.as_deref(), flags.batch.min(data.train.1.len()));
+    replica.broadcast(&mut model)?;
+    replica.agree("the flags", flags.shared(first_epoch, adam.steps()))?;
 
     // The workspace plans its memory from the first step, and every later step reuses it.
     // The loaders keep their batches in circular workspaces of their own.
     let mut config = Config::planned();
-    let mut train = Loader::new(data.train, flags.batch, &device)?
+    let replicas_fill_the_cores = replica.count() > 1 && device.is_cpu();
+    let mut train = Loader::new(data.split.train.clone(), flags.batch, &device)?
         .shuffle(flags.seed)
-        .workers(1);
-    let mut test = Loader::new(data.test, flags.batch, &device)?;
+        .workers(if replicas_fill_the_cores { 0 } else { 1 })
+        .shard(replica)?;
+    let mut test = Loader::new(data.split.test.clone(), flags.batch, &device)?.shard(replica)?;
     if flags.no_workspace {
         (config, train, test) = (
             Config::bypass(),
@@ -61,6 +81,8 @@ fn run() -> Result<()> {
         );
     }
     let workspace = Workspace::named("train", &config.on(&device))?;
+    let mut output = Output::start(replica, flags, &device, &data, &model, first_epoch)?;
+    let mut report = Report::new(replica, flags, data.split.train.1.len());
 
     for epoch in first_epoch..flags.epochs {
         let mut mean_loss = Mean::default();
@@ -70,27 +92,27 @@ fn run() -> Result<()> {
             let start = Instant::now();
             // Nothing that is computed in the scope can outlive it: that would not compile.
             workspace.scoped(|scope| {
-                let tape = Tape::train(scope).seed(adam.steps());
                 let loss = model
-                    .forward(&tape.input(&inputs))?
+                    .forward(&Tape::train(scope).input(&inputs))?
                     .cross_entropy(&labels)?;
                 mean_loss.add(loss.item()?, labels.len());
                 loss.backward(&mut grads)
             })?;
+            replica.average(&model, &mut grads, labels.len())?;
             adam.step(&mut model, &mut grads)?;
             output.step(start.elapsed());
             report.after_step(&workspace, labels.len())?;
         }
 
-        let loss = mean_loss.get();
+        let loss = replica.mean(&mean_loss)?;
         if !loss.is_finite() {
             let message = format!("the loss of epoch {} is {loss}; lower --lr", epoch + 1);
             return Err(Error::new(ErrorKind::Gradient, message));
         }
-        if let Some(file) = &flags.save {
+        if let (Some(file), 0) = (&flags.save, replica.rank()) {
             Checkpoint::save(file, &model, &adam, flags.progress(epoch + 1))?;
         }
-        let accuracy = accuracy(&model, &mut test, &workspace)?;
+        let accuracy = accuracy(replica, &model, &mut test, &workspace)?;
         output.epoch(epoch + 1, loss, accuracy, &workspace.stats())?;
     }
     output.finish(&workspace.stats())
@@ -98,6 +120,7 @@ fn run() -> Result<()> {
 
 /// The share of `examples` that `model` gets right.
 fn accuracy(
+    replica: &Replica,
     model: &impl Layer,
     examples: &mut Loader<Labelled>,
     workspace: &Workspace,
@@ -111,5 +134,6 @@ fn accuracy(
         })?;
         seen += labels.len();
     }
-    Ok(right as f64 / seen as f64)
+    let [right, seen] = replica.sum([right as f64, seen as f64])?;
+    Ok(right / seen)
 }

@@ -22,6 +22,7 @@
 //! | Pack buffers of known lifetimes | [`pack`] |
 //! | Compute | [`Array`], [`Device`], [`set_threads`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
+//! | Train on several threads, GPUs or machines | [`parallel`] |
 //! | Save and load | [`checkpoint`], [`files`] |
 
 pub mod autograd;
@@ -31,6 +32,7 @@ pub mod data;
 mod manual;
 pub mod nn;
 pub mod optim;
+pub mod parallel;
 
 /// Collections that can live in a [`Scope`].
 pub use allocator_api2;
@@ -58,5 +60,6 @@ pub mod prelude {
         module,
         nn::*,
         optim::*,
+        parallel::{self, Replica},
     };
 }

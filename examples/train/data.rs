@@ -5,24 +5,29 @@ use ndspace::{
     prelude::*,
 };
 
-use super::{flags::Flags, output};
+use super::flags::Flags;
 
 /// The share of a table's rows that is held back for testing.
 const TEST_SHARE: f64 = 0.2;
 
-pub fn load(flags: &Flags) -> Result<Split> {
-    match (&flags.data, &flags.label) {
+/// A clone shares the arrays.
+#[derive(Clone)]
+pub struct Data {
+    pub split: Split,
+    /// The columns of a table that hold no numbers.
+    pub left_out: Vec<String>,
+}
+
+pub fn load(flags: &Flags) -> Result<Data> {
+    let mut left_out = Vec::new();
+    let split = match (&flags.data, &flags.label) {
         (None, _) => digits(),
         (Some(file), Some(label)) => {
             let table = Csv::labelled_by(label)
                 .ignore(&flags.ignore)
                 .decimal(flags.decimal)
                 .read(file)?;
-            for column in table.left_out() {
-                output::note(&format!(
-                    "column {column:?} holds no numbers and is left out"
-                ));
-            }
+            left_out = table.left_out().to_vec();
             table.split(TEST_SHARE, flags.seed)
         }
         (Some(file), None) if file.is_file() => {
@@ -31,7 +36,8 @@ pub fn load(flags: &Flags) -> Result<Split> {
             Err(Error::new(ErrorKind::Argument, message))
         }
         (Some(folder), None) => Split::from_idx_folder(folder),
-    }
+    }?;
+    Ok(Data { split, left_out })
 }
 
 /// Digits by E. Alpaydin and C. Kaynak, CC BY 4.0: see `digits/README.md`.

@@ -33,7 +33,7 @@ pub struct Flags {
     /// Passes over the data in total, those before a --resume included
     #[arg(long, value_name = "N", default_value = "30", value_parser = |n: &str| count(n).map(|n| n as u64))]
     pub epochs: u64,
-    /// Examples in a step
+    /// Examples in a step, over all workers
     #[arg(long, value_name = "N", default_value = "64", value_parser = count)]
     pub batch: usize,
     /// The kind of network
@@ -54,6 +54,12 @@ pub struct Flags {
     /// Threads for large ops on the CPU; results do not depend on it [default: NDSPACE_THREADS, or one per CPU]
     #[arg(long, value_name = "N", value_parser = count)]
     pub threads: Option<usize>,
+    /// Threads that each train on a share of every batch: on one core each, or on a GPU each with --device cuda
+    #[arg(long, value_name = "N", default_value = "1", value_parser = count)]
+    pub workers: usize,
+    /// Be one rank of an MPI job, as in `mpirun -n 2 train --mpi`. Needs a build with `--features mpi`
+    #[arg(long, conflicts_with = "workers")]
+    pub mpi: bool,
     /// Write a checkpoint after every epoch
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
@@ -121,6 +127,12 @@ impl Flags {
             .note("batch", self.batch)
             .note("hidden", hidden.join(","))
             .note("lr", self.lr)
+    }
+
+    /// What replicas must have in common, beside their models and data.
+    pub fn shared(&self, epochs_done: u64, steps_done: u64) -> String {
+        let Self { epochs, lr, .. } = self;
+        format!("--epochs {epochs}\n--lr {lr}\n{epochs_done} epochs and {steps_done} steps done")
     }
 
     fn parse_as(command: Command) -> Result<Self> {

@@ -8,11 +8,13 @@ use std::{
 };
 
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use ndspace::{Stats, files::Split, prelude::*};
+use ndspace::{Stats, prelude::*};
 
-use super::flags::Flags;
+use super::{data::Data, flags::Flags};
 
+/// On every rank but 0, it prints nothing.
 pub struct Output<'a> {
+    replica: &'a Replica,
     flags: &'a Flags,
     device: &'a Device,
     bar: ProgressBar,
@@ -22,40 +24,57 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn start(
+        replica: &'a Replica,
         flags: &'a Flags,
         device: &'a Device,
-        data: &Split,
+        data: &Data,
         model: &impl Module,
         epochs_done: u64,
     ) -> Result<Self> {
-        let (train, test) = (data.train.1.len(), data.test.1.len());
+        let (train, test) = (data.split.train.1.len(), data.split.test.1.len());
         let steps = train.div_ceil(flags.batch);
+        let mut output = Self {
+            replica,
+            flags,
+            device,
+            bar: ProgressBar::hidden(),
+            step_times: Vec::with_capacity(steps),
+        };
+        if replica.rank() > 0 {
+            return Ok(output);
+        }
+        for column in &data.left_out {
+            note(&format!(
+                "column {column:?} holds no numbers and is left out"
+            ));
+        }
         let epochs = flags.epochs.saturating_sub(epochs_done);
         if epochs == 0 {
             note(&format!(
                 "{epochs_done} epochs are done already; --epochs is the total"
             ));
         }
+        if flags.workers > 1 && flags.threads > Some(1) {
+            note("--threads has no effect, because each of several workers uses one");
+        }
         if let Some(reason) = device.fallback_reason() {
             let _ = writeln!(io::stderr(), "using the CPU, because {reason}");
         }
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left");
-        let bar = ProgressBar::new(epochs.saturating_mul(steps as u64))
+        output.bar = ProgressBar::new(epochs.saturating_mul(steps as u64))
             .with_style(style.expect("the template is valid"))
             .with_finish(ProgressFinish::AndClear);
-        let output = Self {
-            flags,
-            device,
-            bar,
-            step_times: Vec::with_capacity(steps),
-        };
         if !flags.json {
+            let place = match replica.count() {
+                1 => device.to_string(),
+                _ => format!("{device}, as {replica}"),
+            };
             output.line(&format!(
-                "{} training and {} test examples, {} features, {} classes; {} parameters on {device}",
+                "{} training and {} test examples, {} features, {} classes; {} parameters on {place}",
                 HumanCount(train as u64),
                 HumanCount(test as u64),
-                data.features(),
-                data.classes.len(),
+                data.split.features(),
+                data.split.classes.len(),
                 HumanCount(model.param_count() as u64),
             ))?;
         }
@@ -75,6 +94,7 @@ impl<'a> Output<'a> {
             let object = serde_json::json!({
                 "epoch": epoch,
                 "device": self.device.to_string(),
+                "workers": self.replica.count(),
                 "loss": loss,
                 "test_accuracy": accuracy,
                 "steps": steps,
@@ -113,6 +133,9 @@ impl<'a> Output<'a> {
 
     /// Unlike `println!`, this does not panic when the reader has gone.
     fn line(&self, text: &str) -> Result<()> {
+        if self.replica.rank() > 0 {
+            return Ok(());
+        }
         let written = self.bar.suspend(|| writeln!(io::stdout(), "{text}"));
         written.map_err(|error| {
             Error::new(ErrorKind::Io, "cannot write the output").with_source(error)
@@ -121,7 +144,7 @@ impl<'a> Output<'a> {
 }
 
 /// Tells the user something, apart from the results.
-pub fn note(text: &str) {
+fn note(text: &str) {
     let _ = writeln!(io::stderr(), "note: {text}");
 }
 

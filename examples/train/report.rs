@@ -4,6 +4,8 @@ use std::path::Path;
 
 use ndspace::prelude::*;
 
+use super::flags::Flags;
+
 /// Records the first two full steps. The first is all spills, but it shows at once whether the file
 /// can be written, and it may be the only one. The second is steady, and replaces it.
 pub struct Report<'a> {
@@ -13,10 +15,11 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(file: Option<&'a Path>, full_batch: usize) -> Self {
+    /// Rank 0 reports on its share of a batch.
+    pub fn new(replica: &Replica, flags: &'a Flags, examples: usize) -> Self {
         Self {
-            file,
-            full_batch,
+            file: flags.report.as_deref().filter(|_| replica.rank() == 0),
+            full_batch: flags.batch.min(examples).div_ceil(replica.count()),
             steps_left: 2,
         }
     }

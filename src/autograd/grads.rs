@@ -114,10 +114,22 @@ impl<T: Float> Grads<T> {
 
     /// The memory of `param`'s gradient, and whether it holds one to add to. The caller fills it.
     pub(super) fn slot(&mut self, param: &Param<T>) -> Result<(&mut Array<'static, T>, bool)> {
+        self.writes += 1;
+        let (sum, filled) = self.memory("backward: the loss uses", param)?;
+        Ok((sum, std::mem::replace(filled, true)))
+    }
+
+    /// The memory of `param`'s gradient, and the flag that says whether it holds one.
+    #[inline]
+    pub(crate) fn memory(
+        &mut self,
+        user: &str,
+        param: &Param<T>,
+    ) -> Result<(&mut Array<'static, T>, &mut bool)> {
         let Some(at) = self.find(param.id()) else {
             bail!(
                 Gradient,
-                "backward: the loss uses {param:?}, which this `Grads` does not cover; \
+                "{user} {param:?}, which this `Grads` does not cover; \
                  make it with `Grads::new` from the same model, not from a clone"
             );
         };
@@ -126,8 +138,7 @@ impl<T: Float> Grads<T> {
             Some(sum) => sum,
             unallocated => unallocated.insert(param.zeros_like()?),
         };
-        self.writes += 1;
-        Ok((sum, std::mem::replace(&mut slot.filled, true)))
+        Ok((sum, &mut slot.filled))
     }
 
     /// How often a slot was written.

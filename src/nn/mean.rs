@@ -16,6 +16,11 @@ impl Mean {
         }
     }
 
+    /// The weighted sum and the number of rows.
+    pub(crate) fn totals(&self) -> [f64; 2] {
+        [self.sum, self.rows as f64]
+    }
+
     /// The mean over all rows, or NaN if there were none.
     pub fn get(&self) -> f64 {
         self.sum / self.rows as f64

@@ -51,7 +51,7 @@ pub use linear::Linear;
 pub use lstm::LstmCell;
 pub use mean::Mean;
 pub use module::{Layer, Module};
-pub(crate) use module::{try_visit, try_visit_mut};
+pub(crate) use module::{try_visit, try_visit_mut, try_visit_state};
 pub use name::Name;
 pub use ndspace_array::{ConvOptions, Pair, PoolOptions};
 pub use pool::{AvgPool2d, Flatten, MaxPool2d};

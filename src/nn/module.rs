@@ -174,3 +174,17 @@ pub(crate) fn try_visit_mut<T: Float>(
     });
     result
 }
+
+/// Visits the state until `f` fails.
+pub(crate) fn try_visit_state<T: Float>(
+    model: &(impl Module<T> + ?Sized),
+    mut f: impl FnMut(Name<'_>, &State<T>) -> Result<()>,
+) -> Result<()> {
+    let mut result = Ok(());
+    model.visit_state(Name::ROOT, &mut |name, state| {
+        if result.is_ok() {
+            result = f(name, state);
+        }
+    });
+    result
+}

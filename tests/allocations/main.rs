@@ -7,6 +7,7 @@ mod counter;
 mod examples;
 mod images;
 mod plans;
+mod replicas;
 mod threads;
 
 use counter::allocations;
@@ -42,6 +43,9 @@ const CASES: &[Case] = &[
         "a step on 1, 2, 3 and 7 threads, with the same need and loss",
         threads::same_need_and_loss,
     ),
+    ("three workers with their averaging", || {
+        parallel::threads(3, replicas::steady).map(drop)
+    }),
 ];
 
 fn main() -> Result<()> {

@@ -18,6 +18,7 @@ static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
             "--message-format=json",
         ])
         .args((!cfg!(debug_assertions)).then_some("--release"))
+        .args(cfg!(feature = "mpi").then_some("--features=mpi"))
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .output()
         .unwrap();

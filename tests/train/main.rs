@@ -10,3 +10,4 @@ mod report;
 mod resume;
 mod runs;
 mod support;
+mod workers;

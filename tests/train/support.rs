@@ -16,7 +16,12 @@ pub fn train(folder: &Path, flags: &str) -> Command {
 /// The epochs of a run that must succeed.
 #[track_caller]
 pub fn epochs(folder: &Path, flags: &str) -> Vec<Value> {
-    let output = train(folder, flags).arg("--json").output().unwrap();
+    epochs_of(train(folder, flags).arg("--json"))
+}
+
+#[track_caller]
+pub fn epochs_of(command: &mut Command) -> Vec<Value> {
+    let output = command.output().unwrap();
     assert!(
         output.status.success(),
         "{}",
@@ -32,6 +37,18 @@ pub fn losses(folder: &Path, flags: &str) -> Vec<String> {
         .iter()
         .map(|epoch| epoch["loss"].to_string())
         .collect()
+}
+
+/// Checks that two runs differ by rounding alone, which may tip one test example.
+#[track_caller]
+pub fn assert_close(ours: &[Value], theirs: &[Value]) {
+    assert!(ours.len() == theirs.len() && !ours.is_empty());
+    for (ours, theirs) in ours.iter().zip(theirs) {
+        for (key, limit) in [("loss", 1e-5), ("test_accuracy", 0.003), ("steps", 0.0)] {
+            let gap = ours[key].as_f64().unwrap() - theirs[key].as_f64().unwrap();
+            assert!(gap.abs() <= limit, "{key}: {ours} {theirs}");
+        }
+    }
 }
 
 /// Checks that a run fails with one line that holds each of `facts`.

@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Io,
     /// A file's content is malformed.
     Format,
+    /// Another replica failed, or the replicas disagree.
+    Replica,
 }
 
 /// A failure, with its facts and its remedy in the message.
@@ -61,6 +63,13 @@ impl Error {
     #[must_use]
     pub fn with_source(mut self, source: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
         self.0.source = Some(source.into());
+        self
+    }
+
+    /// Puts `context` and a colon before the message. The kind and the source stay.
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
         self
     }
 

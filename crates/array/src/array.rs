@@ -9,6 +9,7 @@ use crate::{
     bail,
     geometry::{Layout, Run, Runs, Shape},
     site::Site,
+    slices::read_range,
     storage::Storage,
 };
 
@@ -111,7 +112,8 @@ impl<'s, T: Element> Array<'s, T> {
         Ok(values)
     }
 
-    /// Copies the elements in row-major order to `out`, from any device and without allocating.
+    /// Copies the elements in row-major order to `out`, from any device. It allocates only for a
+    /// strided array on a GPU.
     pub fn copy_to_slice(&self, mut out: &mut [T]) -> Result<()> {
         if out.len() != self.len() {
             bail!(
@@ -121,6 +123,9 @@ impl<'s, T: Element> Array<'s, T> {
                 self.len(),
                 out.len()
             );
+        }
+        if self.is_contiguous() {
+            return read_range(self, 0, out);
         }
         let append = |part: &[T]| {
             out.split_off_mut(..part.len())

@@ -71,10 +71,7 @@ impl Device {
     /// The first GPU if it can be used, else the CPU. [`fallback_reason`](Self::fallback_reason)
     /// says why not.
     pub fn auto() -> Self {
-        Self::cuda(0).unwrap_or_else(|error| Self {
-            fallback_reason: Some(intern(error.to_string())),
-            ..Self::cpu()
-        })
+        Self::cuda(0).unwrap_or_else(|error| cpu_because(error.to_string()))
     }
 
     /// The device of that name, in any letter case: `cpu`, `cuda`, `cuda:N` or `auto`.
@@ -179,6 +176,14 @@ impl Device {
 
 #[cfg(not(feature = "cuda"))]
 const NOT_BUILT: &str = "ndspace was built without its `cuda` feature; turn that on";
+
+/// The CPU, with this as its [`Device::fallback_reason`].
+pub fn cpu_because(reason: String) -> Device {
+    Device {
+        fallback_reason: Some(intern(reason)),
+        ..Device::cpu()
+    }
+}
 
 /// Keeps each distinct reason for good, so that a `Device` stays a plain value.
 fn intern(reason: String) -> &'static String {

@@ -16,6 +16,7 @@ mod migrate;
 mod ops;
 mod random;
 mod site;
+mod slices;
 mod storage;
 mod view_mut;
 mod views;
@@ -31,11 +32,15 @@ pub use view_mut::ViewMut;
 
 /// The fused and in-place forms that autograd and the optimisers are built from. Not for users.
 pub mod raw {
+    pub use crate::device::cpu_because;
     pub use crate::geometry::Shape;
     pub use crate::migrate::upload_in;
     pub use crate::ops::raw::*;
+    pub use crate::slices::{read_range, write_range};
     pub use ndspace_arena::{Error, ErrorKind};
-    pub use ndspace_ops::{AdamStep, Binary, Keeps, SgdStep, Unary, for_each_unary, helped_parts};
+    pub use ndspace_ops::{
+        AdamStep, Alone, Binary, Keeps, SgdStep, Unary, for_each_unary, helped_parts,
+    };
 
     /// The shape of `x`, as a value that can be kept without allocating.
     #[inline]

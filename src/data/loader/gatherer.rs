@@ -1,6 +1,6 @@
 //! Turns an epoch and a batch number into a batch in a ring.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use ndspace_array::bail;
 
@@ -8,6 +8,7 @@ use super::worker::QUEUE;
 use crate::{
     Config, Device, Result, Rng, Spill, Workspace,
     data::{Dataset, staging::Staging},
+    parallel::share,
 };
 
 /// The queue, the batch being gathered, the one in use, and its predecessor on the way back.
@@ -20,11 +21,20 @@ pub(super) struct Settings {
     pub(super) seed: Option<u64>,
     pub(super) device: Device,
     pub(super) use_ring: bool,
+    /// The rank of this loader's replica, and the number of replicas.
+    pub(super) shard: (usize, usize),
 }
 
 impl Settings {
     pub(super) fn batches(&self) -> usize {
         self.rows.div_ceil(self.batch)
+    }
+
+    /// Where this replica's share of batch `index` lies in an epoch's order.
+    fn share(&self, index: usize) -> Range<usize> {
+        let (start, (rank, count)) = (index * self.batch, self.shard);
+        let share = share(self.batch.min(self.rows - start), rank, count);
+        start + share.start..start + share.end
     }
 }
 
@@ -56,8 +66,7 @@ impl<D: Dataset> Gatherer<D> {
             // One batch, gathered into a ring that it spills from, gives the size of a slot.
             let probe = Workspace::new(&Config::circular(1).on(&settings.device))?;
             let _active = Staging::activate(staging.clone());
-            probe
-                .scoped(|scope| data.gather(&order[..settings.batch.min(settings.rows)], scope))?;
+            probe.scoped(|scope| data.gather(&order[settings.share(0)], scope))?;
             config = Config::circular(SLOTS.saturating_mul(probe.stats().cycle_bytes).max(1))
                 .spill(Spill::Reallocate);
         }
@@ -82,11 +91,8 @@ impl<D: Dataset> Gatherer<D> {
                 .for_each(|(i, row)| *row = i);
             Rng::stream(seed, epoch).shuffle(&mut self.order);
         }
-        let rest = &self.order[index * self.settings.batch..];
+        let rows = &self.order[self.settings.share(index)];
         let _active = Staging::activate(self.staging.clone());
-        self.ring.scoped(|scope| {
-            self.data
-                .gather(&rest[..self.settings.batch.min(rest.len())], scope)
-        })
+        self.ring.scoped(|scope| self.data.gather(rows, scope))
     }
 }

@@ -12,7 +12,7 @@ use self::{
     worker::Worker,
 };
 use super::Dataset;
-use crate::{Device, Result};
+use crate::{Device, Result, parallel::Replica};
 
 /// Serves a dataset in batches that live in a circular workspace, so that a steady step allocates
 /// nothing. The last batch of an epoch may be short.
@@ -65,6 +65,7 @@ impl<D: Dataset> Loader<D> {
             seed: None,
             device: device.clone(),
             use_ring: true,
+            shard: (0, 1),
         };
         Ok(Self {
             data: Arc::new(data),
@@ -90,6 +91,28 @@ impl<D: Dataset> Loader<D> {
             engine: None,
             ..self
         }
+    }
+
+    /// Serves only this replica's share of each batch, so that the batch size and the seed mean the
+    /// same for any number of replicas. Where the rows do not divide evenly, the first ranks get
+    /// one more. A share may be empty.
+    ///
+    /// Every replica calls it, after [`shuffle`](Self::shuffle). It is an error if they differ in
+    /// their number of rows, batch size or seed.
+    pub fn shard(mut self, replica: &Replica) -> Result<Self> {
+        let Settings {
+            rows, batch, seed, ..
+        } = self.settings;
+        let order = seed.map_or("in order".into(), |seed| format!("shuffled by seed {seed}"));
+        replica.agree(
+            "the data",
+            format_args!("{rows} rows in batches of {batch}, {order}"),
+        )?;
+        self.settings.shard = (replica.rank(), replica.count());
+        Ok(Self {
+            engine: None,
+            ..self
+        })
     }
 
     /// Puts batches on the heap, to measure what the ring saves.

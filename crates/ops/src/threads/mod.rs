@@ -6,6 +6,7 @@
 mod crew;
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
@@ -74,6 +75,29 @@ fn choose_threads() -> usize {
         );
     }
     count
+}
+
+/// While it lives, its thread shares no kernel with the pool.
+#[derive(Debug)]
+pub struct Alone {
+    was_in_team: bool,
+    same_thread: PhantomData<*const ()>,
+}
+
+impl Alone {
+    /// For a thread that is one of several which fill the cores between them.
+    pub fn begin() -> Self {
+        Self {
+            was_in_team: IN_TEAM.replace(true),
+            same_thread: PhantomData,
+        }
+    }
+}
+
+impl Drop for Alone {
+    fn drop(&mut self) {
+        IN_TEAM.set(self.was_in_team);
+    }
 }
 
 /// The threads that one kernel may use: its caller, and the pool's workers if they are free.

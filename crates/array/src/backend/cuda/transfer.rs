@@ -1,6 +1,6 @@
 //! Moving elements between the host and a GPU.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, mem::MaybeUninit, slice};
 
 use ndspace_arena::{Result, raw::Home};
 use ndspace_ops::Element;
@@ -22,6 +22,34 @@ impl Cuda {
         let x = dense(x)?;
         // SAFETY: `x` is contiguous and as long as the output, which a read fills or fails.
         unsafe { self.0.read(start(&x), out.writer.host_uninit()?) }
+    }
+
+    /// Fills `to` from the contiguous array `x`, starting at element `first`.
+    pub(crate) fn read_range<T: Element>(
+        &self,
+        x: &Array<'_, T>,
+        first: usize,
+        to: &mut [T],
+    ) -> Result<()> {
+        assert!(x.is_contiguous() && first <= x.len() && to.len() <= x.len() - first);
+        // SAFETY: `x` has these elements, and a read writes nothing but them to its output.
+        unsafe {
+            let to = slice::from_raw_parts_mut(to.as_mut_ptr().cast::<MaybeUninit<T>>(), to.len());
+            self.0.read(start(x).offset::<T>(first), to)
+        }
+    }
+
+    /// Overwrites a part of the contiguous array `x`, starting at element `first`.
+    pub(crate) fn write_range<T: Element>(
+        &self,
+        x: &mut Array<'_, T>,
+        first: usize,
+        values: &[T],
+    ) -> Result<()> {
+        assert!(first <= x.len() && values.len() <= x.len() - first);
+        let out = x.dense_output("write")?;
+        // SAFETY: the output is an existing array, so it need not be filled, and the part is inside it.
+        unsafe { self.0.write(values, target(out).offset::<T>(first)) }
     }
 
     pub(super) fn read_in_parts<T: Element>(

@@ -1,0 +1,122 @@
+//! What replicas exchange, as one run of values to be summed.
+
+use super::bucket::Window;
+use crate::{
+    Array, Float, Result,
+    autograd::Grads,
+    nn::{Module, Name, try_visit, try_visit_mut, try_visit_state},
+};
+
+/// Both methods walk the same arrays in the same order, once for each bucketful.
+pub(super) trait Payload<T> {
+    fn pack(&mut self, window: &mut Window<'_, T>) -> Result<()>;
+    fn unpack(&mut self, window: &mut Window<'_, T>) -> Result<()>;
+}
+
+/// The parameters and state of the replica that `leads`.
+pub(super) struct Weights<'a, M: ?Sized> {
+    pub(super) model: &'a mut M,
+    pub(super) leads: bool,
+}
+
+impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Weights<'_, M> {
+    fn pack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+        let weight = if self.leads { T::ONE } else { T::ZERO };
+        try_visit(self.model, |_, param| window.put(param.value(), weight))?;
+        pack_state(self.model, self.leads, window)
+    }
+
+    fn unpack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+        try_visit_mut(self.model, |_, param| window.take(param.value_mut()))?;
+        unpack_state(self.model, window)
+    }
+}
+
+/// The weighted gradients of the trainable parameters, and the state of the replica that `leads`.
+pub(super) struct Gradients<'a, T, M: ?Sized> {
+    pub(super) model: &'a M,
+    pub(super) grads: &'a mut Grads<T>,
+    pub(super) weight: T,
+    pub(super) leads: bool,
+}
+
+impl<T: Float, M: Module<T> + ?Sized> Gradients<'_, T, M> {
+    fn for_each(
+        &mut self,
+        mut visit: impl FnMut(&mut Array<'static, T>, &mut bool) -> Result<()>,
+    ) -> Result<()> {
+        try_visit(self.model, |_, param| {
+            if !param.is_trainable() {
+                return Ok(());
+            }
+            let (gradient, filled) = self.grads.memory("average: the model has", param)?;
+            visit(gradient, filled)
+        })
+    }
+}
+
+// A gradient's flag comes after it, so that it changes only when all the values have been packed.
+impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Gradients<'_, T, M> {
+    fn pack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+        let weight = self.weight;
+        self.for_each(|gradient, filled| {
+            let weight = if *filled { weight } else { T::ZERO };
+            window.put(gradient, weight)?;
+            window.put_flag(weight != T::ZERO);
+            Ok(())
+        })?;
+        pack_state(self.model, self.leads, window)
+    }
+
+    fn unpack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+        self.for_each(|gradient, filled| {
+            window.take(gradient)?;
+            window.take_flag(filled);
+            Ok(())
+        })?;
+        unpack_state(self.model, window)
+    }
+}
+
+fn pack_state<T: Float>(
+    model: &(impl Module<T> + ?Sized),
+    leads: bool,
+    window: &mut Window<'_, T>,
+) -> Result<()> {
+    let weight = if leads { T::ONE } else { T::ZERO };
+    try_visit_state(model, |_, state| window.put(&state.value(), weight))
+}
+
+fn unpack_state<T: Float>(
+    model: &(impl Module<T> + ?Sized),
+    window: &mut Window<'_, T>,
+) -> Result<()> {
+    try_visit_state(model, |_, state| state.update(|value| window.take(value)))
+}
+
+/// A line for each array of `model`, with all that replicas must have in common.
+pub(super) fn describe<T: Float>(model: &(impl Module<T> + ?Sized)) -> String {
+    let mut lines = Vec::new();
+    let mut describe = |kind: &str, name: Name<'_>, x: &Array<'_, T>| {
+        // A CPU and a GPU round an update differently, so their replicas would drift apart.
+        let place = if x.device().is_cpu() {
+            "the CPU"
+        } else {
+            "a GPU"
+        };
+        let (shape, dtype) = (x.shape(), T::DTYPE);
+        lines.push(format!("{kind} `{name}` of {dtype} {shape:?} on {place}"));
+    };
+    model.visit(Name::ROOT, &mut |name, param| {
+        let kind = if param.is_trainable() {
+            "parameter"
+        } else {
+            "frozen parameter"
+        };
+        describe(kind, name, param.value());
+    });
+    model.visit_state(Name::ROOT, &mut |name, state| {
+        describe("state", name, &state.value())
+    });
+    lines.join("\n")
+}
