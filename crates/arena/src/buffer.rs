@@ -64,8 +64,23 @@ unsafe impl Sync for Buffer<'_> {}
 
 impl<'s> Buffer<'s> {
     /// Takes bytes from `home`, or from the plain allocator of `heap` if it counts as the heap.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(home: Home<'s>, heap: Memory, request: &Request<'_>) -> Result<Self> {
+        match Self::allocate_usual(home, request.bytes) {
+            Some(buffer) => Ok(buffer),
+            // A copy, so that the usual case need not build the request.
+            None => Self::allocate_in_general(home, heap, &{ *request }),
+        }
+    }
+
+    #[inline(always)]
+    fn allocate_usual(home: Home<'s>, bytes: usize) -> Option<Self> {
+        let (header, scope) = (home.local()?.allocate_usual(bytes)?, PhantomData);
+        Some(Self { header, scope })
+    }
+
+    #[inline(never)]
+    fn allocate_in_general(home: Home<'s>, heap: Memory, request: &Request<'_>) -> Result<Self> {
         let header = match home.local() {
             Some(arena) if arena.kind == Kind::Bypass => {
                 allocate_on_heap(arena.config.memory, request)
@@ -311,7 +326,30 @@ fn allocate_on_heap(memory: Memory, request: &Request<'_>) -> Result<NonNull<Hea
 /// # Safety
 ///
 /// No handle to the header is left. If it is a scoped one, its cycle stays open during the call.
+#[inline]
 unsafe fn free(header: NonNull<Header>) {
+    // SAFETY: the header is still intact.
+    let fields = unsafe { header.as_ref() };
+    if let Owner::Scope(arena) = fields.owner
+        && fields.ticket.is_usual()
+        && !fields.poisons
+        // SAFETY: the open cycle's guard keeps the arena alive.
+        && let arena = unsafe { arena.as_ref() }
+        && arena.is_on_this_thread()
+    {
+        // SAFETY: the header is a record of the open cycle.
+        unsafe { arena.park(header) }
+    } else {
+        // SAFETY: the caller says so.
+        unsafe { free_in_general(header) }
+    }
+}
+
+/// # Safety
+///
+/// As for `free`.
+#[inline(never)]
+unsafe fn free_in_general(header: NonNull<Header>) {
     // SAFETY: the header is still intact.
     let fields = unsafe { header.as_ref() };
     if fields.poisons {

@@ -20,6 +20,8 @@ use crate::sync::Arc;
 pub(crate) struct Ticket {
     size: usize,
     range: Option<Range>,
+    /// Its number in the leading plan, which a `LED` ticket has in place of a range.
+    number: u16,
     /// One byte, so that the usual release tests for all of them at once.
     marks: u8,
 }
@@ -27,6 +29,15 @@ pub(crate) struct Ticket {
 const SPILLED: u8 = 1;
 const PLANNED: u8 = 2;
 const WATCHED: u8 = 4;
+const LED: u8 = 8;
+
+impl Ticket {
+    /// Whether it holds bytes of the block, whose release nobody needs to hear of.
+    #[inline]
+    pub(crate) fn is_usual(&self) -> bool {
+        self.marks & !LED == 0 && self.size > 0
+    }
+}
 
 /// Bytes granted to a buffer.
 pub(crate) struct Grant {
@@ -47,7 +58,7 @@ impl Grant {
         let ticket = Ticket {
             size,
             range: Some(range),
-            marks: 0,
+            ..Ticket::default()
         };
         Self {
             data,
@@ -101,6 +112,7 @@ impl Ledger {
     /// Grants `size` bytes of the block, or changes nothing.
     pub(crate) fn place(&mut self, size: usize) -> Option<Grant> {
         if self.planner.is_some() {
+            self.catch_up();
             let (range, offset) = self.place_planned(size, self.stats.capacity)?;
             let mut grant = Grant::in_block(self.block.as_ref()?.at(offset), size, range, None);
             grant.ticket.marks = PLANNED;
@@ -108,8 +120,7 @@ impl Ledger {
             return Some(grant);
         }
         let Some(slots) = &mut self.slots else {
-            let (data, range) = self.place_scoped(size)?;
-            return Some(Grant::in_block(data, size, range, None));
+            return self.place_usual(size);
         };
         let block = Arc::clone(self.block.as_ref()?);
         let range = slots.place(&mut self.placer, size, block.len())?;
@@ -118,15 +129,57 @@ impl Ledger {
         Some(Grant::in_block(block.at(offset), size, range, Some(block)))
     }
 
-    /// The same without a ring or a planner, with a result that fits two registers.
-    #[inline(never)]
-    pub(crate) fn place_scoped(&mut self, size: usize) -> Option<(NonNull<u8>, Range)> {
+    /// The same outside a ring, if it takes only the online placer or only the leading plan.
+    #[inline(always)]
+    pub(crate) fn place_usual(&mut self, size: usize) -> Option<Grant> {
         let block = self.block.as_ref()?;
-        let range = self.placer.place(size, block.len())?;
-        let offset = self.placer.offset(range);
-        let data = block.at(offset);
-        self.count(size, offset + size);
-        Some((data, range))
+        let (offset, end, ticket);
+        if let Some(planner) = &mut self.planner {
+            let number;
+            (number, offset) = planner.follow_take(size, block.len())?;
+            // `required_bytes` has known this cycle since it was planned.
+            (end, ticket) = (0, (None, number, LED));
+        } else {
+            let range = self.placer.place(size, block.len())?;
+            offset = self.placer.offset(range);
+            (end, ticket) = (offset + size, (Some(range), 0, 0));
+        }
+        let (data, (range, number, marks)) = (block.at(offset), ticket);
+        self.count(size, end);
+        let ticket = Ticket {
+            size,
+            range,
+            number,
+            marks,
+        };
+        Some(Grant {
+            data,
+            ticket,
+            block: None,
+        })
+    }
+
+    /// Lets a usual ticket stand for a new buffer of `size` bytes, if releasing it and placing
+    /// those would come to the same.
+    #[inline(always)]
+    pub(crate) fn renew(&mut self, ticket: &Ticket, size: usize) -> bool {
+        let is_same = ticket.size == size
+            && (ticket.range).is_some_and(|range| self.placer.would_retake(range));
+        if is_same {
+            self.cycle.sum = self.cycle.sum.saturating_add(size);
+        }
+        is_same
+    }
+
+    /// Ends the lead of a plan, if one has it, and does the bookkeeping that it saved.
+    #[inline]
+    fn catch_up(&mut self) {
+        if let Some(planner) = &mut self.planner
+            && planner.is_led()
+        {
+            let end = planner.catch_up(&mut self.placer);
+            self.cycle.required = self.cycle.required.max(end);
+        }
     }
 
     /// The range that stands for the buffer, and the offset that the planner gave it.
@@ -143,6 +196,7 @@ impl Ledger {
 
     /// Grants a whole separate block, which counts as `size` bytes, unless the offsets overflow.
     pub(crate) fn spill(&mut self, spill: &Arc<Block>, size: usize) -> Option<Grant> {
+        self.catch_up();
         let (range, end, kept) = if self.slots.is_some() {
             // A ring never empties, so holes past its end would draw requests there for ever.
             let end = self.placer.top().checked_add(self.live_spilled_bytes)?;
@@ -167,6 +221,7 @@ impl Ledger {
         let ticket = Ticket {
             size,
             range,
+            number: 0,
             marks: SPILLED | if self.planner.is_some() { PLANNED } else { 0 },
         };
         Some(Grant {
@@ -187,19 +242,33 @@ impl Ledger {
     }
 
     /// Takes bytes back, and says whether they were a spill, which is now retired, or watched.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn release(&mut self, ticket: &Ticket) -> bool {
         self.stats.live_bytes -= ticket.size;
-        if let Some(range) = ticket.range {
-            self.placer.release(range);
+        match (ticket.marks, ticket.range, &mut self.planner) {
+            (0, Some(range), _) => self.placer.release(range),
+            (LED, _, Some(planner)) => {
+                if !planner.follow_free(ticket.number) {
+                    self.release_marked(ticket);
+                }
+            }
+            _ => return ticket.marks != 0 && self.release_marked(ticket),
         }
-        ticket.marks != 0 && self.release_marked(ticket)
+        false
     }
 
-    #[cold]
+    #[inline(never)]
     fn release_marked(&mut self, ticket: &Ticket) -> bool {
-        if let (Some(planner), Some(range)) = (&mut self.planner, ticket.range) {
-            planner.release(range.index());
+        self.catch_up();
+        let range = match &self.planner {
+            Some(planner) if ticket.marks == LED => Some(planner.range_of(ticket.number)),
+            _ => ticket.range,
+        };
+        if let Some(range) = range {
+            self.placer.release(range);
+            if let Some(planner) = &mut self.planner {
+                planner.release(range.index());
+            }
         }
         if ticket.marks & SPILLED != 0 {
             self.retire_spill(ticket);

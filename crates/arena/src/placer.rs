@@ -128,6 +128,16 @@ impl Placer {
         Some(Range::new(hole))
     }
 
+    /// True only if releasing `range` and then placing as many bytes would change nothing.
+    #[inline(always)]
+    pub(crate) fn would_retake(&self, range: Range) -> bool {
+        let lies_between_ranges = || {
+            let Node { below, above, .. } = *self.node(range.0.get());
+            above != END && !self.node(below).is_hole && !self.node(above).is_hole
+        };
+        self.latest_hole == END && (self.levels == 0 || lies_between_ranges())
+    }
+
     /// Places `size` bytes at a multiple of `size`, ending within `limit`.
     pub(crate) fn place_slot(&mut self, size: usize, limit: usize) -> Option<Range> {
         self.list_latest_hole();

@@ -7,6 +7,7 @@
 mod overflow;
 mod planning;
 mod resize;
+mod usual;
 mod watching;
 
 use std::alloc::Layout;
@@ -44,8 +45,10 @@ pub(crate) struct Arena {
     pub(crate) config: Config,
     pub(crate) kind: Kind,
     debug: DebugModes,
-    /// Requests need nothing but the online placer and a scoped header.
+    /// Requests get a scoped header, and no recorder is at work.
     is_plain: Cell<bool>,
+    /// The usual buffer that was dropped last. The ledger has yet to hear of that.
+    parked: Cell<Option<NonNull<Header>>>,
     /// The open cycle or the next is to be recorded.
     is_watched: Cell<bool>,
     watch: RefCell<Watch>,
@@ -91,7 +94,8 @@ impl Arena {
             config: config.clone(),
             kind,
             debug,
-            is_plain: Cell::new(kind == Kind::Scoped && !is_planned),
+            is_plain: Cell::new(kind == Kind::Scoped),
+            parked: Cell::new(None),
             is_watched: Cell::new(false),
             watch: RefCell::default(),
             device: config.memory.device(),
@@ -133,6 +137,7 @@ impl Arena {
     /// Shows the counters to the process-wide report.
     #[inline]
     pub(crate) fn publish(&self) {
+        self.release_parked();
         self.board.publish(&self.ledger.borrow().snapshot());
     }
 
@@ -160,6 +165,7 @@ impl Arena {
             return;
         }
         thread::remove_open(self);
+        self.release_parked();
         if self.mailbox.has_mail() {
             self.take_back_mail();
         }
@@ -219,20 +225,7 @@ impl Arena {
     /// Makes a header with a count of one, and its bytes. A cycle must be open.
     pub(crate) fn allocate(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
         self.collect_mail();
-        // The usual case goes first, so that its grant never passes through memory.
-        if self.is_plain.get()
-            && let Some(size @ 1..) = self.aligned(request.bytes)
-        {
-            let placed = self.ledger.borrow_mut().place_scoped(size);
-            if let Some((data, range)) = placed {
-                return self.make_header(request, Grant::in_block(data, size, range, None));
-            }
-        }
-        self.allocate_in_general(request)
-    }
-
-    #[inline(never)]
-    fn allocate_in_general(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
+        self.release_parked();
         let grant = match self.aligned(request.bytes) {
             None => return Err(self.refusal(request)),
             Some(0) => Grant::empty(self.alignment),
@@ -252,13 +245,7 @@ impl Arena {
         Some(bytes.checked_add(self.alignment - 1)? & !(self.alignment - 1))
     }
 
-    #[inline(always)]
     fn make_header(&self, request: &Request<'_>, grant: Grant) -> Result<NonNull<Header>> {
-        let Grant {
-            data,
-            ticket,
-            block,
-        } = grant;
         let (header, owner) = if self.kind == Kind::Ring {
             (self.lend_header(), Owner::Ring(Arc::clone(&self.mailbox)))
         } else if let Some(record) = self.records.take(HEADER) {
@@ -267,22 +254,26 @@ impl Arena {
             // The host is out of memory. The bytes come back when the cycle ends.
             return Err(self.refusal(request));
         };
-        let value = Header {
+        // SAFETY: the memory is unused, and has a header's layout.
+        unsafe { header.write(self.header(request.bytes, grant, owner)) };
+        Ok(header)
+    }
+
+    #[inline(always)]
+    fn header(&self, len: usize, grant: Grant, owner: Owner) -> Header {
+        Header {
             count: AtomicUsize::new(1),
-            data,
-            len: request.bytes,
+            data: grant.data,
+            len,
             memory: self.config.memory,
             device: self.device,
             owner,
-            block,
-            ticket,
+            block: grant.block,
+            ticket: grant.ticket,
             poisons: self.debug.poisons,
             is_borrowed: false,
             next: MaybeUninit::uninit(),
-        };
-        // SAFETY: the memory is unused, and has a header's layout.
-        unsafe { header.write(value) };
-        Ok(header)
+        }
     }
 
     fn lend_header(&self) -> NonNull<Header> {
@@ -303,18 +294,28 @@ impl Arena {
     /// # Safety
     ///
     /// The header is one of this cycle's records, and is not used again.
-    #[inline]
     pub(crate) unsafe fn release(&self, header: NonNull<Header>) {
-        // SAFETY: the header is still intact.
-        let is_unusual = self
-            .ledger
-            .borrow_mut()
-            .release(unsafe { &header.as_ref().ticket });
-        // SAFETY: `allocate` took it with this layout, and a scoped header owns nothing.
-        unsafe { self.records.put(header.cast(), HEADER) };
-        if is_unusual {
+        self.release_parked();
+        // SAFETY: the caller says so.
+        if unsafe { self.reclaim(header) } {
             self.finish_release(header);
         }
+    }
+
+    /// Gives the bytes to the ledger and the header to the records, and says whether the release
+    /// needs finishing.
+    ///
+    /// # Safety
+    ///
+    /// As for `release`.
+    #[inline(never)]
+    unsafe fn reclaim(&self, header: NonNull<Header>) -> bool {
+        // SAFETY: the header is still intact.
+        let ticket = unsafe { &header.as_ref().ticket };
+        let is_unusual = self.ledger.borrow_mut().release(ticket);
+        // SAFETY: `allocate` took it with this layout, and a scoped header owns nothing.
+        unsafe { self.records.put(header.cast(), HEADER) };
+        is_unusual
     }
 
     #[cold]
@@ -334,6 +335,7 @@ impl Arena {
     /// Runs no foreign code, which could end the cycle under the rest of the list.
     #[inline(never)]
     fn take_back_mail(&self) {
+        self.release_parked();
         let (mut ledger, mut headers) = (self.ledger.borrow_mut(), self.ring_headers.borrow_mut());
         self.mailbox.take_all(|header| {
             // SAFETY: a delivered header is intact and ours alone.

@@ -36,6 +36,7 @@ impl Arena {
         let block = Arc::new(self.new_block(bytes, None).map_err(unavailable)?);
         // Before the ledger knows of it, so that a subscriber's panic strands nothing.
         events::spill(self, request);
+        self.release_parked();
         let grant = self.ledger.borrow_mut().spill(&block, size);
         self.publish();
         grant.ok_or_else(|| self.refusal(request))

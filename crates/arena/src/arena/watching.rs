@@ -67,8 +67,7 @@ impl Arena {
             watch.finished = Some(Box::new(recorder.finish(ledger.stats)));
         }
         self.is_watched.set(watch.is_next_wanted);
-        self.is_plain
-            .set(self.kind == Kind::Scoped && ledger.planner.is_none());
+        self.is_plain.set(self.kind == Kind::Scoped);
     }
 
     #[cold]

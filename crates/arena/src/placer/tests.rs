@@ -91,6 +91,12 @@ proptest! {
                     }
                 }
                 (55..60, _) => prop_assert_eq!(placer.place(size, size - 1), None),
+                (60..70, Some(offset)) if placer.would_retake(model.0[&offset].1) => {
+                    let (size, range) = model.0[&offset];
+                    placer.release(range);
+                    prop_assert_eq!(placer.place(size, usize::MAX), Some(range));
+                    prop_assert_eq!((placer.offset(range), placer.latest_hole), (offset, END));
+                }
                 _ => {
                     let range = placer.place(size, usize::MAX).unwrap();
                     let (offset, holes) = (placer.offset(range), model.holes());

@@ -54,6 +54,10 @@ impl Cycle {
         self.events.get(time).copied()
     }
 
+    pub(super) fn events(&self) -> &[Event] {
+        &self.events
+    }
+
     pub(super) fn buffers(&self) -> usize {
         self.lives.len()
     }
@@ -61,6 +65,22 @@ impl Cycle {
     /// The most bytes alive at once.
     pub(super) fn floor(&self) -> usize {
         self.floor
+    }
+
+    /// The most bytes alive at once in the first `time` events.
+    pub(super) fn peak_until(&self, time: usize) -> usize {
+        if time == self.events.len() {
+            return self.floor;
+        }
+        let (mut alive, mut peak) = (0, 0);
+        for &event in &self.events[..time] {
+            match event {
+                Event::Take(size) => alive += size,
+                Event::Free(number) => alive -= self.lives[number].size,
+            }
+            peak = alive.max(peak);
+        }
+        peak
     }
 
     /// Whether a plan for this cycle would serve all of `other`.

@@ -5,9 +5,11 @@
 #![forbid(unsafe_code)]
 
 mod layout;
+mod lead;
 mod replay;
 
 use self::layout::Cycle;
+use self::lead::Lead;
 pub(crate) use self::replay::Spot;
 use self::replay::{MOST_BUFFERS, Replay};
 
@@ -89,6 +91,7 @@ pub(crate) struct Planner {
     /// The one with the most bytes alive comes first, since it has the least room to give way.
     plans: Vec<Plan>,
     replay: Replay,
+    lead: Lead,
     alignment: usize,
     packings: u32,
     has_given_up: bool,
@@ -102,6 +105,7 @@ impl Planner {
         Self {
             plans: Vec::new(),
             replay: Replay::new(),
+            lead: Lead::default(),
             alignment,
             packings: 0,
             has_given_up: false,
@@ -121,6 +125,7 @@ impl Planner {
     pub(crate) fn begin_cycle(&mut self) {
         self.was_refused = false;
         self.replay.begin(self.plans.len());
+        self.lead.begin();
     }
 
     /// Chooses where `size` bytes go, unless that would end past `limit`. [`keep`](Self::keep) must
@@ -145,12 +150,14 @@ impl Planner {
         Some(self.replay.live[key]?.offset)
     }
 
-    /// The highest end of any buffer in this cycle.
+    /// An offset that no buffer of this cycle ends above.
     pub(crate) fn high_water(&self) -> usize {
-        self.replay.high_water
+        let led = self.lead.progress(&self.plans);
+        led.map_or(self.replay.high_water, |(plan, _)| plan.height)
     }
 
     pub(crate) fn end_cycle(&mut self, ending: &Ending) -> Need {
+        self.end_lead();
         let (is_online, is_overlong) = (self.replay.is_online, self.replay.log().is_none());
         self.stats.replayed_cycles += u64::from(!is_online && self.replay.buffers > 0);
         self.stats.online_cycles += u64::from(is_online);
@@ -180,6 +187,7 @@ impl Planner {
     /// No cycle may be open.
     pub(crate) fn forget_plans(&mut self) {
         self.plans.clear();
+        self.lead = Lead::default();
         (self.packings, self.has_given_up) = (0, false);
     }
 
@@ -222,6 +230,7 @@ impl Planner {
         if height(&plans) > ceiling && !self.plans.is_empty() {
             return None;
         }
+        self.lead = Lead::with_room_for(&plans);
         self.plans = plans;
         self.replay.reserve();
         Some(Notice::Planned { buffers, floor })

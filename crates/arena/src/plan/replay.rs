@@ -71,34 +71,52 @@ impl Replay {
 
     #[inline]
     pub(super) fn place(&mut self, plans: &[Plan], size: usize, limit: usize) -> Option<Spot> {
-        let (offset, range) = if let Some(offset) = self.next_offset(plans, size) {
-            if offset + size > limit {
-                return None;
-            }
-            let number = self.buffers;
-            self.retain(plans, Event::Take(size), |plan| {
-                plan.offsets[number] == offset
-            });
-            (offset, None)
-        } else {
-            if !self.is_online {
-                self.go_online();
-            }
-            let range = self.online.place(size, limit)?;
-            (self.online.offset(range), Some(range))
-        };
+        if let Some(offset) = self.next_offset(plans, size) {
+            return (offset + size <= limit).then(|| self.place_at(plans, size, offset));
+        }
+        if !self.is_online {
+            self.go_online();
+        }
+        let range = self.online.place(size, limit)?;
+        Some(self.count(size, self.online.offset(range), Some(range)))
+    }
+
+    /// Takes an offset that some candidate offers next.
+    #[inline]
+    pub(super) fn place_at(&mut self, plans: &[Plan], size: usize, offset: usize) -> Spot {
+        let number = self.buffers;
+        self.retain(plans, Event::Take(size), |plan| {
+            plan.offsets[number] == offset
+        });
+        self.count(size, offset, None)
+    }
+
+    #[inline]
+    fn count(&mut self, size: usize, offset: usize, range: Option<Range>) -> Spot {
         let number = self.buffers;
         self.buffers += 1;
         self.note(Event::Take(size));
         self.live_bytes += size;
         self.peak = self.peak.max(self.live_bytes);
         self.high_water = self.high_water.max(offset + size);
-        Some(Spot {
+        Spot {
             offset,
             size,
             number,
             range,
-        })
+        }
+    }
+
+    /// Takes in a whole cycle that a plan has led.
+    pub(super) fn adopt(&mut self, events: &[Event], buffers: usize, peak: usize) {
+        self.log.extend_from_slice(events);
+        (self.buffers, self.peak) = (buffers, peak);
+    }
+
+    /// A plan whose own cycle the latest has repeated exactly.
+    pub(super) fn repeated(&self, plans: &[Plan]) -> Option<usize> {
+        bits(self.candidates & !self.loose)
+            .find(|&index| plans[index].cycle.events().len() == self.log.len())
     }
 
     #[inline]

@@ -109,6 +109,8 @@ proptest! {
         let run_both = |steps: &[Step]| [&planned, &learning].iter().for_each(|one| run(one, steps));
         run_both(&cycle);
         prop_assert!(planned.stats().capacity <= learning.stats().capacity);
+        // From now on the plan leads, so each mutant leaves it midway.
+        run_both(&cycle);
         for changes in &variants {
             let mutant = mutate(&cycle, changes);
             run_both(&mutant);
@@ -140,7 +142,7 @@ proptest! {
     ) {
         let workspace = workspace(config);
         for (turn, changes) in variants.iter().enumerate() {
-            run(&workspace, &cycle);
+            (0..3).for_each(|_| run(&workspace, &cycle));
             run(&workspace, &mutate(&cycle, changes));
             if turn == 2 {
                 workspace.trim().unwrap();
