@@ -73,8 +73,10 @@ impl<'s> Buffer<'s> {
         }
     }
 
+    /// The short way of [`allocate`](Self::allocate), which needs no request. It serves most
+    /// buffers in the block of a scope, and gives `None` for the rest.
     #[inline(always)]
-    fn allocate_usual(home: Home<'s>, bytes: usize) -> Option<Self> {
+    pub fn allocate_usual(home: Home<'s>, bytes: usize) -> Option<Self> {
         let (header, scope) = (home.local()?.allocate_usual(bytes)?, PhantomData);
         Some(Self { header, scope })
     }

@@ -1,7 +1,7 @@
 //! Where results go.
 #![allow(unsafe_code)]
 
-use std::fmt;
+use std::{fmt, ptr};
 
 use crate::arena::Arena;
 use crate::{Memory, Scope};
@@ -30,6 +30,9 @@ impl<'s> Home<'s> {
     #[inline]
     #[must_use]
     pub fn newest(self, other: Self) -> Self {
+        if self.0.map(ptr::from_ref) == other.0.map(ptr::from_ref) {
+            return self;
+        }
         let rank = |home: Self| home.local().map_or(0, |arena| arena.rank.get());
         if rank(other) > rank(self) {
             other

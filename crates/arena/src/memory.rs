@@ -75,16 +75,19 @@ impl PartialEq for Memory {
     fn eq(&self, other: &Self) -> bool {
         match (self.0, other.0) {
             (None, None) => true,
-            // Zero-sized sources can share an address, and one type can have several vtables.
-            (Some(a), Some(b)) => {
-                ptr::addr_eq(a, b) && (a as &dyn Any).type_id() == (b as &dyn Any).type_id()
-            }
+            (Some(a), Some(b)) => is_same_source(a, b),
             _ => false,
         }
     }
 }
 
 impl Eq for Memory {}
+
+/// Zero-sized sources can share an address, and one type can have several vtables.
+#[inline(never)]
+fn is_same_source(a: &dyn BlockSource, b: &dyn BlockSource) -> bool {
+    ptr::addr_eq(a, b) && (a as &dyn Any).type_id() == (b as &dyn Any).type_id()
+}
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

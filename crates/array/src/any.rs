@@ -25,6 +25,7 @@ impl<'s> AnyArray<'s> {
     }
 
     /// The array, if its elements are `T`s.
+    #[inline]
     pub fn downcast<T: Element>(self) -> Result<Array<'s, T>> {
         let (
             dtype,
@@ -50,6 +51,7 @@ impl<'s> AnyArray<'s> {
 }
 
 impl<'s, T: Element> From<Array<'s, T>> for AnyArray<'s> {
+    #[inline]
     fn from(
         Array {
             storage,

@@ -169,11 +169,17 @@ impl<'s, T: Element> Array<'s, T> {
     }
 
     #[inline]
+    pub(crate) fn is_on_host(&self) -> bool {
+        self.storage.buffer().device().is_none()
+    }
+
+    #[inline]
     pub(crate) fn dims(&self) -> &Shape {
         self.layout.shape()
     }
 
     /// A view of the same buffer, in the same home.
+    #[inline]
     pub(crate) fn view(&self, layout: Layout) -> Self {
         Self {
             storage: self.storage.clone(),
@@ -182,6 +188,7 @@ impl<'s, T: Element> Array<'s, T> {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn copy_to<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
         site.admit(self)?;
         site.compute(self.dims(), |out| {
@@ -205,12 +212,19 @@ impl<'s, T: Element> Array<'s, T> {
         self.storage.buffer().is_unique() && !self.layout.overlaps()
     }
 
-    /// This array as a kernel's output, after a copy to its own home if others would see the write.
+    /// Whether the buffer can be given to a contiguous result of this shape that goes to `home`.
     #[inline]
+    pub(crate) fn can_be_reused(&self, home: Home<'_>) -> bool {
+        let buffer = self.storage.buffer();
+        self.is_contiguous() && buffer.is_unique() && buffer.lies_in(home)
+    }
+
+    /// This array as a kernel's output, after a copy to its own home if others would see the write.
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn output(&mut self, op: &'static str) -> Result<Output<'_, T>> {
         if !self.is_writable() {
-            *self = self.copy_to(&Site::of(op, self))?;
+            self.replace_with_copy(op)?;
         }
         let writer = self.storage.writer().expect("the buffer is not shared");
         Ok(Output {
@@ -220,12 +234,20 @@ impl<'s, T: Element> Array<'s, T> {
     }
 
     /// As `output`, and row-major.
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn dense_output(&mut self, op: &'static str) -> Result<Output<'_, T>> {
         if !self.is_contiguous() {
-            *self = self.copy_to(&Site::of(op, self))?;
+            self.replace_with_copy(op)?;
         }
         self.output(op)
+    }
+
+    #[cold]
+    #[track_caller]
+    fn replace_with_copy(&mut self, op: &'static str) -> Result<()> {
+        *self = self.copy_to(&Site::of(op, self))?;
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use ndspace_ops::Element;
 
 use crate::{
     Array, Device,
-    backend::{Input, dispatch},
+    backend::{Backend, Host, Input, dispatch},
     bail,
     geometry::Shape,
     site::Site,
@@ -109,6 +109,9 @@ impl<'s> Site<'s> {
 
     pub(crate) fn full<T: Element>(&self, shape: &[usize], value: T) -> Result<Array<'s, T>> {
         self.compute(&Shape::new(self.op, shape)?, |out| {
+            if self.device.is_cpu() {
+                return Host.generate(|_| value, out);
+            }
             dispatch!(self.device, copy(Input::Scalar(value), out))
         })
     }

@@ -9,6 +9,7 @@ use crate::{Array, Device, site::Site};
 
 impl<'s, T: Element> Array<'s, T> {
     /// The same data with `scope` as its home, so that results go there. Nothing is copied.
+    #[inline]
     pub fn within(&self, scope: &'s Scope) -> Self {
         Self {
             home: Home::of(scope),

@@ -1,7 +1,7 @@
 use std::panic::Location;
 
 use ndspace_arena::{
-    Result,
+    Memory, Result,
     raw::{Buffer, Home, Request},
 };
 use ndspace_ops::Element;
@@ -38,6 +38,19 @@ impl<'s> Site<'s> {
         }
     }
 
+    /// The site of an op whose operands are all on the CPU, and whose newest home is `home`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn on_host(op: &'static str, home: Home<'s>) -> Self {
+        Self {
+            op,
+            home,
+            device: Device::cpu(),
+            caller: Location::caller(),
+            heap_is_asked_for: false,
+        }
+    }
+
     /// The site of a constructor or a move, whose destination the user named. `device` says whose
     /// heap is meant when `home` is the heap.
     #[inline]
@@ -54,7 +67,7 @@ impl<'s> Site<'s> {
     }
 
     /// Adds an operand, whose home wins if its cycle began later.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn and<T: Element>(mut self, array: &Array<'s, T>) -> Result<Self> {
         self.admit(array)?;
         self.home = self.home.newest(array.home);
@@ -62,19 +75,33 @@ impl<'s> Site<'s> {
     }
 
     /// Checks that `array` is on this site's device.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit<T: Element>(&self, array: &Array<'_, T>) -> Result<()> {
+        if self.device.is_cpu() && array.is_on_host() {
+            return Ok(());
+        }
         same_device(self.op, &self.device, &array.device())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate<T: Element>(&self, shape: &Shape) -> Result<Fresh<'s, T>> {
+        if self.device.is_cpu()
+            && let Some(bytes) = shape.size().checked_mul(size_of::<T>())
+            && let Some(buffer) = Buffer::allocate_usual(self.home, bytes)
+        {
+            return self.accept(buffer);
+        }
+        self.clone().allocate_in_general(shape)
+    }
+
+    #[inline(never)]
+    fn allocate_in_general<T: Element>(self, shape: &Shape) -> Result<Fresh<'s, T>> {
         let Self {
             op,
             caller,
             heap_is_asked_for,
             ..
-        } = *self;
+        } = self;
         let Some(bytes) = shape.size().checked_mul(size_of::<T>()) else {
             bail!(
                 OutOfMemory,
@@ -89,21 +116,21 @@ impl<'s> Site<'s> {
             caller,
             heap_is_asked_for,
         };
-        let buffer = Buffer::allocate(self.home, self.device.heap(), &request)?;
-        let home_device = Device::of(buffer.memory());
-        if home_device != self.device {
-            bail!(
-                Device,
-                "{op}: the operands are on {} but their scope is on {home_device}; \
-                 move them with `to_device_in`, or make the workspace with `Config::on`",
-                self.device
-            );
+        self.accept(Buffer::allocate(self.home, self.device.heap(), &request)?)
+    }
+
+    /// Checks that a new buffer is on this site's device.
+    #[inline(always)]
+    fn accept<T: Element>(&self, buffer: Buffer<'s>) -> Result<Fresh<'s, T>> {
+        let is_on_host = self.device.is_cpu() && buffer.device().is_none();
+        if !is_on_host {
+            same_home(self.op, self.device.clone(), buffer.memory())?;
         }
         Ok(Fresh::new(buffer))
     }
 
     /// A new row-major array that `kernel` fills.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compute<T: Element>(
         &self,
         shape: &Shape,
@@ -113,7 +140,7 @@ impl<'s> Site<'s> {
     }
 
     /// As `compute`, for a kernel with a second result.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compute_with<T: Element, R>(
         &self,
         shape: &Shape,
@@ -134,6 +161,19 @@ impl<'s> Site<'s> {
             second,
         ))
     }
+}
+
+#[inline(never)]
+fn same_home(op: &str, device: Device, memory: Memory) -> Result<()> {
+    let home_device = Device::of(memory);
+    if home_device != device {
+        bail!(
+            Device,
+            "{op}: the operands are on {device} but their scope is on {home_device}; \
+             move them with `to_device_in`, or make the workspace with `Config::on`"
+        );
+    }
+    Ok(())
 }
 
 #[inline]

@@ -10,12 +10,10 @@
 use std::{marker::PhantomData, mem::MaybeUninit, slice};
 
 use ndspace_arena::{
-    Result,
+    Error, ErrorKind, Memory, Result,
     raw::{Buffer, Home},
 };
 use ndspace_ops::{DType, Dst, Element};
-
-use crate::bail;
 
 /// A shared buffer of initialised elements.
 #[derive(Clone)]
@@ -216,15 +214,19 @@ impl<'a, T: Element> Writer<'a, T> {
     }
 }
 
+#[cold]
+fn unreadable(memory: Memory) -> Error {
+    let message = format!(
+        "the array is on {memory}, which the host cannot read; call `to_device` or `to_vec` first"
+    );
+    Error::new(ErrorKind::Device, message)
+}
+
 /// The start and element count of a buffer that the host can read.
 #[inline]
 fn host_parts<T>(buffer: &Buffer<'_>) -> Result<(*mut T, usize)> {
     if buffer.device().is_some() {
-        bail!(
-            Device,
-            "the array is on {}, which the host cannot read; call `to_device` or `to_vec` first",
-            buffer.memory()
-        );
+        return Err(unreadable(buffer.memory()));
     }
     Ok((
         buffer.as_ptr().as_ptr().cast(),

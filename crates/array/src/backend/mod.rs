@@ -11,7 +11,7 @@ use ndspace_ops::{AdamStep, Element, Extreme, Float, Formula, Number, Reduce, Sg
 
 #[cfg(feature = "cuda")]
 pub(crate) use cuda::Cuda;
-pub(crate) use host::{Host, zip};
+pub(crate) use host::{Host, fill, zip};
 pub(crate) use image::ImageBackend;
 
 use crate::{Array, array::not_contiguous, geometry::Layout, site::Site, storage::Writer};
@@ -62,6 +62,7 @@ impl<'a, T: Element> Output<'a, T> {
     }
 
     /// The elements of an existing, contiguous array on the CPU.
+    #[inline(always)]
     pub(crate) fn host_slice(self) -> Result<&'a mut [T]> {
         let range = self
             .layout

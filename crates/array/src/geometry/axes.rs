@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use ndspace_arena::Result;
 
 use super::{MAX_RANK, Shape};
@@ -60,6 +62,14 @@ impl AxisSet {
         Ok(set)
     }
 
+    /// The last run of neighbouring axes before `end`.
+    #[inline]
+    pub(crate) fn last_group(self, end: usize) -> Option<Range<usize>> {
+        let last = self.0[..end].iter().rposition(|&chosen| chosen)?;
+        let kept = self.0[..last].iter().rposition(|&chosen| !chosen);
+        Some(kept.map_or(0, |kept| kept + 1)..last + 1)
+    }
+
     /// How many elements of `shape` fold into each result.
     pub(crate) fn count(self, shape: &Shape) -> usize {
         shape
@@ -73,16 +83,16 @@ impl AxisSet {
     /// `shape` with length 1 along these axes.
     pub(crate) fn collapse(self, shape: &Shape) -> Shape {
         let dims = std::array::from_fn(|axis| if self.0[axis] { 1 } else { shape.dims[axis] });
-        Shape { dims, ..*shape }
+        Shape::of(dims, shape.len())
     }
 
     /// `shape` without these axes.
     pub(crate) fn remove(self, shape: &Shape) -> Shape {
-        let mut rest = Shape::SCALAR;
+        let (mut dims, mut rank) = ([1; MAX_RANK], 0);
         for (&dim, _) in shape.iter().zip(self.0).filter(|(_, chosen)| !chosen) {
-            rest.dims[usize::from(rest.rank)] = dim;
-            rest.rank += 1;
+            dims[rank] = dim;
+            rank += 1;
         }
-        rest
+        Shape::of(dims, rank)
     }
 }

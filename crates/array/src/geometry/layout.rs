@@ -2,7 +2,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use ndspace_arena::Result;
 
-use super::{AxisSet, MAX_RANK, Shape, shape::Padding};
+use super::{AxisSet, MAX_RANK, Shape, shape::close_gap};
 use crate::bail;
 
 /// Where an array's elements lie in its buffer. Offset and strides count elements.
@@ -27,30 +27,33 @@ impl Layout {
             stride *= shape.dims[axis];
         }
         Self {
-            shape: Shape {
-                contiguous: Padding(true),
-                ..*shape
-            },
+            shape: shape.marked(true),
             strides,
             offset: 0,
         }
     }
 
+    #[inline(always)]
     fn strided(shape: &Shape, strides: [isize; MAX_RANK], offset: usize) -> Self {
-        let dense = Self::row_major(shape);
-        if shape.size() == 0 {
-            return dense;
+        let (mut contiguous, mut size) = (true, 1);
+        for (&dim, stride) in shape.dims.iter().zip(strides).rev() {
+            contiguous &= dim == 1 || stride == size as isize;
+            size *= dim;
         }
-        let contiguous =
-            (0..shape.len()).all(|a| shape.dims[a] == 1 || strides[a] == dense.strides[a]);
+        if size == 0 {
+            return Self::row_major(shape);
+        }
         Self {
-            shape: Shape {
-                contiguous: Padding(contiguous),
-                ..*shape
-            },
+            shape: shape.marked(contiguous),
             strides,
             offset,
         }
+    }
+
+    /// This contiguous layout, from the start of a buffer.
+    #[inline]
+    pub(crate) fn rewound(&self) -> Self {
+        Self { offset: 0, ..*self }
     }
 
     #[inline]
@@ -70,7 +73,7 @@ impl Layout {
 
     #[inline]
     pub(crate) fn is_contiguous(&self) -> bool {
-        self.shape.contiguous.0
+        self.shape.is_marked_contiguous()
     }
 
     /// The positions of the elements, if they are row-major without gaps.
@@ -167,13 +170,9 @@ impl Layout {
         let offset = self
             .offset
             .wrapping_add_signed(self.strides[axis] * index as isize);
-        let mut strides = self.strides;
-        strides[axis..].rotate_left(1);
-        Ok(Self::strided(
-            &self.shape.replace(op, axis, &[])?,
-            strides,
-            offset,
-        ))
+        let shape = self.shape.without(axis, axis + 1);
+        let strides = close_gap(&self.strides, axis, axis + 1, 0);
+        Ok(Self::strided(&shape, strides, offset))
     }
 
     pub(crate) fn insert_axis(&self, op: &str, axis: usize) -> Result<Self> {
@@ -192,6 +191,7 @@ impl Layout {
     }
 
     /// Axis `i` of the result is axis `source(i)`, which must be a permutation.
+    #[inline]
     fn reorder(&self, source: impl Fn(usize) -> usize) -> Self {
         let (mut shape, mut strides) = (self.shape, self.strides);
         for (axis, stride) in strides.iter_mut().enumerate().take(self.shape.len()) {
@@ -237,21 +237,7 @@ impl Layout {
     }
 
     pub(crate) fn broadcast_to(&self, op: &str, shape: &Shape) -> Result<Self> {
-        let fits = self.shape.len() <= shape.len()
-            && self
-                .shape
-                .iter()
-                .rev()
-                .zip(shape.iter().rev())
-                .all(|(&from, &to)| from == to || from == 1);
-        if !fits {
-            bail!(
-                Shape,
-                "{op}: shape {:?} does not broadcast to {shape:?}; \
-                 counted from the last axis, each length must match or be 1",
-                self.shape
-            );
-        }
+        self.shape.check_broadcast_to(op, shape)?;
         Ok(Self::strided(
             shape,
             self.strides_within(shape.len()),
@@ -270,13 +256,18 @@ impl Layout {
     }
 
     /// The same elements in the same order under `shape`, which has as many, if strides can say so.
+    #[inline]
     pub(crate) fn reshape(&self, shape: &Shape) -> Option<Self> {
-        if self.is_contiguous() {
-            return Some(Self {
-                offset: self.offset,
-                ..Self::row_major(shape)
-            });
+        if !self.is_contiguous() {
+            return self.reshape_strided(shape);
         }
+        Some(Self {
+            offset: self.offset,
+            ..Self::row_major(shape)
+        })
+    }
+
+    fn reshape_strided(&self, shape: &Shape) -> Option<Self> {
         let mut old = self
             .shape
             .iter()

@@ -1,6 +1,6 @@
-use std::{fmt, ops::Deref};
+use std::{array, fmt, ops::Deref};
 
-use ndspace_arena::Result;
+use ndspace_arena::{Error, ErrorKind, Result};
 
 use crate::bail;
 
@@ -8,23 +8,23 @@ use crate::bail;
 pub const MAX_RANK: usize = 6;
 
 /// The lengths of an array's axes. Their product, zeros left out, fits an `isize`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Eq)]
 pub struct Shape {
     /// Unused entries are 1, so that products and comparisons need not look at the rank.
     pub(super) dims: [usize; MAX_RANK],
-    pub(super) rank: u8,
-    /// Belongs to the enclosing `Layout`, which would outgrow its 112 bytes with a field of its own.
-    pub(super) contiguous: Padding,
+    /// The rank, and `STRIDED`. One whole word, so that a copy of a shape is plain and quick.
+    tag: usize,
 }
 
-/// A flag that takes no part in comparisons.
-#[derive(Clone, Copy, Eq)]
-pub(super) struct Padding(pub(super) bool);
+/// Belongs to the enclosing `Layout`, which would outgrow its 112 bytes with a field of its own.
+const STRIDED: usize = 1 << 3;
 
-impl PartialEq for Padding {
+impl PartialEq for Shape {
+    /// Slices would call `memcmp`, which costs more than these few words do.
     #[inline]
-    fn eq(&self, _: &Self) -> bool {
-        true
+    fn eq(&self, other: &Self) -> bool {
+        let pairs = self.dims.iter().zip(&other.dims);
+        pairs.fold(self.rank() ^ other.rank(), |bits, (a, b)| bits | (a ^ b)) == 0
     }
 }
 
@@ -32,36 +32,40 @@ impl Shape {
     /// The shape of a single number.
     pub const SCALAR: Self = Self {
         dims: [1; MAX_RANK],
-        rank: 0,
-        contiguous: Padding(true),
+        tag: 0,
     };
+
+    /// `dims` has 1 past `rank`, and a product that fits.
+    #[inline]
+    pub(super) fn of(dims: [usize; MAX_RANK], rank: usize) -> Self {
+        Self { dims, tag: rank }
+    }
+
+    #[inline]
+    fn rank(&self) -> usize {
+        self.tag & (STRIDED - 1)
+    }
+
+    #[inline]
+    pub(super) fn is_marked_contiguous(&self) -> bool {
+        self.tag & STRIDED == 0
+    }
+
+    #[inline]
+    pub(super) fn marked(&self, is_contiguous: bool) -> Self {
+        let tag = self.rank() | if is_contiguous { 0 } else { STRIDED };
+        Self { tag, ..*self }
+    }
 
     /// Checks `dims` on behalf of `op`.
     #[inline]
     pub fn new(op: &str, dims: &[usize]) -> Result<Self> {
-        if dims.len() > MAX_RANK {
-            bail!(
-                Shape,
-                "{op}: shape {dims:?} has {} axes, and the limit is {MAX_RANK}; merge some",
-                dims.len()
-            );
+        let extent = (dims.iter()).fold(1usize, |extent, &dim| extent.saturating_mul(dim.max(1)));
+        if dims.len() > MAX_RANK || extent > isize::MAX as usize {
+            return Err(too_large(op, dims));
         }
-        let mut shape = Self {
-            rank: dims.len() as u8,
-            ..Self::SCALAR
-        };
-        let mut extent = 1usize;
-        for (slot, &dim) in shape.dims.iter_mut().zip(dims) {
-            *slot = dim;
-            extent = extent.saturating_mul(dim.max(1));
-        }
-        if extent > isize::MAX as usize {
-            bail!(
-                Shape,
-                "{op}: shape {dims:?} has more elements than can be addressed"
-            );
-        }
-        Ok(shape)
+        let padded = array::from_fn(|axis| dims.get(axis).copied().unwrap_or(1));
+        Ok(Self::of(padded, dims.len()))
     }
 
     /// The lengths in `parts`, end to end.
@@ -102,14 +106,39 @@ impl Shape {
         Self::joined(op, &[&self[..axis], with, &self[axis + 1..]])
     }
 
+    /// This shape without the axes `first..end`, which it has.
+    #[inline]
+    pub(crate) fn without(&self, first: usize, end: usize) -> Self {
+        let dims = close_gap(&self.dims, first, end, 1);
+        Self::of(dims, self.rank() - (end - first))
+    }
+
     /// The element counts before, within and after the axes `first..end`.
+    #[inline]
     pub(crate) fn split(&self, first: usize, end: usize) -> [usize; 3] {
-        [&self[..first], &self[first..end], &self[end..]].map(|dims| dims.iter().product())
+        let mut counts = [1; 3];
+        for (axis, dim) in self.iter().enumerate() {
+            counts[usize::from(axis >= first) + usize::from(axis >= end)] *= dim;
+        }
+        counts
+    }
+
+    /// Checks that repeating this shape can fill `shape`.
+    pub(crate) fn check_broadcast_to(&self, op: &str, shape: &Self) -> Result<()> {
+        let mut pairs = self.iter().rev().zip(shape.iter().rev());
+        if self.len() > shape.len() || !pairs.all(|(&from, &to)| from == to || from == 1) {
+            bail!(
+                Shape,
+                "{op}: shape {self:?} does not broadcast to {shape:?}; \
+                 counted from the last axis, each length must match or be 1"
+            );
+        }
+        Ok(())
     }
 
     /// The shape that both broadcast to, by NumPy's rule.
     pub fn broadcast(&self, op: &str, other: &Self) -> Result<Self> {
-        let (long, short) = if self.rank >= other.rank {
+        let (long, short) = if self.rank() >= other.rank() {
             (self, other)
         } else {
             (other, self)
@@ -131,12 +160,37 @@ impl Shape {
     }
 }
 
+/// `values` without `first..end`, and with `filler` at the back.
+#[inline]
+pub(super) fn close_gap<T: Copy>(
+    values: &[T; MAX_RANK],
+    first: usize,
+    end: usize,
+    filler: T,
+) -> [T; MAX_RANK] {
+    array::from_fn(|at| {
+        let from = if at < first { at } else { at + (end - first) };
+        values.get(from).copied().unwrap_or(filler)
+    })
+}
+
+#[cold]
+fn too_large(op: &str, dims: &[usize]) -> Error {
+    let message = match dims.len() {
+        0..=MAX_RANK => format!("{op}: shape {dims:?} has more elements than can be addressed"),
+        axes => {
+            format!("{op}: shape {dims:?} has {axes} axes, and the limit is {MAX_RANK}; merge some")
+        }
+    };
+    Error::new(ErrorKind::Shape, message)
+}
+
 impl Deref for Shape {
     type Target = [usize];
 
     #[inline]
     fn deref(&self) -> &[usize] {
-        &self.dims[..usize::from(self.rank)]
+        &self.dims[..self.rank().min(MAX_RANK)]
     }
 }
 

@@ -7,16 +7,39 @@ use ndspace_ops::{
     Binary, Element, Float, Formula, MulAdd, Number, Unary, UnaryGrad, for_each_unary,
 };
 
-use super::operand::{Arg, Operand, broadcast};
+use super::{
+    flat::Flat,
+    operand::{Arg, Operand, broadcast},
+};
 use crate::{
     Array, ViewMut,
     backend::{Input, dispatch},
 };
 
 /// Applies `formula`, over an owned operand if one can hold the result. Some operand is an array.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(crate) fn apply<'s, T: Element, const N: usize>(
+    formula: impl Formula<T, N>,
+    mut args: [Arg<'_, 's, T>; N],
+) -> Result<Array<'s, T>> {
+    let Some(flat) = Flat::of(&args) else {
+        return apply_in_general(formula, args);
+    };
+    for at in 0..N {
+        if flat.reuses(&args[at])
+            && let Arg::Owned(mut result) = mem::replace(&mut args[at], Arg::Scalar(T::ZERO))
+        {
+            flat.overwrite(formula, &args, at, &mut result)?;
+            return Ok(result);
+        }
+    }
+    flat.compute(formula, &args)
+}
+
+#[inline(never)]
+#[track_caller]
+fn apply_in_general<'s, T: Element, const N: usize>(
     formula: impl Formula<T, N>,
     mut args: [Arg<'_, 's, T>; N],
 ) -> Result<Array<'s, T>> {
@@ -26,13 +49,8 @@ pub(crate) fn apply<'s, T: Element, const N: usize>(
         arrays.next().expect("an operand is an array"),
         arrays,
     )?;
-    let can_hold_result = |array: &Array<'s, T>| {
-        let buffer = array.storage.buffer();
-        array.is_contiguous()
-            && *array.dims() == shape
-            && buffer.is_unique()
-            && buffer.lies_in(site.home)
-    };
+    let can_hold_result =
+        |array: &Array<'s, T>| *array.dims() == shape && array.can_be_reused(site.home);
     let Some(reused) = args
         .iter()
         .position(|arg| matches!(arg, Arg::Owned(array) if can_hold_result(array)))

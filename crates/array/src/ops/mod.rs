@@ -3,6 +3,7 @@
 mod attention;
 mod dropout;
 mod elementwise;
+mod flat;
 mod gather;
 mod image;
 mod layer_norm;

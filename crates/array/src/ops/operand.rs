@@ -56,7 +56,7 @@ impl<'s, T: Element> Operand<'s, T> for &Array<'s, T> {
 }
 
 impl<'s, T: Element> Arg<'_, 's, T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn array(&self) -> Option<&Array<'s, T>> {
         match self {
             Self::Owned(array) => Some(array),

@@ -13,7 +13,7 @@ use super::{
 use crate::{Array, ViewMut, backend::Input};
 
 /// The value, or a panic with the error's message at the caller's line.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn or_panic<R>(result: Result<R>) -> R {
     match result {

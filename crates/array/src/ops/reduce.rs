@@ -1,7 +1,5 @@
 //! Reductions. The plain forms give a number; the `_axis` forms give an array.
 
-use std::borrow::Cow;
-
 use ndspace_arena::Result;
 use ndspace_ops::{Binary, Extreme, Float, Number, Reduce, Unary};
 
@@ -11,9 +9,9 @@ use super::{
 };
 use crate::{
     Array, Axes,
-    backend::dispatch,
+    backend::{Output, dispatch},
     bail,
-    geometry::{AxisSet, Layout, MAX_RANK, Shape},
+    geometry::{AxisSet, MAX_RANK, Shape},
     site::Site,
 };
 
@@ -90,23 +88,23 @@ impl<'s, T: Number> Array<'s, T> {
             self.require_elements(op, axes.count(self.dims()))?;
         }
         let site = Site::of(op, self);
-        let mut x = self.dense(&site)?;
-        let mut end = self.ndim();
-        while let Some(last) = axes.0[..end].iter().rposition(|&chosen| chosen) {
-            let first = axes.0[..last]
-                .iter()
-                .rposition(|&chosen| !chosen)
-                .map_or(0, |kept| kept + 1);
-            let dims = x.dims().split(first, last + 1);
-            let rest = Shape::joined(op, &[&x.shape()[..first], &x.shape()[last + 1..]])?;
-            x = Cow::Owned(site.compute(&rest, |out| {
-                dispatch!(site.device, reduce(how, &x, dims, out))
-            })?);
-            end = first;
+        let Some(mut group) = axes.last_group(self.ndim()) else {
+            return self.dense(&site)?.reshape(shape);
+        };
+        let mut partial = None;
+        if !self.is_contiguous() {
+            partial = Some(self.copy_to(&site)?);
         }
-        let mut x = x.into_owned();
-        x.layout = x.layout.reshape(shape).expect("it is contiguous");
-        Ok(x)
+        loop {
+            let x = partial.as_ref().unwrap_or(self);
+            let dims = x.dims().split(group.start, group.end);
+            let kernel = |out: Output<'_, T>| dispatch!(site.device, reduce(how, x, dims, out));
+            let Some(next) = axes.last_group(group.start) else {
+                return site.compute(shape, kernel);
+            };
+            partial = Some(site.compute(&x.dims().without(group.start, group.end), kernel)?);
+            group = next;
+        }
     }
 
     #[track_caller]
@@ -209,7 +207,7 @@ pub fn sum_to<'s, T: Number>(x: Array<'s, T>, shape: &Shape) -> Result<Array<'s,
         return Ok(x);
     }
     let op = "sum_to";
-    Layout::row_major(shape).broadcast_to(op, x.dims())?;
+    shape.check_broadcast_to(op, x.dims())?;
     let added = x.ndim() - shape.len();
     let repeated = |axis: usize| {
         axis < x.ndim() && x.shape()[axis] != if axis < added { 1 } else { shape[axis - added] }

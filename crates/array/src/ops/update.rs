@@ -49,6 +49,7 @@ pub fn sgd<T: Float>(
     )
 }
 
+#[inline(always)]
 #[track_caller]
 fn updated<'a, T: Float>(
     site: &Site<'_>,

@@ -17,7 +17,7 @@ use ndspace_ops::{
     SgdStep, Src,
 };
 
-pub(crate) use strided::zip;
+pub(crate) use strided::{fill, zip};
 
 use super::{Backend, Comparison, Input, Output, Product};
 use crate::{Array, bail, geometry::Shape, site::Site, storage::Fresh};
@@ -40,6 +40,7 @@ impl Backend for Host {
         Ok(())
     }
 
+    #[inline]
     fn generate<T: Element>(
         &self,
         mut value: impl FnMut(usize) -> T,

@@ -5,11 +5,12 @@
 use std::ops::Range;
 
 use ndspace_arena::Result;
-use ndspace_ops::{Dst, Element, Src};
+use ndspace_ops::{Dst, Element, Formula, Src};
 
 use crate::{
     backend::{Input, Output},
     geometry::{Layout, Run, Runs},
+    storage::Fresh,
 };
 
 const TILE: usize = 256;
@@ -109,6 +110,18 @@ pub(super) fn read<T: Element>(data: &[T], layout: &Layout, mut visit: impl FnMu
     };
     runs.at_most(longest)
         .for_each(|[run]| visit(reader.slice(run)));
+}
+
+/// Fills a new buffer with `formula` of inputs that need no cutting into runs.
+#[inline(always)]
+pub(crate) fn fill<T: Element, const N: usize>(
+    formula: impl Formula<T, N>,
+    srcs: [Src<'_, T>; N],
+    out: &mut Fresh<'_, T>,
+) -> Result<()> {
+    // SAFETY: a formula fills its output.
+    formula.run(srcs, unsafe { out.writer().host_dst() }?);
+    Ok(())
 }
 
 /// Runs `kernel` over every element of `out`.
