@@ -55,7 +55,14 @@ impl Config {
 pub(crate) struct Mapping {
     map: MmapRaw,
     /// Holds the lock.
-    _file: File,
+    file: File,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread is starting shares the file.
+        let _ = self.file.unlock();
+    }
 }
 
 impl Mapping {
@@ -63,7 +70,7 @@ impl Mapping {
         let map = |file: File| {
             reserve(&file, bytes as u64)?;
             let map = MmapOptions::new().len(bytes).map_raw(&file)?;
-            Ok(Self { map, _file: file })
+            Ok(Self { map, file })
         };
         file.open().and_then(map).map_err(|cause: io::Error| {
             let message = format!("cannot map {bytes} bytes of {file}: {cause}");
