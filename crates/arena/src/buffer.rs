@@ -306,6 +306,7 @@ fn allocate_on_heap(memory: Memory, request: &Request<'_>) -> Result<NonNull<Hea
         let padding = (header.addr().get() + size_of::<Header>()).wrapping_neg() % host::ALIGNMENT;
         // SAFETY: the layout has room for the header, the padding and the bytes.
         data = unsafe { header.add(1).cast::<u8>().add(padding) };
+        host::ask_for_huge_pages(data, len);
     }
     let value = Header {
         count: AtomicUsize::new(1),

@@ -46,6 +46,20 @@ pub(crate) unsafe fn discard_pages(start: NonNull<u8>, bytes: usize) {
     }
 }
 
+/// Asks for the huge pages that lie wholly in a new allocation. They make far fewer faults.
+pub(crate) fn ask_for_huge_pages(start: NonNull<u8>, bytes: usize) {
+    let padding = start.addr().get().wrapping_neg() % HUGE_PAGE;
+    let whole_pages = bytes.saturating_sub(padding) / HUGE_PAGE * HUGE_PAGE;
+    if whole_pages > 0 {
+        #[cfg(all(target_os = "linux", not(miri)))]
+        // SAFETY: this advice changes no content, and a kernel that declines it does no harm.
+        unsafe {
+            let first = start.as_ptr().wrapping_add(padding);
+            libc::madvise(first.cast(), whole_pages, libc::MADV_HUGEPAGE);
+        }
+    }
+}
+
 /// Asks glibc to return its free pages, among which are those of freed spills.
 pub(crate) fn trim_allocator() {
     #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
@@ -69,13 +83,7 @@ unsafe impl BlockSource for Host {
         let layout = layout(bytes).ok_or_else(refusal)?;
         // SAFETY: the layout's size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(refusal)?;
-        #[cfg(all(target_os = "linux", not(miri)))]
-        if bytes >= HUGE_PAGE {
-            let whole_pages = bytes - bytes % HUGE_PAGE;
-            // SAFETY: the range is ours and page-aligned, and this advice changes no content.
-            // A kernel that declines it leaves the block as good as before.
-            unsafe { libc::madvise(start.as_ptr().cast(), whole_pages, libc::MADV_HUGEPAGE) };
-        }
+        ask_for_huge_pages(start, bytes);
         Ok(start)
     }
 
