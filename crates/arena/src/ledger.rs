@@ -37,6 +37,12 @@ impl Ticket {
     pub(crate) fn is_usual(&self) -> bool {
         self.marks & !LED == 0 && self.size > 0
     }
+
+    /// Whether a leading plan placed it.
+    #[inline]
+    pub(crate) fn is_led(&self) -> bool {
+        self.marks == LED
+    }
 }
 
 /// Bytes granted to a buffer.
@@ -171,6 +177,19 @@ impl Ledger {
         is_same
     }
 
+    /// Releases a led ticket and makes it stand for `size` new bytes, if the leading plan has both
+    /// next.
+    #[inline(always)]
+    pub(crate) fn exchange(&mut self, ticket: &mut Ticket, size: usize) -> Option<NonNull<u8>> {
+        let (block, planner) = (self.block.as_ref()?, self.planner.as_mut()?);
+        let (number, offset) = planner.follow_exchange(ticket.number, size, block.len())?;
+        let data = block.at(offset);
+        self.stats.live_bytes -= ticket.size;
+        (ticket.size, ticket.number) = (size, number);
+        self.count(size, 0);
+        Some(data)
+    }
+
     /// Ends the lead of a plan, if one has it, and does the bookkeeping that it saved.
     #[inline]
     fn catch_up(&mut self) {
@@ -261,7 +280,7 @@ impl Ledger {
     fn release_marked(&mut self, ticket: &Ticket) -> bool {
         self.catch_up();
         let range = match &self.planner {
-            Some(planner) if ticket.marks == LED => Some(planner.range_of(ticket.number)),
+            Some(planner) if ticket.is_led() => Some(planner.range_of(ticket.number)),
             _ => ticket.range,
         };
         if let Some(range) = range {

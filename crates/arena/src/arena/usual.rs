@@ -24,13 +24,21 @@ impl Arena {
         if let Some(mut header) = self.parked.get() {
             // SAFETY: a parked header is intact, and no handle refers to it.
             let fields = unsafe { header.as_mut() };
-            if self.ledger.borrow_mut().renew(&fields.ticket, size) {
+            if self.ledger.borrow_mut().renew(&fields.ticket, size)
+                || (fields.ticket.is_led() && self.follow_plan(fields, size))
+            {
                 (fields.count, fields.len) = (AtomicUsize::new(1), bytes);
                 self.parked.set(None);
                 return Some(header);
             }
         }
         self.place_usual(bytes, size)
+    }
+
+    #[inline(never)]
+    fn follow_plan(&self, parked: &mut Header, size: usize) -> bool {
+        let data = self.ledger.borrow_mut().exchange(&mut parked.ticket, size);
+        data.map(|data| parked.data = data).is_some()
     }
 
     #[inline(never)]

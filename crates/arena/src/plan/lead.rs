@@ -79,6 +79,24 @@ impl Planner {
         true
     }
 
+    /// A free and then a take, if the leading plan has both next.
+    #[inline(always)]
+    pub(crate) fn follow_exchange(
+        &mut self,
+        freed: u16,
+        size: usize,
+        limit: usize,
+    ) -> Option<(u16, usize)> {
+        if !self.follow_free(freed) {
+            return None;
+        }
+        let taken = self.follow_take(size, limit);
+        if taken.is_none() {
+            self.lead.time -= 1;
+        }
+        taken
+    }
+
     /// Ends the lead, and shows its events to the full replay and to `placer`, which numbers the
     /// live buffers. Returns the highest end that `placer` gave.
     #[cold]

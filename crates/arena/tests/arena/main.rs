@@ -17,6 +17,7 @@ mod registry;
 mod resizing;
 mod rings;
 mod scopes;
+mod shortcuts;
 mod source;
 mod steady;
 mod support;
