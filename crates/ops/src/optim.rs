@@ -16,6 +16,20 @@ fn smallest_normal(dtype: DType) -> f64 {
     }
 }
 
+/// Both bases to the power `exponent`, by one loop of squarings. Two calls of `powi` cost more than
+/// the update of a small parameter does.
+fn powers(mut bases: [f64; 2], mut exponent: u64) -> [f64; 2] {
+    let mut powers = [1.0; 2];
+    while exponent > 0 {
+        // A look-up, since a branch on these bits is often mispredicted.
+        let factors = [[1.0; 2], bases][exponent as usize % 2];
+        powers = [powers[0] * factors[0], powers[1] * factors[1]];
+        bases = bases.map(|base| base * base);
+        exponent /= 2;
+    }
+    powers
+}
+
 /// The settings of one Adam or AdamW update.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AdamStep {
@@ -40,7 +54,7 @@ impl AdamStep {
     /// If `step` is 0.
     pub fn constants(&self, dtype: DType) -> [f64; 10] {
         assert!(self.step > 0, "Adam's steps count from 1");
-        let correction = |beta: f64| 1.0 - beta.powi(i32::try_from(self.step).unwrap_or(i32::MAX));
+        let [decay1, decay2] = powers([self.beta1, self.beta2], self.step);
         let tiny = smallest_normal(dtype);
         // Normal even after one more decay.
         let v_floor = 2.0 * tiny / self.beta2.max(f64::from(f32::EPSILON));
@@ -49,9 +63,9 @@ impl AdamStep {
             1.0 - self.beta1,
             self.beta2,
             1.0 - self.beta2,
-            correction(self.beta2).sqrt().recip(),
+            (1.0 - decay2).sqrt().recip(),
             self.eps,
-            -self.lr / correction(self.beta1),
+            -self.lr / (1.0 - decay1),
             (2.0 * v_floor / (1.0 - self.beta2)).sqrt(),
             tiny.sqrt(),
             v_floor,
