@@ -102,6 +102,7 @@ impl<'s> Forward<'s> {
     }
 
     /// Keeps `array` for [`Backward::saved`], without a copy.
+    #[inline]
     pub fn save<U: Element>(&mut self, array: &Array<'s, U>) {
         if self.recording {
             self.saved.push(array.within(self.tape.scope()).into());

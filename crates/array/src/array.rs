@@ -41,7 +41,7 @@ impl<'s, T: Element> Array<'s, T> {
     /// The number of axes.
     #[inline]
     pub fn ndim(&self) -> usize {
-        self.shape().len()
+        self.dims().rank()
     }
 
     /// The number of elements.

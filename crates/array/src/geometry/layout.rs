@@ -36,9 +36,9 @@ impl Layout {
     #[inline(always)]
     fn strided(shape: &Shape, strides: [isize; MAX_RANK], offset: usize) -> Self {
         let (mut contiguous, mut size) = (true, 1);
-        for (&dim, stride) in shape.dims.iter().zip(strides).rev() {
-            contiguous &= dim == 1 || stride == size as isize;
-            size *= dim;
+        for axis in (0..shape.len()).rev() {
+            contiguous &= shape.dims[axis] == 1 || strides[axis] == size as isize;
+            size *= shape.dims[axis];
         }
         if size == 0 {
             return Self::row_major(shape);

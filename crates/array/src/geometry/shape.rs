@@ -42,7 +42,7 @@ impl Shape {
     }
 
     #[inline]
-    fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         self.tag & (STRIDED - 1)
     }
 

@@ -10,6 +10,7 @@ use ndspace_ops::{
 use super::{
     flat::Flat,
     operand::{Arg, Operand, broadcast},
+    operators::or_panic,
 };
 use crate::{
     Array, ViewMut,
@@ -23,18 +24,24 @@ pub(crate) fn apply<'s, T: Element, const N: usize>(
     formula: impl Formula<T, N>,
     mut args: [Arg<'_, 's, T>; N],
 ) -> Result<Array<'s, T>> {
-    let Some(flat) = Flat::of(&args) else {
-        return apply_in_general(formula, args);
-    };
-    for at in 0..N {
-        if flat.reuses(&args[at])
-            && let Arg::Owned(mut result) = mem::replace(&mut args[at], Arg::Scalar(T::ZERO))
-        {
-            flat.overwrite(formula, &args, at, &mut result)?;
-            return Ok(result);
-        }
+    match Flat::of(&args) {
+        Some(flat) => flat.apply(formula, &mut args),
+        None => apply_in_general(formula, args),
     }
-    flat.compute(formula, &args)
+}
+
+/// [`apply`] for an operator. Each way has its own check, so that the short one builds its array
+/// in place instead of copying it out of a `Result`.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn apply_or_panic<'s, T: Element, const N: usize>(
+    formula: impl Formula<T, N>,
+    mut args: [Arg<'_, 's, T>; N],
+) -> Array<'s, T> {
+    match Flat::of(&args) {
+        Some(flat) => or_panic(flat.apply(formula, &mut args)),
+        None => or_panic(apply_in_general(formula, args)),
+    }
 }
 
 #[inline(never)]

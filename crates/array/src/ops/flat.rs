@@ -2,6 +2,8 @@
 //!
 //! Most of it is inlined into the op, where the kind of each operand is known.
 
+use std::{mem, ptr};
+
 use ndspace_arena::{Result, raw::Home};
 use ndspace_ops::{Dst, Element, Formula, Src};
 
@@ -21,83 +23,103 @@ impl<'s> Flat<'s> {
     #[inline(always)]
     pub(super) fn of<T: Element, const N: usize>(args: &[Arg<'_, 's, T>; N]) -> Option<Self> {
         let first = first_array(args);
-        let mut home = first.home;
-        for arg in args {
-            if let Some(array) = arg.array() {
-                let fits = std::ptr::eq(array, first) || array.dims() == first.dims();
-                if !(array.is_contiguous() && array.is_on_host() && (fits || array.ndim() == 0)) {
-                    return None;
+        let (mut home, mut is_flat) = (first.home, true);
+        unrolled::<N>(
+            #[inline(always)]
+            |at| {
+                if let Some(array) = args[at].array() {
+                    let fits = ptr::eq(array, first) || array.dims() == first.dims();
+                    is_flat &= fits || array.ndim() == 0;
+                    is_flat &= array.is_contiguous() && array.is_on_host();
+                    home = home.newest(array.home);
                 }
-                home = home.newest(array.home);
-            }
-        }
+            },
+        );
         let (rank, len) = (first.ndim(), first.len());
-        Some(Self { home, rank, len })
+        is_flat.then_some(Self { home, rank, len })
     }
 
-    /// Whether `arg` gives its buffer to the result.
+    /// Applies `formula`, over an owned operand if one can hold the result.
     #[inline(always)]
-    pub(super) fn reuses<T: Element>(self, arg: &Arg<'_, 's, T>) -> bool {
-        matches!(arg, Arg::Owned(array) if array.ndim() == self.rank && array.can_be_reused(self.home))
-    }
-
-    /// Applies `formula` in `result`, which was the operand `at`.
-    #[inline(always)]
-    pub(super) fn overwrite<T: Element, const N: usize>(
+    #[track_caller]
+    pub(super) fn apply<T: Element, const N: usize>(
         self,
         formula: impl Formula<T, N>,
-        args: &[Arg<'_, 's, T>; N],
-        at: usize,
-        result: &mut Array<'s, T>,
-    ) -> Result<()> {
-        let mut srcs = self.sources(args)?;
+        args: &mut [Arg<'_, 's, T>; N],
+    ) -> Result<Array<'s, T>> {
+        let mut reused = None;
+        unrolled::<N>(
+            #[inline(always)]
+            |at| {
+                if let (None, Arg::Owned(array)) = (reused, &args[at])
+                    && array.ndim() == self.rank
+                    && array.can_be_reused(self.home)
+                {
+                    reused = Some(at);
+                }
+            },
+        );
+        let Some(at) = reused else {
+            let layout = &first_array(args).layout;
+            return Ok(Array {
+                storage: store(formula, self.sources(args), self.home, layout.shape())?,
+                home: self.home,
+                layout: layout.rewound(),
+            });
+        };
+        let Arg::Owned(mut result) = mem::replace(&mut args[at], Arg::Scalar(T::ZERO)) else {
+            unreachable!()
+        };
+        let mut srcs = self.sources(args);
         srcs[at] = Src::Dst;
-        result.home = self.home;
         let writer = result.storage.writer().expect("the buffer is not shared");
         let values = &mut writer.host()?[result.layout.offset()..][..self.len];
         formula.run(srcs, Dst::Init(values));
-        Ok(())
-    }
-
-    /// Applies `formula` into a new array.
-    #[inline(always)]
-    #[track_caller]
-    pub(super) fn compute<T: Element, const N: usize>(
-        self,
-        formula: impl Formula<T, N>,
-        args: &[Arg<'_, 's, T>; N],
-    ) -> Result<Array<'s, T>> {
-        let layout = &first_array(args).layout;
-        Ok(Array {
-            storage: store(formula, self.sources(args)?, self.home, layout.shape())?,
-            home: self.home,
-            layout: layout.rewound(),
-        })
+        result.home = self.home;
+        Ok(result)
     }
 
     #[inline(always)]
     fn sources<'a, T: Element, const N: usize>(
         self,
         args: &'a [Arg<'_, '_, T>; N],
-    ) -> Result<[Src<'a, T>; N]> {
+    ) -> [Src<'a, T>; N] {
         let mut srcs = [Src::Dst; N];
-        for at in 0..N {
-            let array = match &args[at] {
-                Arg::Owned(array) => array,
-                Arg::Borrowed(array) => *array,
-                Arg::Scalar(value) => {
-                    srcs[at] = Src::Scalar(*value);
-                    continue;
+        unrolled::<N>(
+            #[inline(always)]
+            |at| {
+                srcs[at] = match &args[at] {
+                    Arg::Owned(array) => self.source(array),
+                    Arg::Borrowed(array) => self.source(array),
+                    Arg::Scalar(value) => Src::Scalar(*value),
                 }
-            };
-            let values = &array.storage.host()?[array.layout.offset()..];
-            srcs[at] = if array.ndim() == self.rank {
-                Src::Slice(&values[..self.len])
-            } else {
-                Src::Scalar(values[0])
-            };
+            },
+        );
+        srcs
+    }
+
+    #[inline(always)]
+    fn source<'a, T: Element>(self, array: &'a Array<'_, T>) -> Src<'a, T> {
+        let values = array.storage.host().expect("it is on the CPU");
+        let values = &values[array.layout.offset()..];
+        if array.ndim() == self.rank {
+            Src::Slice(&values[..self.len])
+        } else {
+            Src::Scalar(values[0])
         }
-        Ok(srcs)
+    }
+}
+
+/// Visits `0..N`. A loop would be unrolled too late for the operands' kinds to fold away.
+#[inline(always)]
+fn unrolled<const N: usize>(mut visit: impl FnMut(usize)) {
+    const { assert!(matches!(N, 1..=3)) };
+    visit(0);
+    if N > 1 {
+        visit(1);
+    }
+    if N > 2 {
+        visit(2);
     }
 }
 
@@ -106,9 +128,10 @@ fn first_array<'a, 's, T: Element, const N: usize>(
     args: &'a [Arg<'_, 's, T>; N],
 ) -> &'a Array<'s, T> {
     let mut first = None;
-    for arg in args {
-        first = first.or(arg.array());
-    }
+    unrolled::<N>(
+        #[inline(always)]
+        |at| first = first.or(args[at].array()),
+    );
     first.expect("an operand is an array")
 }
 

@@ -7,7 +7,7 @@ use ndspace_arena::Result;
 use ndspace_ops::{Binary, Float, Number, Unary};
 
 use super::{
-    elementwise::apply,
+    elementwise::apply_or_panic,
     operand::{Arg, Operand},
 };
 use crate::{Array, ViewMut, backend::Input};
@@ -50,7 +50,7 @@ macro_rules! operator {
             #[inline]
             #[track_caller]
             fn $method(self, rhs: R) -> Array<'s, T> {
-                or_panic(apply(Binary::$op, [self.into_arg(), rhs.into_arg()]))
+                apply_or_panic(Binary::$op, [self.into_arg(), rhs.into_arg()])
             }
         }
     };
@@ -65,7 +65,7 @@ macro_rules! operator {
             #[inline]
             #[track_caller]
             fn $method(self, rhs: $array) -> Self::Output {
-                or_panic(apply(Binary::$op, [Arg::Scalar(self), rhs.into_arg()]))
+                apply_or_panic(Binary::$op, [Arg::Scalar(self), rhs.into_arg()])
             }
         }
     };
@@ -80,7 +80,7 @@ impl<T: Float> ops::Neg for Array<'_, T> {
 
     #[track_caller]
     fn neg(self) -> Self {
-        or_panic(apply(Unary::Neg, [Arg::Owned(self)]))
+        apply_or_panic(Unary::Neg, [Arg::Owned(self)])
     }
 }
 
