@@ -16,5 +16,6 @@ mod nvidia;
 mod ops;
 mod plans;
 mod programs;
+mod replicas;
 mod streams;
 mod support;

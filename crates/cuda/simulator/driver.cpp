@@ -36,6 +36,7 @@ long& counter(const char* name) {
       {"live_blocks", 0},  // likewise, not yet freed
       {"launches", 0},
       {"gemms", 0},
+      {"pinned_downloads", 0},
       {"pinned_side_uploads", 0},  // from pinned memory, on a stream that waits for another
   };
   auto found = counters.find(name);

@@ -125,6 +125,7 @@ int cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t bytes, Stream* str
 
 int cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Stream* stream) {
   LOCKED;
+  counter("pinned_downloads") += is_pinned(to);
   enqueue(stream, [=] { memcpy(to, translate(stream->device, from, bytes), bytes); });
   return SUCCESS;
 }
