@@ -3,34 +3,40 @@
 use std::collections::HashMap;
 
 use candle_core::{D, DType, Device, Result, Tensor, Var};
-use candle_nn::{AdamW, Linear, Optimizer, ParamsAdamW, loss::cross_entropy, ops};
+use candle_nn::loss::{cross_entropy, mse};
+use candle_nn::{AdamW, Linear, Optimizer, ParamsAdamW, ops};
 
-use crate::{HEADS, LEARNING_RATE, Trainer, heap};
+use crate::heap;
+use crate::job::{Block, Job, Outcome, time};
 
-pub struct Candle {
+const HEADS: usize = 4;
+
+pub struct Trainer {
     model: String,
     weights: HashMap<String, Var>,
-    ids: Tensor,
+    /// Batches of values, of labels or of windows of text.
+    targets: Tensor,
     inputs: Option<Tensor>,
     lstm_state: Option<[Tensor; 2]>,
     adam: AdamW,
     steps: usize,
 }
 
-impl Candle {
+impl Trainer {
     pub fn new(model: &str, file: &str) -> Result<Self> {
         let mut tensors = candle_core::safetensors::load(file, &Device::Cpu)?;
-        let ids = tensors
-            .remove("ids")
-            .expect("the file has batches")
-            .to_dtype(DType::U32)?;
+        let targets = tensors.remove("targets").or(tensors.remove("windows"));
+        let mut targets = targets.expect("the file has batches");
+        if targets.dtype().is_int() {
+            targets = targets.to_dtype(DType::U32)?;
+        }
         let inputs = tensors.remove("inputs");
         let weights: HashMap<_, _> = tensors
             .into_iter()
             .map(|(name, t)| Ok((name, Var::from_tensor(&t)?)))
             .collect::<Result<_>>()?;
         let settings = ParamsAdamW {
-            lr: LEARNING_RATE,
+            lr: 1e-3,
             weight_decay: 0.0,
             ..Default::default()
         };
@@ -38,7 +44,7 @@ impl Candle {
         Ok(Self {
             model: model.into(),
             weights,
-            ids,
+            targets,
             inputs,
             lstm_state: None,
             adam,
@@ -147,11 +153,15 @@ impl Candle {
     }
 
     fn loss(&mut self, batch: usize) -> Result<Tensor> {
-        let ids = self.ids.get(batch)?;
+        let targets = self.targets.get(batch)?;
         if let Some(inputs) = &self.inputs {
-            return cross_entropy(&self.classify(inputs.get(batch)?)?, &ids);
+            let x = inputs.get(batch)?;
+            return match self.model.as_str() {
+                "regression" => mse(&self.linear("0.*", &x)?, &targets),
+                _ => cross_entropy(&self.classify(x)?, &targets),
+            };
         }
-        let [seen, next] = [0, 1].map(|start| ids.narrow(1, start, ids.dim(1)? - 1));
+        let [seen, next] = [0, 1].map(|start| targets.narrow(1, start, targets.dim(1)? - 1));
         let logits = if self.model == "lstm" {
             self.lstm(&seen?)?
         } else {
@@ -159,18 +169,25 @@ impl Candle {
         };
         cross_entropy(&logits.flatten_to(1)?, &next?.flatten_all()?)
     }
-}
 
-impl Trainer for Candle {
-    fn step(&mut self) -> crate::Result<f32> {
-        let loss = self.loss(self.steps % self.ids.dim(0)?)?;
+    fn step(&mut self) -> Result<f32> {
+        let loss = self.loss(self.steps % self.targets.dim(0)?)?;
         self.adam.backward_step(&loss)?;
         self.steps += 1;
-        Ok(loss.to_scalar()?)
+        loss.to_scalar()
+    }
+}
+
+impl Job for Trainer {
+    fn run(&mut self, steps: u64) -> Outcome<Block> {
+        let mut loss = 0.0;
+        let time = time(steps, || self.step().map(|value| loss = value))?;
+        Ok((time, loss.into()))
     }
 
-    fn memory(&mut self) -> crate::Result<Vec<usize>> {
+    /// The peak of the heap.
+    fn memory(&mut self) -> Outcome<Vec<usize>> {
         let (loss, peak) = heap::peak_of(|| self.step());
-        loss.map(|_| vec![peak])
+        Ok(loss.map(|_| vec![peak])?)
     }
 }

@@ -1,24 +1,25 @@
-"""The models in PyTorch, set up for speed, and the files from which every library starts."""
+"""The models in PyTorch, each as a module from a batch to its loss, and the files that hold them."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from protocol import HEADS
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-sys.path.append(str(Path(__file__).parents[2] / "tests/reference"))
+sys.path.append(str(Path(__file__).parents[3] / "tests/reference"))
 from generate.models import Lstm, Transformer
 
-BATCHES, ALPHABET, CONTEXT, WIDTH, HEADS = 16, 96, 64, 128, 4
-LEARNING_RATE = 1e-3
+BATCHES, ALPHABET, CONTEXT, WIDTH = 16, 96, 64, 128
 
 
 def build(name: str) -> nn.Module:
     """A new model."""
     relu = nn.ReLU(inplace=True)
+    if name == "regression":
+        return nn.Sequential(nn.Linear(10, 1))
     if name == "mlp":
         return nn.Sequential(nn.Linear(784, 256), relu, nn.Linear(256, 128), relu, nn.Linear(128, 10))
     if name == "cnn":
@@ -27,19 +28,34 @@ def build(name: str) -> nn.Module:
         return nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(32 * 7 * 7, 128), relu, nn.Linear(128, 10))
     if name == "lstm":
         return Lstm(ALPHABET, WIDTH)
-    return Transformer(ALPHABET, CONTEXT, WIDTH, HEADS, 24 if name.startswith("deep") else 2)
+    return Transformer(ALPHABET, CONTEXT, WIDTH, HEADS, 24 if name == "deep" else 2)
 
 
-def write_problem(name: str, file: Path) -> None:
+def write_problem(name: str, file: str) -> None:
     """Saves first weights and random batches."""
     torch.manual_seed(0)
     tensors = dict(build(name).state_dict())
-    if name in ("mlp", "cnn"):
+    if name == "regression":
+        tensors |= {"inputs": torch.rand(BATCHES, 32, 10), "targets": torch.rand(BATCHES, 32, 1)}
+    elif name in ("mlp", "cnn"):
         tensors["inputs"] = torch.rand(BATCHES, 64, *([784] if name == "mlp" else [1, 28, 28]))
-        tensors["ids"] = torch.randint(10, [BATCHES, 64])
+        tensors["targets"] = torch.randint(10, [BATCHES, 64])
     else:
-        tensors["ids"] = torch.randint(ALPHABET, [BATCHES, 16, CONTEXT + 1])
+        tensors["windows"] = torch.randint(ALPHABET, [BATCHES, 16, CONTEXT + 1])
     save_file(tensors, file)
+
+
+class Supervised(nn.Module):
+    """A stack of layers with the loss that its targets call for."""
+
+    def __init__(self, layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """The loss of one batch."""
+        loss = functional.mse_loss if targets.is_floating_point() else functional.cross_entropy
+        return loss(self.layers(inputs), targets)
 
 
 class FusedLstm(nn.Module):
@@ -59,28 +75,20 @@ class FusedLstm(nn.Module):
         return functional.cross_entropy(self.head(outputs).flatten(0, 1), window[:, 1:].flatten())
 
 
-def trainer(name: str, file: Path, channels_last: bool = False) -> Callable[[], float]:
-    """A function that takes one step and gives its loss."""
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+def channels_last(tensor: Tensor) -> Tensor:
+    """A copy, with images and filters in the layout that oneDNN prefers."""
+    return tensor.clone(memory_format=torch.channels_last if tensor.dim() == 4 else torch.contiguous_format)
+
+
+def load(name: str, file: str) -> tuple[nn.Module, list[tuple[Tensor, ...]]]:
+    """The model, and the arguments of each batch."""
     tensors, model = load_file(file), build(name)
-    ids, inputs = tensors.pop("ids"), list(tensors.pop("inputs", torch.zeros(0)))
+    columns = [tensors.pop(key) for key in ["inputs", "targets", "windows"] if key in tensors]
     model.load_state_dict(tensors)
+    for parameter in model.parameters():
+        parameter.data = channels_last(parameter.data)
     if isinstance(model, Lstm):
         model = FusedLstm(model)
-    if channels_last:
-        for parameter in filter(lambda p: p.dim() == 4, model.parameters()):
-            parameter.data = parameter.data.clone(memory_format=torch.channels_last)
-        inputs = [x.clone(memory_format=torch.channels_last) for x in inputs]
-    adam, steps = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True), 0
-
-    def step() -> float:
-        nonlocal steps
-        batch, steps = steps % BATCHES, steps + 1
-        loss = functional.cross_entropy(model(inputs[batch]), ids[batch]) if inputs else model(ids[batch])
-        torch.autograd.backward(loss)
-        adam.step()
-        adam.zero_grad()
-        return loss.item()
-
-    return step
+    elif isinstance(model, nn.Sequential):
+        model = Supervised(model)
+    return model, [tuple(map(channels_last, batch)) for batch in zip(*columns, strict=True)]

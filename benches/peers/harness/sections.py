@@ -1,0 +1,181 @@
+"""The measurements. A section yields each piece of work with a figure for each side.
+
+The Rust workers end at each yield.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import snapshot_download
+from safetensors.numpy import save_file
+
+from .libraries import Libraries
+from .timing import Sides, check, take_turns
+
+Rows = Iterator[tuple[str, dict[str, float]]]
+
+MODELS = ["regression", "mlp", "cnn", "lstm", "transformer"]
+LOSSES_CHECKED = 10
+# m × k × n.
+MLP_SHAPES = ["64×784×256", "256×64×784", "64×256×128", "64×128×10"]
+LARGE_SHAPE = "1024×1024×1024"
+ODD_SHAPES = ["257×511×383", "67×131×93"]
+FORMS = ["NN", "NT", "TN", "TT"]
+BUFFER_SIZES = [64, 4 << 10, 64 << 10, 1 << 20]
+LIVE_BUFFERS = [1, 1000]
+
+
+def problem(libraries: Libraries, folder: Path, model: str) -> Path:
+    """The file with a model's first weights and its batches."""
+    file = folder / f"{model}.safetensors"
+    if not file.exists():
+        libraries.python("torch").new("write", model, file).run(1)
+    return file
+
+
+def factors(folder: Path, shape: str, form: str) -> Path:
+    """The file with two random matrices, each stored transposed if its letter in `form` is T."""
+    (m, k, n), rng, file = map(int, shape.split("×")), np.random.default_rng(0), folder / f"{shape}-{form}"
+    shapes = {"a": (k, m) if form[0] == "T" else (m, k), "b": (n, k) if form[1] == "T" else (k, n)}
+    save_file({name: rng.standard_normal(size, np.float32) for name, size in shapes.items()}, file)
+    return file
+
+
+def steps(libraries: Libraries, folder: Path) -> Rows:
+    """One training step in each library."""
+    for model in MODELS:
+        job = "train", model, problem(libraries, folder, model)
+        sides = {
+            "ndspace": libraries.ndspace().new(*job),
+            "no workspace": libraries.ndspace("bypass").new(*job),
+            "no workspace, tuned": libraries.ndspace("bypass", tuned=True).new(*job),
+            "PyTorch": libraries.python("torch").new(*job, "eager"),
+            "JAX": libraries.python("jax").new(*job),
+            "candle": libraries.candle().new(*job),
+        }
+        # The compiler does not trace `nn.LSTM`.
+        if model != "lstm":
+            sides["torch.compile"] = libraries.python("torch").new(*job, "compiled")
+        check(model, sides, LOSSES_CHECKED)
+        yield model, take_turns(sides, 15, 0.04)
+
+
+def memory(libraries: Libraries, folder: Path) -> Rows:
+    """The bytes of a step, and what recomputing saves and costs."""
+    for model in MODELS[1:]:
+        job = "train", model, problem(libraries, folder, model)
+        ours, torch, candle = libraries.ndspace(), libraries.python("torch"), libraries.candle()
+        sides = {"ndspace": ours.new(*job), "PyTorch": torch.new(*job, "eager"), "candle": candle.new(*job)}
+        check(model, sides, 3)
+        counts = [count for side in sides.values() for count in side.memory()]
+        yield model, dict(zip(["capacity", "live", "sum", "gradients", "PyTorch", "candle"], counts, strict=True))
+    file = problem(libraries, folder, "deep")
+    sides = {model: libraries.ndspace().new("train", model, file) for model in ["deep", "deep-recomputed"]}
+    check("deep", sides, 2)
+    times = take_turns(sides, 5, fixed_steps=1)
+    yield "recompute, bytes", {name: side.memory()[0] for name, side in sides.items()}
+    yield "recompute, time", times
+
+
+def drift(libraries: Libraries, folder: Path) -> Rows:
+    """Two runs of the MLP, one of them far ahead."""
+    job = "train", "mlp", problem(libraries, folder, "mlp")
+    sides = {str(start): libraries.ndspace().new(*job) for start in [100, 5000]}
+    for start, side in sides.items():
+        side.run(int(start))
+    yield "mlp", take_turns(sides, 15, fixed_steps=8)
+
+
+def gpt2(libraries: Libraries, _: Path) -> Rows:
+    """A token of distilgpt2, beside a plain read of as many bytes as its weights have."""
+    weights = snapshot_download("distilbert/distilgpt2", allow_patterns=["config.json", "model.safetensors"])
+    config = json.loads(Path(weights, "config.json").read_text())
+    width = config["n_embd"]
+    size = 4 * width * (config["n_layer"] * (12 * width + 13) + config["vocab_size"] + 2)
+    # 64 tokens after "The".
+    job = "generate", weights, 464, 64
+    sides = {"ndspace": libraries.ndspace("learning").new(*job), "no workspace": libraries.ndspace("bypass").new(*job)}
+    for layout in ["stored", "transposed"]:
+        sides[f"PyTorch, {layout}"] = libraries.python("torch").new(*job, layout)
+        sides[f"candle, {layout}"] = libraries.candle().new(*job, layout)
+    check("distilgpt2", sides, 12, tolerance=0)
+    sides |= {f"read, {streams}": libraries.baselines().new("read", size, streams) for streams in [1, 2, 4, 8]}
+    times, best = take_turns(sides, 17, fixed_steps=2), dict[str, float]()
+    for variant, seconds in times.items():
+        name = variant.split(",")[0]
+        best[name] = min(seconds, best.get(name, seconds))
+    yield "distilgpt2", best | {"bytes": size}
+
+
+def operations(shape: str) -> int:
+    """The floating-point operations of a product."""
+    m, k, n = map(int, shape.split("×"))
+    return 2 * m * k * n
+
+
+def matmul(libraries: Libraries, folder: Path) -> Rows:
+    """Each shape in each form."""
+    for shape in [*MLP_SHAPES, *ODD_SHAPES, LARGE_SHAPE]:
+        for form in FORMS:
+            workers = {"MKL": libraries.python("torch"), "NumPy": libraries.python("numpy")}
+            job = "matmul", factors(folder, shape, form), form
+            sides = {name: worker.new(*job) for name, worker in ({"ndspace": libraries.ndspace()} | workers).items()}
+            check(f"{shape} {form}", sides, tolerance=1e-3)
+            if shape == LARGE_SHAPE:
+                sides["peak"] = libraries.baselines().new("fma", operations(shape))
+            yield f"{shape} {form}", take_turns(sides, 25, 0.004)
+
+
+def elementwise(libraries: Libraries, _: Path) -> Rows:
+    """One small sum, and a long chain on large arrays."""
+    for work, job, rounds in [
+        ("add", ("add", 100), 31),
+        ("chain", ("chain", 1 << 24, "borrowed"), 3),
+        ("chain in place", ("chain", 1 << 24, "in-place"), 3),
+    ]:
+        sides = {
+            "ndspace": libraries.ndspace("learning").new(*job),
+            "no workspace": libraries.ndspace("bypass").new(*job),
+            "ndarray": libraries.baselines("ndarray", tuned=False).new(*job),
+            "ndarray, tuned": libraries.baselines("ndarray").new(*job),
+        }
+        check(work, sides, tolerance=1e-6)
+        yield work, take_turns(sides, rounds, 0.01, fixed_steps=int(work != "add"))
+
+
+def allocation(libraries: Libraries, _: Path) -> Rows:
+    """Freeing the oldest buffer and allocating another."""
+    for live in LIVE_BUFFERS:
+        for size in BUFFER_SIZES:
+            sides = {
+                "ndspace": libraries.ndspace("learning").new("allocate", size, live),
+                "glibc": libraries.baselines().new("malloc", size, live),
+                "mimalloc": libraries.baselines("libmimalloc-sys").new("mimalloc", size, live),
+            }
+            yield f"{size} {live}", take_turns(sides, 41, 0.003)
+
+
+def threads(libraries: Libraries, folder: Path) -> Rows:
+    """One thread and two, in ndspace and in PyTorch."""
+    for work in ["matmul", "cnn", "transformer", "mlp", "regression"]:
+        is_step = work != "matmul"
+        job = (
+            ("train", work, problem(libraries, folder, work))
+            if is_step
+            else (work, factors(folder, LARGE_SHAPE, "NN"), "NN")
+        )
+        sides: Sides = {}
+        for count in [1, 2]:
+            sides[f"ndspace {count}"] = libraries.ndspace(threads=count).new(*job)
+        for count in [1, 2]:
+            sides[f"PyTorch {count}"] = libraries.python("torch", count).new(*job, *["eager"] * is_step)
+        check(work, sides, 3, tolerance=1e-3)
+        # The pause lets the last side's idle threads stop spinning.
+        yield work, take_turns(sides, 11, 0.06, pause=0.015)
+
+
+SECTIONS: dict[str, Callable[[Libraries, Path], Rows]] = {
+    section.__name__: section for section in [steps, memory, drift, gpt2, matmul, elementwise, allocation, threads]
+}

@@ -1,0 +1,180 @@
+"""The figures as Markdown."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from .results import Figures, Run
+from .sections import FORMS, LARGE_SHAPE, LIVE_BUFFERS, operations
+from .targets import JUDGES, MODEL_NAMES, PEERS, fastest_peer
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table with these cells."""
+    first, *rest = (f"| {' | '.join(row)} |" for row in [header, *rows])
+    return "\n".join([first, "|---" * len(header) + "|", *rest])
+
+
+def duration(seconds: float) -> str:
+    """Three digits and a unit."""
+    seconds = float(f"{seconds:.3g}")
+    scale, unit = next(pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (0, "ns")] if seconds >= pair[0])
+    return f"{seconds / (scale or 1e-9):#.3g}".rstrip(".") + f" {unit}"
+
+
+def size(count: float) -> str:
+    """Bytes in the largest unit that fits."""
+    scale, unit = next(pair for pair in [(1 << 20, "MiB"), (1 << 10, "KiB"), (1, "bytes")] if count >= pair[0])
+    return f"{count / scale:.{4 if count / scale >= 999.5 else 3}g} {unit}"
+
+
+def factor(ratio: float) -> str:
+    """A ratio to about three digits, in bold if it is below 1."""
+    text = f"{ratio:.{2 if ratio < 10 else 1 if ratio < 100 else 0}f}×"
+    return f"**{text}**" if round(ratio, 2) < 1 else text
+
+
+def over(times: dict[str, float], side: str) -> str:
+    """A side's time over ours."""
+    if side not in times:
+        return "–"
+    return factor(times[side] / times["ndspace"])
+
+
+def against(figures: Figures, first: str, names: dict[str, str], sides: dict[str, str]) -> str:
+    """Our time for each piece of work, and each other side's over it."""
+    rows = ([names[work], duration(t["ndspace"]), *(over(t, side) for side in sides)] for work, t in figures.items())
+    return table([first, "ndspace", *sides.values()], rows)
+
+
+def steps(figures: Figures) -> str:
+    """A step in each library."""
+    return against(figures, "Model", MODEL_NAMES, {peer: f"{peer} takes" for peer in PEERS})
+
+
+def gains(figures: Figures) -> str:
+    """The lead over the fastest peer, as a product of two factors."""
+    rows = []
+    for model, times in figures.items():
+        kernels = fastest_peer(times)[1] * times["ndspace"] / times["no workspace"]
+        cells = [over(times, fastest_peer(times)[0]), factor(kernels), over(times, "no workspace")]
+        rows.append([MODEL_NAMES[model], *cells, over(times, "no workspace, tuned")])
+    header = ["Model", "Over the fastest peer", "From kernels", "From the workspace", "From it, if glibc is tuned"]
+    return table(header, rows)
+
+
+def memory(figures: Figures) -> str:
+    """The bytes of a step, and of a deep model's."""
+    rows = []
+    for model in filter(figures.__contains__, MODEL_NAMES):
+        counts = figures[model]
+        ours = counts["capacity"] + counts["gradients"]
+        cells = [f"{counts[key] / 1024:,.0f}" for key in ["capacity", "live", "sum", "PyTorch", "candle"]]
+        total = f"**{ours / 1024:,.0f}**" if ours > min(counts["PyTorch"], counts["candle"]) else f"{ours / 1024:,.0f}"
+        rows.append([MODEL_NAMES[model], *cells[:3], total, *cells[3:]])
+    header = ["Model", "Capacity", "Peak live", "Sum of allocations, as ND4J needs", "Capacity and `Grads`"]
+    (kept, dropped), (plain, recomputed) = (figures[f"recompute, {what}"].values() for what in ["bytes", "time"])
+    return (
+        f"{table([*header, 'PyTorch', 'candle'], rows)}\n\n"
+        f"With 24 blocks, the transformer needs {size(kept)}. With each block in `Recompute` it needs {size(dropped)},\n"
+        f"or {dropped / kept:.2f} of that, and takes {recomputed / plain:.2f}× the time."
+    )
+
+
+def gpt2(figures: Figures) -> str:
+    """The time of a token, and the rate at which it reads the weights."""
+    times = figures["distilgpt2"]
+    names = {"no workspace": "ndspace without a workspace", "read": f"A plain read of {size(times['bytes'])}"}
+    rows = (
+        [names.get(side, side), duration(seconds), over(times, side), f"{times['bytes'] / seconds / 1e9:.1f}"]
+        for side, seconds in times.items()
+        if side != "bytes"
+    )
+    return table(["Side", "A token", "Over ndspace", "GB/s"], rows)
+
+
+def matmul(figures: Figures) -> str:
+    """GFLOP/s by shape and form."""
+
+    def cell(shape: str, form: str) -> str:
+        times = figures[f"{shape} {form}"]
+        ours, *peers = (round(operations(shape) / times[side] / 1e9) for side in ["ndspace", "MKL", "NumPy"])
+        return " / ".join([f"**{ours}**" if ours < max(peers) else str(ours), *map(str, peers)])
+
+    shapes = dict.fromkeys(work.split()[0] for work in figures)
+    peak = operations(LARGE_SHAPE) / min(figures[f"{LARGE_SHAPE} {form}"]["peak"] for form in FORMS) / 1e9
+    rows = ([shape, *(cell(shape, form) for form in FORMS)] for shape in shapes)
+    return f"{table(['m×k×n', 'A B', 'A Bᵀ', 'Aᵀ B', 'Aᵀ Bᵀ'], rows)}\n\nThe core's FMA peak is {peak:.0f} GFLOP/s."
+
+
+def elementwise(figures: Figures) -> str:
+    """The sum and the chains."""
+    names = {"add": "`&a + &b`, 100 elements", "chain": "The chain", "chain in place": "The chain, in place"}
+    sides = {
+        "ndarray": "ndarray takes",
+        "ndarray, tuned": "On a tuned glibc",
+        "no workspace": "ndspace without a workspace",
+    }
+    return against(figures, "Work", names, sides)
+
+
+def allocation(figures: Figures) -> str:
+    """By size and by the count of live buffers."""
+
+    def cell(times: dict[str, float]) -> str:
+        ours, *peers = (f"{seconds * 1e9:.1f}" for seconds in times.values())
+        return " / ".join([f"**{ours}**" if times["ndspace"] > min(times.values()) else ours, *peers])
+
+    sizes = dict.fromkeys(int(work.split()[0]) for work in figures)
+    rows = ([size(count), *(cell(figures[f"{count} {live}"]) for live in LIVE_BUFFERS)] for count in sizes)
+    return table(["Size", *(f"{live:,} live" for live in LIVE_BUFFERS)], rows)
+
+
+def threads(figures: Figures) -> str:
+    """The gain from a second thread."""
+    rows = []
+    for work, times in figures.items():
+        name = f"{MODEL_NAMES[work]} step" if work in MODEL_NAMES else "1024³ matmul"
+        ratios = [("ndspace 1", "ndspace 2"), ("PyTorch 1", "PyTorch 2"), ("PyTorch 2", "ndspace 2")]
+        rows.append([name, duration(times["ndspace 1"]), *(factor(times[a] / times[b]) for a, b in ratios)])
+    return table(["Work", "One thread", "Two threads gain", "PyTorch gains", "On two, PyTorch takes"], rows)
+
+
+def targets(native: Run, avx2: Run) -> str:
+    """Each target, with a further column once sections have been held to AVX2."""
+    rows = []
+    for name, judge in JUDGES.items():
+        if name in native:
+            held = [verdict.measured for verdict in judge(avx2[name]["figures"])] if name in avx2 else []
+            for n, (*cells, met) in enumerate(judge(native[name]["figures"])):
+                rows.append([*map(str, cells), "yes" if met else "**no**", *[held[n] if held else "–"] * bool(avx2)])
+    return table(["Work", "Target", "Measured", "Met", *["Held to AVX2"] * bool(avx2)], rows)
+
+
+def headline(native: Run) -> str:
+    """The README's table."""
+    rows = []
+    for model, times in native["steps"]["figures"].items():
+        counts = native["memory"]["figures"].get(model)
+        ours = [duration(times["ndspace"]), size(counts["capacity"]) if counts else "–"]
+        rows.append([MODEL_NAMES[model], *ours, *(over(times, peer) for peer in PEERS)])
+    return table(["Model", "Step", "Workspace", f"{PEERS[0]} takes", *PEERS[1:]], rows)
+
+
+def machines(native: Run, avx2: Run) -> str:
+    """Where the sections ran, and with which peers."""
+    sections = native | {f"{name} held to AVX2": section for name, section in avx2.items()}
+    places: dict[str, list[str]] = {}
+    for name, section in sections.items():
+        places.setdefault(section["machine"], []).append(name)
+    lines = [f"- {'Machine' if len(places) == 1 else ', '.join(names)}: {place}." for place, names in places.items()]
+    versions = {version for section in sections.values() for version in section["versions"]}
+    lines.append(f"- Peers: {', '.join(sorted(versions, key=str.lower))}.")
+    if all(section["instructions"] == "AVX2" for section in native.values()):
+        lines.append("- AVX2 is this processor's native path, so these are the AVX2 figures. AVX-512 is not measured.")
+    return "\n".join(lines)
+
+
+# The tables that each section's figures fill.
+TABLES: dict[str, list[Callable[[Figures], str]]] = {
+    "steps": [steps, gains],
+    **{write.__name__: [write] for write in [memory, gpt2, matmul, elementwise, allocation, threads]},
+}

@@ -1,0 +1,105 @@
+//! ndspace's side of `peers/compare.py`, which starts it with `serve`.
+
+#[allow(dead_code)]
+#[path = "../examples/gpt2/model.rs"]
+mod gpt2;
+#[path = "shared/job.rs"]
+mod job;
+mod ours;
+#[path = "shared/patterns.rs"]
+mod patterns;
+#[path = "shared/serve.rs"]
+mod serve;
+
+use ndspace::{files::Safetensors, prelude::*};
+
+use job::{Job, Outcome, boxed, time};
+use ours::training::{Problem, train};
+use ours::{arrays, memory};
+
+/// The model with the file's weights and batches.
+fn load(name: &str, file: &str) -> Outcome<Problem> {
+    let (mut problem, mut file) = (Problem::new(name)?, Safetensors::open(file)?);
+    let (cpu, mut outcome) = (&Device::cpu(), Ok(()));
+    problem.module().visit_mut(Name::ROOT, &mut |name, param| {
+        if outcome.is_ok() {
+            let weight = file.read(&name.to_string(), cpu);
+            outcome = weight.and_then(|weight| param.assign(weight));
+        }
+    });
+    outcome?;
+    match &mut problem {
+        Problem::Regression(_, x, y) => {
+            (*x, *y) = (file.read("inputs", cpu)?, file.read("targets", cpu)?);
+        }
+        Problem::Classifier(_, x, y) => {
+            (*x, *y) = (file.read("inputs", cpu)?, file.read("targets", cpu)?);
+        }
+        Problem::Lstm(_, windows, _) | Problem::Transformer(_, windows) => {
+            *windows = file.read("windows", cpu)?;
+        }
+    }
+    Ok(problem)
+}
+
+/// The file's two matrices, each transposed if its letter in `form` is `T`.
+fn factors(file: &str, form: &str) -> Result<[Array<'static>; 2]> {
+    let mut file = Safetensors::open(file)?;
+    let mut read = |name, transposed| {
+        let stored = file.read(name, &Device::cpu());
+        stored.map(|x: Array| if transposed { x.t() } else { x })
+    };
+    Ok([
+        read("a", form.starts_with('T'))?,
+        read("b", form.ends_with('T'))?,
+    ])
+}
+
+/// Generates `length` tokens from `first`, one a step, and then starts again.
+fn generate(config: &Config, folder: &str, first: u32, length: usize) -> Outcome<Box<dyn Job>> {
+    let model = gpt2::Gpt2::load(folder.as_ref(), &Device::cpu())?;
+    let workspace = Workspace::new(config)?;
+    // The cache outlasts each request, so its scope stays open for the life of the process.
+    let outer = &*Box::leak(Box::new(Workspace::new(&Config::bypass())?.enter()));
+    let (mut cache, mut position, mut token) = (model.cache(1, length, outer)?, 0, first);
+    boxed(move |steps| {
+        let time = time(steps, || {
+            if position == length {
+                (cache, position, token) = (model.cache(1, length, outer)?, 0, first);
+            }
+            token = workspace.scoped(|scope| model.next_token(&[token], &mut cache, scope))?;
+            position += 1;
+            Result::<_>::Ok(())
+        })?;
+        Ok((time, token.into()))
+    })
+}
+
+fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
+    match *words {
+        ["train", model, file] => train(config, load(model, file)?),
+        ["matmul", file, form] => arrays::matmul(config, factors(file, form)?),
+        ["generate", folder, first, length] => {
+            generate(config, folder, first.parse()?, length.parse()?)
+        }
+        ["add", len] => arrays::add(config, len.parse()?),
+        ["chain", len, way] => arrays::chain(config, len.parse()?, way == "in-place"),
+        ["allocate", bytes, live] => memory::allocate(config, bytes.parse()?, live.parse()?),
+        _ => Err(format!("unknown job {words:?}").into()),
+    }
+}
+
+fn main() -> Outcome<()> {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    let config = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["serve", "planned"] => Config::planned(),
+        ["serve", "learning"] => Config::learning(),
+        ["serve", "bypass"] => Config::bypass(),
+        // `cargo bench` starts every target.
+        _ => {
+            eprintln!("This worker runs under benches/peers/compare.py.");
+            return Ok(());
+        }
+    };
+    serve::serve("ndspace", |words| make(&config, words))
+}
