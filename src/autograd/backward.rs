@@ -22,6 +22,7 @@ pub struct Backward<'a, 's, T: Float = f32> {
 
 impl<'s, T: Float> Backward<'_, 's, T> {
     /// The next array that the forward rule saved, in the order of saving.
+    #[inline]
     pub fn saved<U: Element>(&mut self) -> Result<Array<'s, U>> {
         match self.saved.pop() {
             Some(array) => array.downcast(),
@@ -51,16 +52,19 @@ impl<'s, T: Float> Backward<'_, 's, T> {
 
     /// Adds `grad` to the gradient of `input`, summed over any axes along which it was broadcast.
     #[track_caller]
-    pub fn give(&mut self, input: usize, grad: Array<'s, T>) -> Result<()> {
+    pub fn give(&mut self, input: usize, mut grad: Array<'s, T>) -> Result<()> {
         if !self.needs(input) {
             return Ok(());
         }
-        let grad = raw::sum_to(grad, &self.inputs[input].shape)?;
+        let shape = &self.inputs[input].shape;
+        if raw::shape_of(&grad) != shape {
+            grad = raw::sum_to(grad, shape)?;
+        }
         match (&self.inputs[input].source, &mut self.grads) {
             (Source::Node(node), _) => self.frontier.add(node, grad),
             (Source::Param(param), Some(grads)) => match grads.slot(param)? {
                 (sum, true) => sum.add_scaled(T::ONE, &grad),
-                (sum, false) => sum.assign(grad),
+                (sum, false) => sum.assign(&grad),
             },
             _ => Ok(()),
         }
@@ -163,6 +167,11 @@ impl<'s, T: Float> Frontier<'s, T> {
 
     #[track_caller]
     fn add(&mut self, node: &NodeRef<'s, T>, grad: Array<'s, T>) -> Result<()> {
+        // In a chain of ops, the node is the newest.
+        if (self.waiting.last()).is_none_or(|(last, _)| last.order < node.order) {
+            self.waiting.push((node.clone(), grad));
+            return Ok(());
+        }
         let (at, grad) = match self.find(node) {
             Ok(at) => (
                 at,

@@ -116,11 +116,13 @@ impl Shape {
     /// The element counts before, within and after the axes `first..end`.
     #[inline]
     pub(crate) fn split(&self, first: usize, end: usize) -> [usize; 3] {
-        let mut counts = [1; 3];
-        for (axis, dim) in self.iter().enumerate() {
-            counts[usize::from(axis >= first) + usize::from(axis >= end)] *= dim;
+        let (mut before, mut within, mut after) = (1, 1, 1);
+        for (axis, &dim) in self.dims.iter().enumerate() {
+            before *= if axis < first { dim } else { 1 };
+            within *= if (first..end).contains(&axis) { dim } else { 1 };
+            after *= if axis >= end { dim } else { 1 };
         }
-        counts
+        [before, within, after]
     }
 
     /// Checks that repeating this shape can fill `shape`.
