@@ -29,3 +29,15 @@ struct Nd4j;
 
 #[doc = include_str!("../docs/packing.md")]
 struct Packing;
+
+#[doc = include_str!("../docs/scaling.md")]
+struct Scaling;
+
+#[doc = include_str!("../docs/scopes.md")]
+struct Scopes;
+
+#[doc = include_str!("../docs/compiler-errors.md")]
+struct CompilerErrors;
+
+#[doc = include_str!("../docs/numpy-pytorch.md")]
+struct NumpyPytorch;
