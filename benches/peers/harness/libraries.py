@@ -9,6 +9,7 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
+from . import machine
 from .workers import Worker
 
 PEERS = Path(__file__).resolve().parents[1]
@@ -79,8 +80,8 @@ class Libraries:
 
     def rust_peer(self, program: str, tuned: bool) -> Worker:
         """Built for this processor, since these crates choose most instructions at compile time."""
-        cpu = "x86-64-v3" if self.avx2 else "native"
-        features = ["--features=avx512"] if not self.avx2 and platform.machine() == "x86_64" else []
+        cpu = "x86-64-v3" if self.avx2 and machine.instructions() == "AVX-512" else "native"
+        features = ["--features=avx512"] if cpu == "native" and platform.machine() == "x86_64" else []
         arguments = [f"--bin={program}", f"--target-dir=target/{cpu}", *features]
         return self.rust([build(PEERS, f"-C target-cpu={cpu}", *arguments)], tuned)
 
