@@ -49,7 +49,7 @@ impl Problem {
             ),
             "mlp" => Self::Classifier(
                 dense(net, &[784, 256, 128, 10], init)?,
-                Array::rand([BATCHES, 64, 784], rng)?,
+                Array::randn([BATCHES, 64, 784], rng)?,
                 labels,
             ),
             "cnn" => {
@@ -59,7 +59,7 @@ impl Problem {
                 }
                 Self::Classifier(
                     dense(net.then(Flatten), &[32 * 7 * 7, 128, 10], init)?,
-                    Array::rand([BATCHES, 64, 1, 28, 28], rng)?,
+                    Array::randn([BATCHES, 64, 1, 28, 28], rng)?,
                     labels,
                 )
             }
