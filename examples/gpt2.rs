@@ -29,7 +29,7 @@ struct Flags {
     /// The ids to continue; only the new ids are printed
     #[arg(long, value_name = "1,2,3", group = "input", value_delimiter = ',')]
     token_ids: Vec<u32>,
-    /// How many tokens to generate
+    /// The most tokens to generate; it stops sooner where the model ends the text
     #[arg(long, value_name = "N", default_value_t = 40)]
     tokens: usize,
     /// cpu, cuda, cuda:N or auto
@@ -70,6 +70,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     write!(out, "{}", prompt.unwrap_or_default())?;
     for n in 0..tokens {
         let next = per_token.scoped(|scope| model.next_token(&ids, &mut cache, scope))?;
+        if model.ends_text(next) {
+            break;
+        }
         ids.clear();
         ids.push(next);
         match &tokenizer {

@@ -27,6 +27,7 @@ pub struct Gpt2 {
     norm: Pair,
     heads: usize,
     eps: f64,
+    end_of_text: Option<u64>,
 }
 
 /// The keys and values of the tokens read so far, as `[blocks, 2, heads, positions, head width]`.
@@ -104,7 +105,13 @@ impl Gpt2 {
             norm: pair("ln_f".into())?,
             heads,
             eps,
+            end_of_text: config["eos_token_id"].as_u64(),
         })
+    }
+
+    /// Whether the model ends a text with `id`.
+    pub fn ends_text(&self, id: u32) -> bool {
+        self.end_of_text == Some(id.into())
     }
 
     /// Room in `scope` for a prompt and the tokens to follow it.

@@ -1,5 +1,6 @@
 //! The steps of the examples, from their own source.
 
+#[allow(dead_code)]
 #[path = "../../examples/gpt2/model.rs"]
 mod gpt2;
 #[path = "../../examples/char_model/learner.rs"]

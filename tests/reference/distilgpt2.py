@@ -22,16 +22,16 @@ PROMPTS = [
 
 
 def record(folder: str) -> None:
-    """Writes 40 greedy tokens of each prompt."""
+    """Writes 40 greedy tokens of each prompt, or those before the end of the text."""
     from transformers import GPT2LMHeadModel, GPT2Tokenizer
 
     model, tokenizer = GPT2LMHeadModel.from_pretrained(folder), GPT2Tokenizer.from_pretrained(folder)
-    model.generation_config.eos_token_id = None
     lines = []
     for prompt in PROMPTS:
         inputs = tokenizer(prompt, return_tensors="pt")
         ids = inputs.input_ids[0].tolist()
         new = model.generate(**inputs, max_new_tokens=40, do_sample=False)[0, len(ids) :].tolist()
+        new = [token for token in new if token != tokenizer.eos_token_id]
         text = tokenizer.decode(new, clean_up_tokenization_spaces=False)
         lines.append(json.dumps({"prompt": prompt, "ids": ids, "new": new, "text": text}))
     RECORD.write_text("[\n" + ",\n".join(lines) + "\n]\n")

@@ -1,3 +1,4 @@
+#[allow(dead_code)]
 #[path = "../../examples/gpt2/model.rs"]
 mod model;
 

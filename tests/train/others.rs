@@ -1,6 +1,6 @@
 //! The other examples.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use crate::support;
 
@@ -104,4 +104,31 @@ fn gpt2_prints_only_new_ids_and_refuses_what_cannot_fit() {
     );
     assert_fails(&mut gpt2("--token-ids 70"), &["70", "64"]);
     assert_fails(&mut gpt2("--prompt hello"), &["vocab.json"]);
+}
+
+#[test]
+fn gpt2_stops_at_the_end_of_text_token() {
+    let tiny = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reference/fixtures/tiny-gpt2");
+    let generate = |folder: &Path| {
+        stdout(example("gpt2", "--token-ids 1,2,3 --tokens 20 --weights").arg(folder))
+    };
+    let endless = generate(&tiny);
+    let ids = Vec::from_iter(endless.trim().split(','));
+    let end = (2..ids.len())
+        .find(|&n| !ids[..n].contains(&ids[n]))
+        .unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let config = fs::read_to_string(tiny.join("config.json")).unwrap();
+    let config = config.replace(
+        r#""eos_token_id": null"#,
+        &format!(r#""eos_token_id": {}"#, ids[end]),
+    );
+    fs::write(folder.path().join("config.json"), config).unwrap();
+    fs::copy(
+        tiny.join("model.safetensors"),
+        folder.path().join("model.safetensors"),
+    )
+    .unwrap();
+    assert_eq!(generate(folder.path()).trim(), ids[..end].join(","));
 }
