@@ -49,6 +49,8 @@ pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch, matmul_stack};
 pub use operand::{Dst, Src};
 pub use optim::{AdamStep, SgdStep, adam, sgd};
 pub use reduce::{Extreme, Reduce, arg_reduce, dot, reduce};
-pub use sequence::{DropMask, Head, HeadScratch, NormGrads, dropout, layer_norm, layer_norm_grad};
+pub use sequence::{
+    DropMask, Head, HeadScratch, NormGrads, SelfAttention, dropout, layer_norm, layer_norm_grad,
+};
 pub use softmax::{BadLabel, cross_entropy, log_softmax, softmax};
 pub use threads::{Alone, Team, helped_parts, set_threads, threads};

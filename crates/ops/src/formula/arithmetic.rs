@@ -1,5 +1,6 @@
 //! The abstract arithmetic that formulas are written in.
 
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// Values of any [`Number`](crate::Number) type, as a formula sees them.
@@ -56,6 +57,27 @@ pub trait Real: Arithmetic + Neg<Output = Self> {
     fn erf(self) -> Self;
     /// `1 - erf(self)`, without the cancellation.
     fn erfc(self) -> Self;
+
+    /// The standard normal distribution function, to an absolute error of a few ε.
+    fn normal_cdf(self) -> Self {
+        normal_cdf(self)
+    }
+    /// The derivative of `self * self.normal_cdf()`, likewise.
+    fn gelu_slope(self) -> Self {
+        gelu_slope(self)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn normal_cdf<R: Real>(x: R) -> R {
+    x.constant(0.5) * (x * x.constant(-FRAC_1_SQRT_2)).erfc()
+}
+
+#[inline(always)]
+pub(crate) fn gelu_slope<R: Real>(x: R) -> R {
+    let density =
+        x.constant(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (x.constant(-0.5) * x * x).exp();
+    x.mul_add(density, normal_cdf(x))
 }
 
 /// Zero where `|x| < floor`, else `x`. It only compares, so a denormal costs no time.

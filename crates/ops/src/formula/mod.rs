@@ -5,8 +5,8 @@ mod binary;
 mod map;
 mod unary;
 
-pub(crate) use arithmetic::flush;
 pub use arithmetic::{Arithmetic, Real};
+pub(crate) use arithmetic::{flush, gelu_slope, normal_cdf};
 pub use binary::{Binary, MulAdd};
 pub(crate) use binary::{binary_kernel, mul_add_kernel};
 pub use unary::{Keeps, Unary, UnaryGrad};

@@ -193,8 +193,8 @@ unary_ops! { $
     Input |x, dy| dy * (x.constant(FRAC_2_SQRT_PI) * (-x * x).exp());
 
     /// GELU: `x` times the standard normal distribution function, within 3 ε `|x|`.
-    Gelu gelu = |x| x * normal_cdf(x),
-    Input |x, dy| dy * x.mul_add(normal_pdf(x), normal_cdf(x));
+    Gelu gelu = |x| x * x.normal_cdf(),
+    Input |x, dy| dy * x.gelu_slope();
 
     /// GELU in the tanh approximation that GPT-2 uses, within 3 ε `|x|` of that formula.
     GeluTanh gelu_tanh = |x| x * sigmoid(x * gelu_polynomial(x, 1.0)),
@@ -234,14 +234,4 @@ fn gate_slope<R: Real>(gate: R, x_times_slope: R) -> R {
 fn gelu_polynomial<R: Real>(x: R, weight: f64) -> R {
     let scale = FRAC_2_SQRT_PI / FRAC_1_SQRT_2;
     (x * x).mul_add(x.constant(scale * weight * 0.044715), x.constant(scale))
-}
-
-#[inline(always)]
-fn normal_cdf<R: Real>(x: R) -> R {
-    x.constant(0.5) * (x * x.constant(-FRAC_1_SQRT_2)).erfc()
-}
-
-#[inline(always)]
-fn normal_pdf<R: Real>(x: R) -> R {
-    x.constant(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (x.constant(-0.5) * x * x).exp()
 }

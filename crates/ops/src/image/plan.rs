@@ -5,11 +5,10 @@ use std::ops::Range;
 use super::lanes::{Planes, copy_rows, interleave};
 use super::product::{BLOCK, Lattice};
 use super::{ConvPass, Convolution, Window, count};
-use crate::simd::FloatBackend;
+use crate::simd::{FloatBackend, LINE_BYTES};
 
 /// Small images share a product until their copies take this much.
 const STAGE_BYTES: usize = 128 << 10;
-const LINE_BYTES: usize = 64;
 
 /// Consecutive ranges of `size` that cover `0..len`.
 pub(super) fn blocks(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {

@@ -2,17 +2,16 @@
 //!
 //! A block of `b` stays in cache while strips of `a` pass over it. Each strip is read from
 //! the first-level cache for all its tiles, so `a` needs no packing if its rows are contiguous.
+//! A block of `b` whose rows are contiguous is packed by the first strip that reads it.
 
 use std::mem::MaybeUninit;
 
-use super::pack::{pack_a, pack_b};
+use super::ahead::{Ahead, Lines};
+use super::pack::{PACKED_ROWS, pack_a, pack_b};
 use super::plan::{ALIGNMENT, Blocks, MAX_STRIDED_DEPTH, STACK_BYTES};
-use super::tile::{TILE_ROWS, strip};
+use super::tile::{TILE_ROWS, packing_strip, strip};
 use super::{Grid, Task};
 use crate::simd::FloatBackend;
-
-/// Rows of `a` that are packed together, so that most of each cache line is used.
-const PACKED_ROWS: usize = 4 * TILE_ROWS;
 
 #[repr(C, align(64))]
 struct StackBlock([u8; STACK_BYTES]);
@@ -27,6 +26,18 @@ struct Panels<T> {
     whole_cols: usize,
     /// The panel with the remaining columns.
     edge: Grid<T>,
+    /// Whether the next strip is to pack the whole panels.
+    unpacked: bool,
+}
+
+impl<T> Panels<T> {
+    /// Points to the packed copy of the whole panels.
+    #[inline(always)]
+    fn move_to<B: FloatBackend>(&mut self, buffer: *const T, depth: usize) {
+        let tile_cols = B::TILE_VECTORS * B::LANES;
+        self.whole = Grid::new(buffer, [tile_cols, 1]);
+        (self.step, self.unpacked) = (depth * tile_cols, false);
+    }
 }
 
 /// # Safety
@@ -39,15 +50,10 @@ pub(super) unsafe fn run<B: FloatBackend>(
     scratch: &mut [MaybeUninit<B::Scalar>],
 ) {
     let mut stack = MaybeUninit::<StackBlock>::uninit();
-    let needed = blocks.scratch::<B>();
-    assert!(
-        scratch.len() >= needed,
-        "matmul: {needed} elements of scratch are needed, but {} were given",
-        scratch.len()
-    );
-    let buffer: *mut B::Scalar = if needed == 0 {
+    let buffer: *mut B::Scalar = if blocks.scratch::<B>() == 0 {
         stack.as_mut_ptr().cast()
     } else {
+        let scratch = &mut scratch[..blocks.scratch::<B>()];
         let skip = scratch.as_ptr().addr().wrapping_neg() % ALIGNMENT / size_of::<B::Scalar>();
         scratch[skip..].as_mut_ptr().cast()
     };
@@ -57,38 +63,35 @@ pub(super) unsafe fn run<B: FloatBackend>(
         let depth = blocks.depth.min(task.depth - done);
         let mut col = 0;
         while col < task.cols {
-            let block = Task {
-                rows: task.rows,
-                depth,
-                cols: blocks.cols.min(task.cols - col),
-                a: task.a.from(0, done),
-                b: task.b.from(done, col),
-                out: task.out.from(0, col),
-                bias: task.bias.from(0, col),
-                biased: task.biased && done == 0,
-                accumulate: task.accumulate || done > 0,
+            let cols = col..task.cols.min(col + blocks.cols);
+            let block = task.slab(done..done + depth).part(0..task.rows, cols);
+            let [next_row, next_col] = if col + block.cols < task.cols {
+                [done, col + block.cols]
+            } else {
+                [done + depth, 0]
             };
+            let mut next_b = Lines::NONE;
+            if blocks.fetch_ahead && blocks.pack_b && next_row < task.depth {
+                let size = [
+                    depth.min(task.depth - next_row),
+                    blocks.cols.min(task.cols - next_col),
+                ];
+                let tiles = task.rows.div_ceil(TILE_ROWS) * tiles_across::<B>(&block);
+                next_b = Lines::new(task.b.from(next_row, next_col), size, tiles);
+            }
             // SAFETY: a block of a valid task is valid, since the first pass in depth
             // initialises the output. The plan has sized the buffer for what is packed.
-            unsafe {
-                let panels = panels(cpu, &block, blocks.pack_b, buffer);
-                if blocks.pack_a {
-                    packed_strips(cpu, &block, &panels);
-                } else {
-                    strips(cpu, &block, &panels);
-                }
-            }
+            unsafe { strips(cpu, &block, blocks, buffer, next_b) };
             col += block.cols;
         }
         done += depth;
     }
 }
 
-/// Packs the block of `b`, or else only an edge that does not fill its last vector.
+/// Packs what the first strip does not: a block of `b` whose rows are not contiguous, or an edge.
 ///
 /// # Safety
-/// The block is valid, `buffer` has room for what is packed, and the rows of `b` are
-/// contiguous unless `pack` is set.
+/// As for [`strips`].
 #[inline(always)]
 unsafe fn panels<B: FloatBackend>(
     cpu: B,
@@ -99,123 +102,115 @@ unsafe fn panels<B: FloatBackend>(
     let Task { b, depth, cols, .. } = *block;
     let tile_cols = B::TILE_VECTORS * B::LANES;
     let whole_cols = cols / tile_cols * tile_cols;
-    let edge_strides = [(cols - whole_cols).next_multiple_of(B::LANES), 1];
-    if pack {
-        // SAFETY: the caller vouches for the block and the buffer.
-        unsafe { pack_b(cpu, b, depth, cols, buffer) };
-        return Panels {
-            whole: Grid::new(buffer, [tile_cols, 1]),
-            step: depth * tile_cols,
-            whole_cols,
-            edge: Grid::new(buffer.wrapping_add(depth * whole_cols), edge_strides),
-        };
-    }
-    let mut edge = b.from(0, whole_cols);
-    if !cols.is_multiple_of(B::LANES) {
-        // SAFETY: as above.
-        unsafe { pack_b(cpu, edge, depth, cols - whole_cols, buffer) };
-        edge = Grid::new(buffer, edge_strides);
-    }
-    Panels {
+    let mut panels = Panels {
         whole: b,
         step: tile_cols,
         whole_cols,
-        edge,
+        edge: b.from(0, whole_cols),
+        unpacked: pack,
+    };
+    let edge_cols = cols - whole_cols;
+    // SAFETY: the caller vouches for the block and the buffer.
+    unsafe {
+        if pack && (b.col != 1 || strip_rows(block.rows) < TILE_ROWS) {
+            pack_b(cpu, b, depth, whole_cols, buffer);
+            panels.move_to::<B>(buffer, depth);
+        }
+        if edge_cols > 0 && (pack || !cols.is_multiple_of(B::LANES)) {
+            let to = buffer.wrapping_add(if pack { depth * whole_cols } else { 0 });
+            pack_b(cpu, panels.edge, depth, edge_cols, to);
+            panels.edge = Grid::new(to, [edge_cols.next_multiple_of(B::LANES), 1]);
+        }
+    }
+    panels
+}
+
+#[inline(always)]
+fn tiles_across<B: FloatBackend>(block: &Task<B::Scalar>) -> usize {
+    block.cols.div_ceil(B::TILE_VECTORS * B::LANES)
+}
+
+/// The height of the next strip, when so many rows are `left`.
+#[inline(always)]
+fn strip_rows(left: usize) -> usize {
+    match left {
+        ..=TILE_ROWS => left,
+        // A very low strip has too few sums to hide their latency, so share the rest.
+        _ if left < TILE_ROWS + 4 => left.div_ceil(2),
+        _ => TILE_ROWS,
     }
 }
 
-/// Computes a block with `a` in place.
+/// Computes a block, and meanwhile fetches `next_b`.
 ///
 /// # Safety
-/// The block is valid, and `panels` holds its `b`.
+/// The block is valid and follows `blocks`, and `buffer` has room for what is packed of `b`.
 #[inline(always)]
-unsafe fn strips<B: FloatBackend>(cpu: B, block: &Task<B::Scalar>, panels: &Panels<B::Scalar>) {
+unsafe fn strips<B: FloatBackend>(
+    cpu: B,
+    block: &Task<B::Scalar>,
+    blocks: &Blocks,
+    buffer: *mut B::Scalar,
+    next_b: Lines,
+) {
+    let mut packed_a = MaybeUninit::<[B::Scalar; PACKED_ROWS * MAX_STRIDED_DEPTH]>::uninit();
+    let packed_a = packed_a.as_mut_ptr().cast::<B::Scalar>();
+    // SAFETY: the caller's terms are the same.
+    let mut panels = unsafe { panels(cpu, block, blocks.pack_b, buffer) };
+    let ahead = &mut Ahead {
+        active: blocks.fetch_ahead,
+        a: Lines::NONE,
+        b: next_b,
+    };
     let mut row = 0;
     while row < block.rows {
-        let rows = match block.rows - row {
-            left @ ..=TILE_ROWS => left,
-            // A very low strip has too few sums to hide their latency, so share the rest.
-            left if left < 2 * TILE_ROWS => left.div_ceil(2),
-            _ => TILE_ROWS,
-        };
-        // SAFETY: these rows lie within the block.
-        unsafe { one_strip(cpu, block, panels, block.a.from(row, 0), row, rows) };
-        row += rows;
-    }
-}
-
-/// Computes a block from packed copies of `a`.
-///
-/// # Safety
-/// As for [`strips`], and the block is at most [`MAX_STRIDED_DEPTH`] deep.
-#[inline(never)]
-unsafe fn packed_strips<B: FloatBackend>(
-    cpu: B,
-    block: &Task<B::Scalar>,
-    panels: &Panels<B::Scalar>,
-) {
-    let mut buffer = MaybeUninit::<[B::Scalar; PACKED_ROWS * MAX_STRIDED_DEPTH]>::uninit();
-    let buffer = buffer.as_mut_ptr().cast::<B::Scalar>();
-    for first in (0..block.rows).step_by(PACKED_ROWS) {
-        let rows = PACKED_ROWS.min(block.rows - first);
-        // SAFETY: these rows lie within the block and fit the buffer, and each strip reads
-        // only the rows that were packed for it.
-        unsafe {
-            pack_a(block.a.from(first, 0), rows, block.depth, buffer);
-            for row in (0..rows).step_by(TILE_ROWS) {
-                let a = Grid::new(buffer.wrapping_add(row * block.depth), [1, TILE_ROWS]);
-                one_strip(
-                    cpu,
-                    block,
-                    panels,
-                    a,
-                    first + row,
-                    TILE_ROWS.min(rows - row),
-                );
+        let left = block.rows - row;
+        let (mut rows, mut a) = (strip_rows(left), block.a.from(row, 0));
+        if blocks.pack_a {
+            if row.is_multiple_of(PACKED_ROWS) {
+                // SAFETY: these rows lie within the block, which is shallow enough for the buffer.
+                unsafe { pack_a(a, left.min(PACKED_ROWS), block.depth, packed_a) };
+                if ahead.active {
+                    let next = [
+                        left.saturating_sub(PACKED_ROWS).min(PACKED_ROWS),
+                        block.depth,
+                    ];
+                    let tiles = PACKED_ROWS / TILE_ROWS * tiles_across::<B>(block);
+                    ahead.a = Lines::new(a.from(PACKED_ROWS, 0), next, tiles);
+                }
             }
-        }
-    }
-}
-
-/// # Safety
-/// As for [`strips`], and `a` holds the block's `rows` rows from `first` on.
-#[inline(always)]
-unsafe fn one_strip<B: FloatBackend>(
-    cpu: B,
-    block: &Task<B::Scalar>,
-    panels: &Panels<B::Scalar>,
-    a: Grid<B::Scalar>,
-    first: usize,
-    rows: usize,
-) {
-    let part = |b, col, cols| Task {
-        rows,
-        cols,
-        a,
-        b,
-        out: block.out.from(first, col),
-        bias: block.bias.from(first, col),
-        ..*block
-    };
-    let Panels {
-        whole,
-        step,
-        whole_cols,
-        edge,
-    } = *panels;
-    let edge_cols = block.cols - whole_cols;
-    // SAFETY: both are parts of a valid block, whose panels are whole vectors wide.
-    unsafe {
-        if whole_cols > 0 {
-            strip(cpu, &part(whole, 0, whole_cols), B::TILE_VECTORS, step);
-        }
-        if edge_cols > 0 {
-            strip(
-                cpu,
-                &part(edge, whole_cols, edge_cols),
-                edge_cols.div_ceil(B::LANES),
-                step,
+            rows = left.min(TILE_ROWS);
+            a = Grid::new(
+                packed_a.wrapping_add(row % PACKED_ROWS * block.depth),
+                [1, TILE_ROWS],
             );
         }
+        let part = |b, cols| Task {
+            a,
+            b,
+            ..block.part(row..row + rows, cols)
+        };
+        let (whole, edge) = (0..panels.whole_cols, panels.whole_cols..block.cols);
+        // SAFETY: each part lies within the block, whose panels are whole vectors wide. They are only
+        // left unpacked for a first strip of full height.
+        unsafe {
+            if panels.unpacked {
+                packing_strip(cpu, &part(panels.whole, whole), buffer);
+                panels.move_to::<B>(buffer, block.depth);
+            } else if !whole.is_empty() {
+                strip(
+                    cpu,
+                    &part(panels.whole, whole),
+                    B::TILE_VECTORS,
+                    panels.step,
+                    ahead,
+                );
+            }
+            if !edge.is_empty() {
+                let vectors = edge.len().div_ceil(B::LANES);
+                strip(cpu, &part(panels.edge, edge), vectors, 0, ahead);
+            }
+        }
+        row += rows;
     }
 }

@@ -1,8 +1,9 @@
 //! Thin products, as dot products of contiguous rows: `a` is read once, in place.
 
 use super::Task;
+use super::ahead::LEAD_BYTES;
 use crate::Real;
-use crate::simd::{FloatBackend, Vector, for_each_chunk};
+use crate::simd::{FloatBackend, Vector, for_each_chunk, prefetch};
 
 /// Rows of `a` that share each load of `b`.
 const GROUP: usize = 8;
@@ -38,6 +39,10 @@ pub(super) unsafe fn run<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>) {
 unsafe fn group<B: FloatBackend, const ROWS: usize>(cpu: B, task: &Task<B::Scalar>, first: usize) {
     let zero = Vector::zero(cpu);
     let a = task.a.from(first, 0);
+    let (lead, next_group) = (
+        LEAD_BYTES / size_of::<B::Scalar>(),
+        a.row.wrapping_mul(ROWS).wrapping_sub(task.depth),
+    );
     for col in 0..task.cols {
         let b = task.b.at(0, col);
         let mut sums = [zero; ROWS];
@@ -46,10 +51,17 @@ unsafe fn group<B: FloatBackend, const ROWS: usize>(cpu: B, task: &Task<B::Scala
             #[inline(always)]
             |at| {
                 let (start, count) = (at.start, at.end - at.start);
+                // Past the end of a row, the lead moves on to the next group.
+                let ahead = (start + lead).wrapping_add(if start + lead < task.depth {
+                    0
+                } else {
+                    next_group
+                });
                 // SAFETY: the range lies within the depth, along which both are contiguous.
                 unsafe {
                     let b = zero.load(b.wrapping_add(start), count);
                     for (row, sum) in sums.iter_mut().enumerate() {
+                        prefetch(a.at(row, 0).wrapping_add(ahead));
                         *sum = zero
                             .load(a.at(row, 0).wrapping_add(start), count)
                             .mul_add(b, *sum);

@@ -1,8 +1,9 @@
 //! Matrix multiplication.
 //!
 //! `plan` chooses a method from the shapes and strides. `dots` serves products with a thin
-//! side. All others go through `blocked`, which feeds the register tile in `tile`, from
-//! memory in place or from copies made by `pack`.
+//! side, and `sparse` takes over where a sample of `a` is largely zeros. All others go through
+//! `blocked`, which feeds the register tile in `tile`, from memory in place or from copies made by
+//! `pack`, which `ahead` fetches in time.
 //!
 //! Under one plan, each element of the result is computed in an order that does not depend
 //! on where it lies. So threads that follow one plan get the same bits as one thread, where
@@ -10,11 +11,13 @@
 //! to another.
 #![allow(unsafe_code)]
 
+mod ahead;
 mod blocked;
 mod dots;
 mod pack;
 mod plan;
 mod share;
+mod sparse;
 mod tile;
 
 use std::mem::MaybeUninit;
@@ -178,6 +181,7 @@ impl<T: Float> Task<T> {
     }
 
     /// The work for a rectangle of the output.
+    #[inline(always)]
     fn part(&self, rows: Range<usize>, cols: Range<usize>) -> Self {
         Self {
             rows: rows.len(),
@@ -186,6 +190,19 @@ impl<T: Float> Task<T> {
             b: self.b.from(0, cols.start),
             out: self.out.from(rows.start, cols.start),
             bias: self.bias.from(rows.start, cols.start),
+            ..*self
+        }
+    }
+
+    /// The work for a range of the depth, which adds to that of the ranges before it.
+    #[inline(always)]
+    fn slab(&self, depth: Range<usize>) -> Self {
+        Self {
+            depth: depth.len(),
+            a: self.a.from(0, depth.start),
+            b: self.b.from(depth.start, 0),
+            biased: self.biased && depth.start == 0,
+            accumulate: self.accumulate || depth.start > 0,
             ..*self
         }
     }
@@ -261,8 +278,17 @@ pub(crate) fn matmul_kernel<B: FloatBackend>(
         biased: epilogue.bias.is_some(),
         accumulate: epilogue.accumulate,
     };
-    let plan = plan::<B>(a, b);
-    if plan.transposed {
+    let mut plan = plan::<B>(a, b);
+    let needed = plan.method.scratch::<B>();
+    assert!(
+        scratch.len() >= needed,
+        "matmul: {needed} elements of scratch are needed, but {} were given",
+        scratch.len()
+    );
+    // SAFETY: the checks above make the task valid.
+    if unsafe { sparse::suits::<B>(&task) } {
+        plan.method = Method::Sparse;
+    } else if plan.transposed {
         task = task.transposed();
     }
     // SAFETY: the checks above make the task valid, and the plan is for its shape and strides.
@@ -280,7 +306,7 @@ impl Method {
     fn scratch<B: FloatBackend>(&self) -> usize {
         match self {
             Self::Blocked(blocks) => blocks.scratch::<B>(),
-            Self::Empty | Self::Dots => 0,
+            Self::Empty | Self::Dots | Self::Sparse => 0,
         }
     }
 
@@ -301,6 +327,7 @@ impl Method {
                     }
                 }
                 Self::Dots => dots::run(B::new(), task),
+                Self::Sparse => sparse::run(B::new(), task),
                 Self::Blocked(blocks) => blocked::run(B::new(), task, blocks, scratch),
             }
         }

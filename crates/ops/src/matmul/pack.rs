@@ -3,7 +3,10 @@
 use super::Grid;
 use super::tile::TILE_ROWS;
 use crate::Element;
-use crate::simd::{FloatBackend, MAX_LANES, Vector};
+use crate::simd::{FloatBackend, MAX_LANES, Vector, prefetch};
+
+/// Rows of `a` that are packed together, so that most of each cache line is used.
+pub(super) const PACKED_ROWS: usize = 4 * TILE_ROWS;
 
 /// Packs `depth × cols` of `b` into panels as wide as a tile, each row-major. The last panel
 /// is only as many vectors wide as it needs, and is padded with zeros.
@@ -22,56 +25,16 @@ pub(super) unsafe fn pack_b<B: FloatBackend>(
         #[inline(always)]
         move || {
             let tile_cols = B::TILE_VECTORS * B::LANES;
-            let mut col = 0;
-            // SAFETY: each branch reads columns below `cols`, and writes their places in the panels.
-            unsafe {
-                if b.col == 1 {
-                    col = cols / tile_cols * tile_cols;
-                    copy_panels(cpu, b, depth, col, to);
-                }
-                while col < cols {
-                    let first = col / tile_cols * tile_cols;
-                    let width = (cols - first).min(tile_cols).next_multiple_of(B::LANES);
-                    let to = Grid::new(to.wrapping_add(first * depth + col - first), [width, 1]);
-                    pack_vector(cpu, b.from(0, col), depth, (cols - col).min(B::LANES), to);
-                    col += B::LANES;
-                }
+            for col in (0..cols).step_by(B::LANES) {
+                let first = col / tile_cols * tile_cols;
+                let width = (cols - first).min(tile_cols).next_multiple_of(B::LANES);
+                let to = Grid::new(to.wrapping_add(first * depth + col - first), [width, 1]);
+                let count = (cols - col).min(B::LANES);
+                // SAFETY: it reads columns below `cols`, and writes their places in the panels.
+                unsafe { pack_vector(cpu, b.from(0, col), depth, count, to) };
             }
         },
     );
-}
-
-/// Copies whole panels of a `b` with contiguous rows, in the order that it lies in memory.
-///
-/// # Safety
-/// As for [`pack_b`], and `cols` is a multiple of the tile's width.
-#[inline(always)]
-unsafe fn copy_panels<B: FloatBackend>(
-    cpu: B,
-    b: Grid<B::Scalar>,
-    depth: usize,
-    cols: usize,
-    to: *mut B::Scalar,
-) {
-    /// Rows copied together. Panels lie a power of two apart, so that writing only a little
-    /// to each in turn would evict their lines.
-    const ROWS: usize = 8;
-    let (zero, tile_cols) = (Vector::zero(cpu), B::TILE_VECTORS * B::LANES);
-    for first in (0..depth).step_by(ROWS) {
-        for panel in 0..cols / tile_cols {
-            for row in first..depth.min(first + ROWS) {
-                let from = b.at(row, panel * tile_cols);
-                let to = to.wrapping_add((panel * depth + row) * tile_cols);
-                for i in 0..B::TILE_VECTORS {
-                    // SAFETY: a whole vector of this panel's row, on both sides.
-                    unsafe {
-                        zero.load(from.wrapping_add(i * B::LANES), B::LANES)
-                            .store(to.wrapping_add(i * B::LANES), B::LANES);
-                    }
-                }
-            }
-        }
-    }
 }
 
 /// Packs `count` columns, at most one vector, with any strides.
@@ -103,6 +66,7 @@ unsafe fn pack_vector<B: FloatBackend>(
             for (col, vector) in square[..B::LANES].iter_mut().enumerate() {
                 if col < count {
                     *vector = zero.load(b.at(row, col), B::LANES);
+                    prefetch(b.at(row, col + B::LANES));
                 }
             }
             Vector::transpose(&mut square);
@@ -128,14 +92,27 @@ unsafe fn pack_vector<B: FloatBackend>(
 /// up to whole strips.
 #[inline(never)]
 pub(super) unsafe fn pack_a<T: Element>(a: Grid<T>, rows: usize, depth: usize, to: *mut T) {
-    let whole = if a.row == 1 { rows / TILE_ROWS } else { 0 };
+    // SAFETY: the terms are the same. With constants, the usual case needs no inner loop.
+    unsafe {
+        match (a.row, rows) {
+            (1, PACKED_ROWS) => pack_strips(a, PACKED_ROWS / TILE_ROWS, PACKED_ROWS, depth, to),
+            (1, _) => pack_strips(a, rows / TILE_ROWS, rows, depth, to),
+            _ => pack_strips(a, 0, rows, depth, to),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`pack_a`], and the columns of the first `whole` strips are contiguous.
+#[inline(always)]
+unsafe fn pack_strips<T: Element>(a: Grid<T>, whole: usize, rows: usize, depth: usize, to: *mut T) {
     for col in 0..depth {
         let place = |strip: usize| to.wrapping_add((strip * depth + col) * TILE_ROWS);
         // SAFETY: every element lies in `a`, and its place in a strip that the caller
         // vouches for; whole strips are contiguous in `a`.
         unsafe {
             for strip in 0..whole {
-                *place(strip).cast() = *a.at(strip * TILE_ROWS, col).cast::<[T; TILE_ROWS]>();
+                *place(strip).cast() = *a.at(0, col).cast::<[T; TILE_ROWS]>().add(strip);
             }
             for row in whole * TILE_ROWS..rows {
                 *place(row / TILE_ROWS).wrapping_add(row % TILE_ROWS) = *a.at(row, col);

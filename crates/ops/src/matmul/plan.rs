@@ -21,6 +21,8 @@ const FEW_ROWS: usize = 2 * TILE_ROWS;
 const STREAMS: usize = 8;
 /// The widest block of an unpacked `b`.
 const MAX_UNPACKED_COLS: usize = 4096;
+/// From this depth on, a tile lasts long enough to hide a wait for memory.
+const LONG_TILE: usize = 128;
 /// Up to this thickness, dot products beat packing.
 const THIN: usize = 4;
 
@@ -45,6 +47,8 @@ pub(super) enum Method {
     Empty,
     /// The rows of `a` and the columns of `b` are contiguous, and there are few columns.
     Dots,
+    /// The rows of `b` are contiguous, and `a` is largely zeros. Only the values can show this.
+    Sparse,
     Blocked(Blocks),
 }
 
@@ -58,6 +62,8 @@ pub(super) struct Blocks {
     pub pack_b: bool,
     /// If set, `depth` is at most [`MAX_STRIDED_DEPTH`].
     pub pack_a: bool,
+    /// Whether to ask for operands and output before they are needed.
+    pub fetch_ahead: bool,
     /// The most columns of `b` that are packed at once: whole vectors.
     packed_cols: usize,
 }
@@ -134,13 +140,13 @@ impl Shape {
         let depth = self.depth.min(MAX_STRIDED_DEPTH) as u64;
         let vectors = cols.div_ceil(B::LANES as u64);
         let packing = match self.b {
-            [_, 1] => 6,
+            [_, 1] => 2,
             [1, _] => 24,
             _ => 6 * B::LANES as u64,
         };
         // A tile of one vector per row is bound by its loads, not by arithmetic.
         let arithmetic = rows * (2 * vectors).max(3);
-        depth * (arithmetic + packing * vectors) + if scattered { 8 * rows * cols } else { 0 }
+        depth * (arithmetic + packing * vectors) + if scattered { 3 * rows * cols } else { 0 }
     }
 
     #[inline(always)]
@@ -187,7 +193,13 @@ impl Shape {
         let pack_a = self.a[1] > 1
             && cols > 2 * tile_cols
             && depth.saturating_mul(self.a[1]) > CACHED_BYTES / size / 2;
+        let elements = (self
+            .rows
+            .saturating_mul(self.depth.saturating_add(self.cols)))
+        .saturating_add(self.depth.saturating_mul(self.cols));
+        let fetch_ahead = depth >= LONG_TILE && elements > 2 * BLOCK_BYTES / size;
         Blocks {
+            fetch_ahead,
             depth,
             cols,
             pack_b,

@@ -1,11 +1,11 @@
 //! The register tile: the one loop in which a large product spends its time.
 
-use std::array;
 use std::hint::black_box;
 
-use super::Task;
-use crate::simd::{FloatBackend, Vector};
-use crate::{Float, Real};
+use super::ahead::{Ahead, LEAD_BYTES};
+use super::{Grid, Task};
+use crate::Real;
+use crate::simd::{FloatBackend, LINE_BYTES, MAX_LANES, Vector, prefetch};
 
 /// With [`FloatBackend::TILE_VECTORS`], this fills three quarters of the registers with sums.
 pub(super) const TILE_ROWS: usize = 6;
@@ -24,13 +24,14 @@ pub(super) unsafe fn strip<B: FloatBackend>(
     task: &Task<B::Scalar>,
     vectors: usize,
     panel_step: usize,
+    ahead: &mut Ahead,
 ) {
     macro_rules! by_rows {
         ($vectors:literal: $($rows:literal)*) => {
             match task.rows {
                 $($rows => cpu.enter(#[inline(always)] move || {
                     // SAFETY: the constants equal the sizes that the caller vouches for.
-                    unsafe { tiles::<B, $rows, $vectors>(cpu, task, panel_step) }
+                    unsafe { tiles::<B, $rows, $vectors>(cpu, task, panel_step, ahead, #[inline(always)] |_, _| ()) }
                 }),)*
                 _ => unreachable!("a strip has 1 to {TILE_ROWS} rows"),
             }
@@ -52,6 +53,65 @@ pub(super) unsafe fn strip<B: FloatBackend>(
     }
 }
 
+/// Computes a strip of whole tiles from `b` in place, and packs `b` into `to` on the way. The
+/// arithmetic hides the cost of the copy.
+///
+/// # Safety
+/// As for [`strip`], with [`TILE_ROWS`] rows and whole tiles, and `to` is writable for all of `b`.
+#[inline(never)]
+pub(super) unsafe fn packing_strip<B: FloatBackend>(
+    cpu: B,
+    task: &Task<B::Scalar>,
+    to: *mut B::Scalar,
+) {
+    // SAFETY: the caller's terms are those of `packing_tiles`.
+    unsafe {
+        if const { B::TILE_VECTORS == MAX_TILE_VECTORS } {
+            packing_tiles::<B, MAX_TILE_VECTORS>(cpu, task, to);
+        } else {
+            packing_tiles::<B, 2>(cpu, task, to);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`packing_strip`], with tiles of `VECTORS` vectors.
+#[inline(always)]
+unsafe fn packing_tiles<B: FloatBackend, const VECTORS: usize>(
+    cpu: B,
+    task: &Task<B::Scalar>,
+    mut to: *mut B::Scalar,
+) {
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let (width, mut idle) = (VECTORS * B::LANES, Ahead::IDLE);
+            // SAFETY: each row of each panel is copied once, to the next place in `to`.
+            unsafe {
+                tiles::<B, TILE_ROWS, VECTORS>(
+                    cpu,
+                    task,
+                    width,
+                    &mut idle,
+                    #[inline(always)]
+                    move |b, b_row| {
+                        for (i, vector) in b_row.iter().enumerate() {
+                            if (i * size_of::<Vector<B>>()).is_multiple_of(LINE_BYTES) {
+                                // The same row of the next panel, from its end.
+                                prefetch(b.wrapping_add((2 * VECTORS - i) * B::LANES - 1));
+                            }
+                            vector.store(to, B::LANES);
+                            to = to.wrapping_add(B::LANES);
+                        }
+                    },
+                );
+            }
+        },
+    );
+}
+
+/// At each step of depth, `visit` gets where the panel's row starts, and that row.
+///
 /// # Safety
 /// As for [`strip`], with `ROWS` rows and `VECTORS` vectors.
 #[inline(always)]
@@ -59,16 +119,34 @@ unsafe fn tiles<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
     cpu: B,
     task: &Task<B::Scalar>,
     panel_step: usize,
+    ahead: &mut Ahead,
+    mut visit: impl FnMut(*const B::Scalar, &[Vector<B>; VECTORS]),
 ) {
     let zero = Vector::zero(cpu);
-    // Opaque, so that each stays in a register. Knowing that they are multiples of one stride,
-    // the compiler adds them up again in every turn of the inner loop.
-    let offsets: [usize; ROWS] = array::from_fn(|row| black_box(row.wrapping_mul(task.a.row)));
+    // Two pointers and two offsets reach all rows. Opaque, so that each stays in a register: knowing
+    // that they are multiples of one stride, the compiler adds them up again in the inner loop.
+    let offsets = [
+        0,
+        black_box(task.a.row),
+        black_box(task.a.row.wrapping_mul(2)),
+    ];
+    let starts = [task.a.start, black_box(task.a.at(3, 0))];
     let mut panel = task.b.start;
     let mut col = 0;
     while col < task.cols {
+        ahead.advance(task.out.from(0, col + VECTORS * B::LANES - 1), ROWS);
+        // One row uses each element of `b` once, so it waits for memory. Past the end of a row, the
+        // lead moves on to the next block of depth.
+        let lead = LEAD_BYTES / size_of::<B::Scalar>();
+        let next_block = task.depth.wrapping_mul(task.b.row).wrapping_sub(task.cols);
+        let lead = if col + lead < task.cols {
+            lead
+        } else {
+            lead.wrapping_add(next_block)
+        };
         let mut sums = [[zero; VECTORS]; ROWS];
-        let (mut a, mut b) = (task.a.start, panel);
+        let (mut a, mut b) = (starts, panel);
+        let (a_step, b_step) = (task.a.col, task.b.row);
         for _ in 0..task.depth {
             let mut b_row = [zero; VECTORS];
             for (i, vector) in b_row.iter_mut().enumerate() {
@@ -77,13 +155,20 @@ unsafe fn tiles<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
             }
             for (row, sums) in sums.iter_mut().enumerate() {
                 // SAFETY: `a` has `ROWS` rows, and has moved by less than its depth.
-                let factor = Vector::splat(cpu, unsafe { *a.wrapping_add(offsets[row]) });
+                let factor =
+                    Vector::splat(cpu, unsafe { *a[row / 3].wrapping_add(offsets[row % 3]) });
                 for i in 0..VECTORS {
                     sums[i] = factor.mul_add(b_row[i], sums[i]);
                 }
             }
-            a = a.wrapping_add(task.a.col);
-            b = b.wrapping_add(task.b.row);
+            if ROWS == 1 {
+                for line in 0..size_of_val(&b_row).div_ceil(LINE_BYTES) {
+                    prefetch(b.wrapping_add(lead).wrapping_byte_add(line * LINE_BYTES));
+                }
+            }
+            visit(b, &b_row);
+            a = [a[0].wrapping_add(a_step), a[1].wrapping_add(a_step)];
+            b = b.wrapping_add(b_step);
         }
         // SAFETY: the task is valid, and only the last vector can reach past its columns.
         unsafe { write_tile(cpu, task, col, sums) };
@@ -101,71 +186,148 @@ unsafe fn write_tile<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
     cpu: B,
     task: &Task<B::Scalar>,
     col: usize,
+    sums: [[Vector<B>; VECTORS]; ROWS],
+) {
+    // SAFETY: the caller vouches for the task. If its output's rows are not contiguous, it is transposed.
+    unsafe {
+        if task.out.col == 1 {
+            write_rows(cpu, task, [0, col], sums);
+        } else {
+            let copy = sums;
+            write_transposed::<B, ROWS>(cpu, task, col, copy.as_flattened());
+        }
+    }
+}
+
+/// Writes `sums` from `(top, left)` on, with the epilogue, as far as the task has columns.
+///
+/// # Safety
+/// The task is valid and has those rows and that column, and its output's rows are contiguous.
+#[inline(always)]
+pub(super) unsafe fn write_rows<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
+    cpu: B,
+    task: &Task<B::Scalar>,
+    [top, left]: [usize; 2],
     mut sums: [[Vector<B>; VECTORS]; ROWS],
 ) {
-    let zero = Vector::zero(cpu);
-    let Task {
-        out,
-        cols,
-        accumulate,
-        bias,
-        biased,
-        ..
-    } = *task;
-    if out.col != 1 {
-        let copy = sums;
-        // SAFETY: a vector is an array of `LANES` scalars, so the tile is a row-major matrix.
-        return unsafe { scatter::<_, ROWS>(task, col, copy.as_ptr().cast(), VECTORS * B::LANES) };
-    }
-    for i in 0..VECTORS {
-        let col = col + i * B::LANES;
-        let count = if i + 1 < VECTORS {
-            B::LANES
-        } else {
-            cols - col
-        };
-        // SAFETY: `count` elements from `col` on lie within each row of `out`, which is
-        // contiguous, and of the bias, if that is.
-        unsafe {
-            if biased {
-                // A bias that varies by row belongs to a transposed task. That has one row
-                // here, since its output's rows are contiguous.
-                let bias = match bias.col {
-                    0 => Vector::splat(cpu, *bias.start),
-                    _ => zero.load(bias.at(0, col), count),
-                };
+    let (zero, out, bias) = (Vector::zero(cpu), task.out, task.bias);
+    let (biased, accumulate) = (task.biased, task.accumulate);
+    let (start, cols) = (out.at(top, left).cast_mut(), task.cols - left);
+    let place = |row: usize, i: usize| start.wrapping_add(row * out.row + i * B::LANES);
+    // SAFETY: `count` elements from each place on lie within a row of `out`, and of the bias.
+    unsafe {
+        if cols < VECTORS * B::LANES {
+            // Indexing the sums by a variable would keep them out of the registers everywhere.
+            let copy = sums;
+            for i in 0..cols.div_ceil(B::LANES) {
+                let count = cols - i * B::LANES;
+                for (row, sums) in copy.iter().enumerate() {
+                    let mut sum = if biased {
+                        sums[i] + bias_at(cpu, bias, left + i * B::LANES, count)
+                    } else {
+                        sums[i]
+                    };
+                    if accumulate {
+                        sum = sum + zero.load(place(row, i), count);
+                    }
+                    sum.store(place(row, i), count);
+                }
+            }
+            return;
+        }
+        if biased {
+            for i in 0..VECTORS {
+                let bias = bias_at(cpu, bias, left + i * B::LANES, B::LANES);
                 for sums in &mut sums {
                     sums[i] = sums[i] + bias;
                 }
             }
-            if accumulate {
-                for (row, sums) in sums.iter_mut().enumerate() {
-                    sums[i] = sums[i] + zero.load(out.at(row, col), count);
+        }
+        if accumulate {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (i, sum) in sums.iter_mut().enumerate() {
+                    *sum = *sum + zero.load(place(row, i), B::LANES);
                 }
             }
-            for (row, sums) in sums.iter().enumerate() {
-                sums[i].store(out.at(row, col).cast_mut(), count);
+        }
+        for (row, sums) in sums.iter().enumerate() {
+            for (i, sum) in sums.iter().enumerate() {
+                sum.store(place(row, i), B::LANES);
             }
         }
     }
 }
 
-/// Writes a tile element by element.
+/// The bias of `count` columns from `col` on.
 ///
 /// # Safety
-/// The task is valid and has `ROWS` rows, and `tile` is readable as `ROWS × width`.
-#[inline(never)]
-unsafe fn scatter<T: Float, const ROWS: usize>(
-    task: &Task<T>,
-    first: usize,
-    tile: *const T,
-    width: usize,
-) {
-    let task = *task;
-    for col in 0..width.min(task.cols - first) {
-        for row in 0..ROWS {
-            // SAFETY: the element lies within both the tile and the task.
-            unsafe { task.put(row, first + col, *tile.wrapping_add(row * width + col)) };
+/// As for [`write_rows`], and the task is biased and has those columns.
+#[inline(always)]
+unsafe fn bias_at<B: FloatBackend>(
+    cpu: B,
+    bias: Grid<B::Scalar>,
+    col: usize,
+    count: usize,
+) -> Vector<B> {
+    // SAFETY: the caller vouches for the columns.
+    unsafe {
+        // A bias that varies by row belongs to a transposed task. That has one row here, since its
+        // output's rows are contiguous.
+        match bias.col {
+            0 => Vector::splat(cpu, *bias.start),
+            _ => Vector::zero(cpu).load(bias.start.add(col), count),
         }
     }
+}
+
+/// Writes a row-major tile of a transposed task, a square at a time.
+///
+/// # Safety
+/// As for [`write_tile`], and the columns of the output and of the bias are contiguous.
+#[inline(never)]
+unsafe fn write_transposed<B: FloatBackend, const ROWS: usize>(
+    cpu: B,
+    task: &Task<B::Scalar>,
+    first: usize,
+    tile: &[Vector<B>],
+) {
+    cpu.enter(
+        #[inline(always)]
+        move || {
+            let (task, zero, vectors) = (*task, Vector::zero(cpu), tile.len() / ROWS);
+            for part in 0..ROWS.div_ceil(B::LANES) {
+                let top = part * B::LANES;
+                let count = B::LANES.min(ROWS - top);
+                let mut bias = zero;
+                if task.biased {
+                    // SAFETY: a transposed task's bias has a value per row.
+                    bias = unsafe { zero.load(task.bias.at(top, 0), count) };
+                }
+                for i in 0..vectors {
+                    let mut square = [zero; MAX_LANES];
+                    for (row, vector) in square[..count].iter_mut().enumerate() {
+                        *vector = tile[(top + row) * vectors + i];
+                    }
+                    Vector::transpose(&mut square);
+                    let left = first + i * B::LANES;
+                    for (col, &(mut sum)) in square[..B::LANES].iter().enumerate() {
+                        if left + col >= task.cols {
+                            break;
+                        }
+                        let out = task.out.at(top, left + col).cast_mut();
+                        if task.biased {
+                            sum = sum + bias;
+                        }
+                        // SAFETY: these rows of this column lie within the task.
+                        unsafe {
+                            if task.accumulate {
+                                sum = sum + zero.load(out, count);
+                            }
+                            sum.store(out, count);
+                        }
+                    }
+                }
+            }
+        },
+    );
 }

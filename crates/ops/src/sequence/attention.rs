@@ -3,11 +3,12 @@
 //! Only one block's scores exist at once, and the backward pass computes them again. Under a
 //! causal mask, the keys after a block's last query are never read.
 
+use std::array;
 use std::mem::MaybeUninit;
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use crate::image::zeroed;
-use crate::reduce::fold::{Max, Sum, fold_chunks, fold_slice};
+use crate::reduce::fold::{Sum, fold_chunks};
 use crate::simd::{FloatBackend, FloatScalar, MAX_LANES, Scalar, Vector, for_each_chunk};
 use crate::threads::take;
 use crate::{
@@ -99,15 +100,7 @@ impl<'a, T: Float> Head<'a, T> {
             (outputs.each_mut()).map(|rest| take(rest, rest.len() / left * heads))
         }
 
-        let products = if dy.is_some() { 5 } else { 2 };
-        let each = matmul::cost(self.q.rows, self.q.cols, self.k.rows).saturating_mul(products);
-        // One head is left to its products, which may be large enough to share.
-        let cost = if count > 1 {
-            each.saturating_mul(count)
-        } else {
-            0
-        };
-        let team = Team::gather::<T>(cost, scratch.len());
+        let team = self.team(count, dy.is_some(), scratch.len());
         let parts = (team.ranges(count, 1)).map(|heads| {
             (
                 take_heads(&mut outputs, heads.len(), count - heads.start),
@@ -115,15 +108,36 @@ impl<'a, T: Float> Head<'a, T> {
             )
         });
         team.share(parts, scratch, |(mut outputs, heads), scratch| {
-            let (scores, packing) = scratch.split_at_mut(self.scores_room(dy.is_some()));
-            let scratch = &mut HeadScratch {
-                scores: zeroed(scores),
-                packing,
-            };
+            let scratch = &mut self.carve(dy.is_some(), scratch);
             for n in heads.clone() {
                 run(n, take_heads(&mut outputs, 1, heads.end - n), scratch);
             }
         });
+    }
+
+    pub(super) fn team(&self, count: usize, backward: bool, scratch: usize) -> Team {
+        let products = if backward { 5 } else { 2 };
+        let each = matmul::cost(self.q.rows, self.q.cols, self.k.rows).saturating_mul(products);
+        // One head is left to its products, which may be large enough to share.
+        let cost = if count > 1 {
+            each.saturating_mul(count)
+        } else {
+            0
+        };
+        Team::gather::<T>(cost, scratch)
+    }
+
+    /// Divides [`scratch_len`](Self::scratch_len) elements.
+    pub(super) fn carve<'s>(
+        &self,
+        backward: bool,
+        scratch: &'s mut [MaybeUninit<T>],
+    ) -> HeadScratch<'s, T> {
+        let (scores, packing) = scratch.split_at_mut(self.scores_room(backward));
+        HeadScratch {
+            scores: zeroed(scores),
+            packing,
+        }
     }
 
     fn scores_room(&self, backward: bool) -> usize {
@@ -258,7 +272,10 @@ fn product<'o, T: Float>(
     out
 }
 
-/// Turns rows of scores into weights. The first row sees `first_sees` keys and each next one more.
+/// Turns up to [`BLOCK`] rows of scores into weights. The first row sees `first_sees` keys and each
+/// next one more.
+///
+/// Each stage covers all rows before the next starts, so that short rows overlap in the processor.
 pub(super) fn weights_kernel<B: FloatBackend>(
     scores: &mut [B::Scalar],
     keys: usize,
@@ -269,35 +286,68 @@ pub(super) fn weights_kernel<B: FloatBackend>(
     cpu.enter(
         #[inline(always)]
         move || {
-            let (lowest, scale) = (
-                Vector::splat(cpu, B::Scalar::LOWEST),
-                Vector::splat(cpu, scale),
-            );
-            // Tiny weights would send denormal numbers through the products.
-            let floor = lowest.constant(B::Scalar::TINY.sqrt());
+            let (zero, scale) = (Vector::zero(cpu), Vector::splat(cpu, scale));
+            let lowest = Vector::splat(cpu, B::Scalar::LOWEST);
+            let lanes = zero.read(&array::from_fn::<_, MAX_LANES, _>(|lane| {
+                B::Scalar::from_f64(lane as f64)
+            }));
+            // The keys that a row sees, and those masked ones that share their last vector.
+            let span = |row: usize| keys.min((first_sees + row).next_multiple_of(B::LANES));
+            let mut totals = [zero; BLOCK];
+
             for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
-                let (row, masked) = row.split_at_mut(keys.min(first_sees + index));
-                masked.fill(B::Scalar::ZERO);
-                let max = fold_slice::<B, Max>(cpu, row);
-                let sum = fold_chunks::<B, Sum>(
-                    cpu,
+                let (sees, row) = (first_sees + index, &mut row[..span(index)]);
+                if sees < row.len() {
+                    let last = &mut row[sees - sees % B::LANES..];
+                    let seen = lanes.less(zero.constant((sees % B::LANES) as f64));
+                    Vector::select(seen, zero.read(last), lowest).write(last);
+                }
+                // A NaN is passed over here, and spoils the row through its sum.
+                let mut max = lowest;
+                for_each_chunk::<B>(
+                    row.len(),
+                    #[inline(always)]
+                    |at| max = larger(max, lowest.read(&row[at])),
+                );
+                totals[index] = max.across(larger);
+            }
+            for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
+                let (max, row, mut sum) = (totals[index], &mut row[..span(index)], zero);
+                for_each_chunk::<B>(
                     row.len(),
                     #[inline(always)]
                     |at| {
                         let exp = ((lowest.read(&row[at.clone()]) - max) * scale).exp();
                         exp.write(&mut row[at]);
-                        exp
+                        sum = sum + exp;
                     },
                 );
-                let share = sum.constant(1.0) / sum;
+                totals[index] = sum;
+            }
+            for total in &mut totals[..scores.len() / keys] {
+                *total = zero.constant(1.0) / total.across(Add::add);
+            }
+            // Tiny weights would send denormal numbers through the products.
+            let floor = zero.constant(B::Scalar::TINY.sqrt());
+            for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
+                let (share, sees) = (totals[index], first_sees + index);
                 for_each_chunk::<B>(
-                    row.len(),
+                    keys,
                     #[inline(always)]
-                    |at| (flush(sum.read(&row[at.clone()]), floor) * share).write(&mut row[at]),
+                    |at| {
+                        let (seen, part) = (at.start < sees, &mut row[at]);
+                        let exp = if seen { zero.read(part) } else { zero };
+                        (flush(exp, floor) * share).write(part);
+                    },
                 );
             }
         },
     );
+}
+
+#[inline(always)]
+fn larger<R: Real>(a: R, b: R) -> R {
+    R::select(a.less(b), b, a)
 }
 
 /// Turns the gradient of the weights into that of the unscaled scores.

@@ -9,6 +9,10 @@ use crate::simd::{FloatBackend, Vector, for_each_chunk};
 use crate::threads::take;
 use crate::{Float, Real, Team};
 
+/// The most rows in a group, and the most bytes, so that it stays in the first-level cache.
+const GROUP: usize = 8;
+const GROUP_BYTES: usize = 8 << 10;
+
 /// Where [`layer_norm_grad`] puts the gradients.
 #[derive(Debug)]
 pub struct NormGrads<'a, T> {
@@ -76,26 +80,57 @@ struct Row<'a, B: FloatBackend> {
 }
 
 impl<'a, B: FloatBackend> Row<'a, B> {
+    /// Calls `body` on each row of `x`, with where it starts.
+    ///
+    /// Each statistic is found for a group of rows at once, so that their waits overlap.
     #[inline(always)]
-    fn new(cpu: B, x: &'a [B::Scalar], eps: B::Scalar) -> Self {
-        let sum = fold_slice::<B, Sum>(cpu, x);
-        let count = sum.constant(x.len() as f64);
-        let mean = sum / count;
-        let squares = fold_chunks::<B, Sum>(
-            cpu,
-            x.len(),
-            #[inline(always)]
-            |at| {
-                let centred = mean.read(&x[at]) - mean;
-                centred * centred
-            },
-        );
-        let inverse_deviation =
-            sum.constant(1.0) / (squares / count + Vector::splat(cpu, eps)).sqrt();
-        Self {
+    fn each(
+        cpu: B,
+        x: &'a [B::Scalar],
+        width: usize,
+        eps: B::Scalar,
+        mut body: impl FnMut(usize, Self),
+    ) {
+        let (zero, eps) = (Vector::zero(cpu), Vector::splat(cpu, eps));
+        let (count, mut start) = (zero.constant(width as f64), 0);
+        let mut rows = [Self {
             x,
-            mean,
-            inverse_deviation,
+            mean: zero,
+            inverse_deviation: zero,
+        }; GROUP];
+        let group = (GROUP_BYTES / size_of_val(&x[..width])).clamp(1, GROUP);
+        for x in x.chunks(group * width) {
+            let rows = &mut rows[..x.len() / width];
+            for (index, row) in rows.iter_mut().enumerate() {
+                row.x = &x[index * width..][..width];
+                row.mean = fold_slice::<B, Sum>(cpu, row.x) / count;
+            }
+            for row in &mut *rows {
+                let Self { x, mean, .. } = *row;
+                row.inverse_deviation = fold_chunks::<B, Sum>(
+                    cpu,
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let centred = mean.read(&x[at]) - mean;
+                        centred * centred
+                    },
+                );
+            }
+            for row in &mut *rows {
+                row.inverse_deviation =
+                    zero.constant(1.0) / (row.inverse_deviation / count + eps).sqrt();
+            }
+            for row in rows {
+                body(
+                    start,
+                    Self {
+                        x: &row.x[..width],
+                        ..*row
+                    },
+                );
+                start += width;
+            }
         }
     }
 
@@ -117,18 +152,26 @@ pub(super) fn kernel<B: FloatBackend>(
         #[inline(always)]
         move || {
             let zero = Vector::zero(cpu);
-            for (x, out) in x.chunks_exact(width).zip(out.chunks_exact_mut(width)) {
-                let row = Row::new(cpu, x, eps);
-                for_each_chunk::<B>(
-                    width,
-                    #[inline(always)]
-                    |at| {
-                        let (weight, bias) =
-                            (zero.read(&weight[at.clone()]), zero.read(&bias[at.clone()]));
-                        row.normalised(&at).mul_add(weight, bias).init(&mut out[at]);
-                    },
-                );
-            }
+            let bias = &bias[..width];
+            Row::each(
+                cpu,
+                x,
+                width,
+                eps,
+                #[inline(always)]
+                |start, row| {
+                    let out = &mut out[start..][..width];
+                    for_each_chunk::<B>(
+                        width,
+                        #[inline(always)]
+                        |at| {
+                            let (weight, bias) =
+                                (zero.read(&weight[at.clone()]), zero.read(&bias[at.clone()]));
+                            row.normalised(&at).mul_add(weight, bias).init(&mut out[at]);
+                        },
+                    );
+                },
+            );
         },
     );
 }
@@ -144,39 +187,47 @@ pub(super) fn grad_kernel<B: FloatBackend>(
         move || {
             let zero = Vector::zero(cpu);
             let count = zero.constant(width as f64);
-            for ((x, dy), dx) in x
-                .chunks_exact(width)
-                .zip(dy.chunks_exact(width))
-                .zip(grads.x.chunks_exact_mut(width))
-            {
-                let row = Row::new(cpu, x, eps);
-                let (mut shift, mut slope) = (zero, zero);
-                for_each_chunk::<B>(
-                    width,
-                    #[inline(always)]
-                    |at| {
-                        let (dy, normalised) = (zero.read(&dy[at.clone()]), row.normalised(&at));
-                        let weighted = dy * zero.read(&weight[at.clone()]);
-                        (shift, slope) = (shift + weighted, weighted.mul_add(normalised, slope));
-                        let (dw, db) = (&mut grads.weight[at.clone()], &mut grads.bias[at]);
-                        dy.mul_add(normalised, zero.read(dw)).write(dw);
-                        (dy + zero.read(db)).write(db);
-                    },
-                );
-                let (shift, slope) = (
-                    shift.across(std::ops::Add::add) / count,
-                    slope.across(std::ops::Add::add) / count,
-                );
-                for_each_chunk::<B>(
-                    width,
-                    #[inline(always)]
-                    |at| {
-                        let weighted = zero.read(&dy[at.clone()]) * zero.read(&weight[at.clone()]);
-                        ((weighted - shift - row.normalised(&at) * slope) * row.inverse_deviation)
-                            .init(&mut dx[at]);
-                    },
-                );
-            }
+            let (dw, db) = (&mut grads.weight[..width], &mut grads.bias[..width]);
+            Row::each(
+                cpu,
+                x,
+                width,
+                eps,
+                #[inline(always)]
+                |start, row| {
+                    let (dy, dx) = (&dy[start..][..width], &mut grads.x[start..][..width]);
+                    let (mut shift, mut slope) = (zero, zero);
+                    for_each_chunk::<B>(
+                        width,
+                        #[inline(always)]
+                        |at| {
+                            let (dy, normalised) =
+                                (zero.read(&dy[at.clone()]), row.normalised(&at));
+                            let weighted = dy * zero.read(&weight[at.clone()]);
+                            (shift, slope) =
+                                (shift + weighted, weighted.mul_add(normalised, slope));
+                            let (dw, db) = (&mut dw[at.clone()], &mut db[at]);
+                            dy.mul_add(normalised, zero.read(dw)).write(dw);
+                            (dy + zero.read(db)).write(db);
+                        },
+                    );
+                    let (shift, slope) = (
+                        shift.across(std::ops::Add::add) / count,
+                        slope.across(std::ops::Add::add) / count,
+                    );
+                    for_each_chunk::<B>(
+                        width,
+                        #[inline(always)]
+                        |at| {
+                            let weighted =
+                                zero.read(&dy[at.clone()]) * zero.read(&weight[at.clone()]);
+                            ((weighted - shift - row.normalised(&at) * slope)
+                                * row.inverse_deviation)
+                                .init(&mut dx[at]);
+                        },
+                    );
+                },
+            );
         },
     );
 }

@@ -3,12 +3,14 @@
 mod attention;
 mod dropout;
 mod layer_norm;
+mod self_attention;
 
 use std::mem::MaybeUninit;
 
 pub use attention::{Head, HeadScratch};
 pub use dropout::{DropMask, dropout};
 pub use layer_norm::{NormGrads, layer_norm, layer_norm_grad};
+pub use self_attention::SelfAttention;
 
 use crate::simd::FloatBackend;
 

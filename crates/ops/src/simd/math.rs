@@ -6,7 +6,7 @@
 use std::f64::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::{FloatBackend, FloatScalar, MAX_LANES, Vector};
-use crate::{Arithmetic, Element, Real};
+use crate::{Arithmetic, Element, Real, formula};
 
 /// Chooses by the precision of `B`.
 #[inline(always)]
@@ -94,6 +94,53 @@ const ERFC_DOUBLE: [f64; 23] = [
     -6.459032159942696e-09,
     -1.6395485480678698e-09,
 ];
+
+/// `½ + x P(x²) / Q(x²)` up to `|x| = limit`, for a function that is 0 and 1 beyond. Each is a minimax
+/// fit for `f32`, and takes a quarter of the time of the formula with exponentials.
+struct Step {
+    limit: f64,
+    p: [f64; 6],
+    q: [f64; 6],
+}
+
+const NORMAL_CDF: Step = Step {
+    limit: 5.5,
+    p: [
+        0.398942235,
+        0.0338528044,
+        0.00467727056,
+        1.68827307e-4,
+        6.35213116e-6,
+        2.27492956e-8,
+    ],
+    q: [
+        1.0,
+        0.251522315,
+        0.0286459626,
+        0.00188445405,
+        7.3648037e-5,
+        1.19750288e-6,
+    ],
+};
+const GELU_SLOPE: Step = Step {
+    limit: 6.0,
+    p: [
+        0.797884532,
+        -0.0307434244,
+        0.0142091719,
+        2.41846356e-5,
+        3.58505623e-5,
+        1.90884859e-7,
+    ],
+    q: [
+        1.0,
+        0.294805714,
+        0.0410647065,
+        0.00352876289,
+        1.93520012e-4,
+        8.88747053e-6,
+    ],
+};
 
 /// ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 #[inline(always)]
@@ -311,4 +358,32 @@ pub(super) fn erf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
     let near = x * polynomial(x * x, &ERF[..pick::<B, _>(11, 18)]);
     let far = (one - erfc_of_size(x)).xor_bits(x.sign_bit());
     Vector::select(x.abs().less(one), near, far)
+}
+
+impl Step {
+    #[inline(always)]
+    fn at<B: FloatBackend>(&self, x: Vector<B>) -> Vector<B> {
+        let (half, square) = (x.constant(0.5), x * x);
+        let ratio = x * polynomial(square, &self.p) / polynomial(square, &self.q);
+        let beyond = x.constant(self.limit * self.limit).less(square);
+        half + Vector::select(beyond, half.xor_bits(x.sign_bit()), ratio)
+    }
+}
+
+#[inline(always)]
+pub(super) fn normal_cdf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+    if B::Scalar::IS_SINGLE {
+        NORMAL_CDF.at(x)
+    } else {
+        formula::normal_cdf(x)
+    }
+}
+
+#[inline(always)]
+pub(super) fn gelu_slope<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+    if B::Scalar::IS_SINGLE {
+        GELU_SLOPE.at(x)
+    } else {
+        formula::gelu_slope(x)
+    }
 }

@@ -53,6 +53,21 @@ pub(crate) use vector::{Vector, for_each_chunk};
 /// No back end has more lanes.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// The bytes in a cache line.
+pub(crate) const LINE_BYTES: usize = 64;
+
+/// Asks for the cache line at `address`, which may lie anywhere. Only x86-64 has a stable way to.
+#[inline(always)]
+#[allow(unused_variables, unused_unsafe)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, which neither reads nor faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+}
+
 /// Vectors of one element type on one instruction set.
 pub(crate) trait Backend: Copy {
     type Scalar: Scalar;

@@ -239,7 +239,7 @@ impl<B: FloatBackend> Real for Vector<B> {
         fn floor();
     }
     comparisons!(less, less_equal, equal);
-    transcendentals!(exp, ln, sin, cos, tanh, erf, erfc);
+    transcendentals!(exp, ln, sin, cos, tanh, erf, erfc, normal_cdf, gelu_slope);
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self {

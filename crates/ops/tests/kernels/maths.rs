@@ -136,3 +136,19 @@ fn gradients_match_finite_differences<T: Float>() {
         }
     }
 }
+
+test_types!(the_slope_of_gelu_is_close_everywhere: f32 f64);
+fn the_slope_of_gelu_is_close_everywhere<T: Float>() {
+    let x = Vec::from_iter(
+        arguments::<T>()
+            .into_iter()
+            .filter(|x| x.to_f64().is_finite()),
+    );
+    let slopes = output(x.len(), |out| {
+        UnaryGrad(Unary::Gelu).run([Src::Slice(&x), Src::Scalar(T::ONE)], Dst::Uninit(out))
+    });
+    for (x, got) in x.iter().map(|x| x.to_f64()).zip(slopes) {
+        let want = 0.5 * libm::erfc(-x / SQRT_2) + x * (-0.5 * x * x).exp() / (2.0 * PI).sqrt();
+        assert_close(got, want, 4.0 * epsilon::<T>(), x);
+    }
+}

@@ -77,8 +77,20 @@ impl<T: Float> Operand<T> {
 }
 
 fn check<T: Float>(random: &mut Random, shape @ [m, k, n]: [usize; 3], layouts: [Layout; 2]) {
-    let a = Operand::<T>::new([m, k], layouts[0], random.whole(m * k));
-    let b = Operand::<T>::new([k, n], layouts[1], random.whole(k * n));
+    let values = [random.whole::<T>(m * k), random.whole(k * n)];
+    check_values(random, shape, layouts, values);
+}
+
+fn check_values<T: Float>(
+    random: &mut Random,
+    shape @ [m, k, n]: [usize; 3],
+    layouts: [Layout; 2],
+    [a, b]: [Vec<T>; 2],
+) {
+    let (a, b) = (
+        Operand::new([m, k], layouts[0], a),
+        Operand::new([k, n], layouts[1], b),
+    );
     let (bias, old) = (random.whole::<T>(n), random.whole::<T>(m * n));
     let product: Vec<T> = (0..m * n)
         .map(|i| (0..k).fold(T::ZERO, |sum, j| sum + a.at(i / n, j) * b.at(j, i % n)))
@@ -166,6 +178,31 @@ fn shapes_past_every_block_size<T: Float>() {
         }
     }
     check::<T>(&mut random, [29, 100, 300], [Stepped, Stepped]);
+}
+
+test_types!(a_left_operand_that_is_largely_zeros: f32 f64);
+fn a_left_operand_that_is_largely_zeros<T: Float>() {
+    let mut random = Random(15);
+    for (shape @ [m, k, n], layouts) in [
+        ([64, 32, 512], [RowMajor, RowMajor]),
+        ([67, 150, 519], [ColumnMajor, PaddedRows]),
+        ([65, 37, 571], [Stepped, OneRow]),
+        ([700, 64, 529], [ColumnMajor, RowMajor]),
+    ] {
+        let (mut a, mut b) = (random.whole::<T>(m * k), random.whole::<T>(k * n));
+        for (i, value) in a.iter_mut().enumerate() {
+            // Row 1 is empty and row 2 is left full.
+            if i / k == 1 || (i / k != 2 && random.below(3) > 0) {
+                *value = T::ZERO;
+            }
+        }
+        // Zero times these is not zero.
+        for odd in [f64::INFINITY, f64::NAN] {
+            a[random.below(m * k)] = T::from_f64(odd);
+            b[k * n - 1 - random.below(n)] = T::from_f64(odd);
+        }
+        check_values(&mut random, shape, layouts, [a, b]);
+    }
 }
 
 #[test]

@@ -89,6 +89,44 @@ fn products<T: Float>() {
 }
 test_types!(products: f32 f64);
 
+#[test]
+fn products_after_a_relu() {
+    let [m, k, n] = [211, 131, 521];
+    // The first rows are dense, so a choice of method by each thread would differ.
+    let floor = |i: usize| if i < 40 * k { -1.0 } else { 0.7 };
+    let a = values::<f32>(m * k).into_iter().enumerate();
+    let a = Vec::from_iter(a.map(|(i, value)| (value - floor(i)).max(0.0)));
+    let b = values(k * n);
+    let (a, b) = (matrix(&a, [m, k], false), matrix(&b, [k, n], false));
+    assert_same_bits("sparse", || {
+        let scratch = &mut scratch(matmul_scratch(&a, &b));
+        output(m * n, |out| {
+            matmul(a, b, Epilogue::default(), Dst::Uninit(out), scratch)
+        })
+    });
+}
+
+#[test]
+fn self_attention() {
+    let shape = [5, 67, 3, 37];
+    let len = shape.iter().product();
+    let (stacked, dy) = (&values::<f32>(3 * len), values(len));
+    let attention = SelfAttention {
+        stacked,
+        shape,
+        causal: true,
+    };
+    assert_same_bits("forward", || {
+        output(len, |out| {
+            attention.forward(out, &mut scratch(attention.scratch_len(None)))
+        })
+    });
+    assert_same_bits("backward", || {
+        let scratch = &mut scratch(attention.scratch_len(Some(&dy)));
+        output(3 * len, |out| attention.backward(&dy, out, scratch))
+    });
+}
+
 fn window(input: [usize; 2], stride: usize) -> Window {
     Window {
         input,
