@@ -41,20 +41,10 @@ impl Lstm {
         memory: &mut Memory,
         grads: &mut Grads,
     ) -> Result<f32> {
-        let positions = ids.shape()[1];
-        let (mut h, mut c) = (tape.input(&memory[0]), tape.input(&memory[1]));
-        let mut loss = tape.input(&Array::zeros_in([], tape.scope())?);
-        for t in 0..positions {
-            (h, c) =
-                self.cell
-                    .forward(&self.embedding.forward(tape, &ids.index(1, t)?)?, &h, &c)?;
-            loss = loss
-                + self
-                    .head
-                    .forward(&h)?
-                    .cross_entropy(&next_ids.index(1, t)?)?;
-        }
-        let loss = loss / positions as f32;
+        let x = self.embedding.forward(tape, &ids.t())?;
+        let (hs, c) = (self.cell).unroll(&x, &tape.input(&memory[0]), &tape.input(&memory[1]))?;
+        let h = hs.index(0, ids.shape()[1] - 1)?;
+        let loss = self.head.forward(&hs)?.cross_entropy(&next_ids.t())?;
         let value = loss.item()?;
         // First, because the graph holds the old state, and `assign` would have to copy.
         loss.backward(grads)?;

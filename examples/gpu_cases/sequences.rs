@@ -25,6 +25,17 @@ pub fn kernels<T: Float>(run: &mut Run) -> Result<()> {
             }
         }
     }
+    let (stacked, dy) = (
+        run.random::<T>([2, 35, 3, 2, 4], 1.0)?,
+        run.random([2, 35, 2, 4], 1.0)?,
+    );
+    for dy in [None, Some(&dy)] {
+        run.close(
+            "self-attention",
+            &raw::self_attention(&stacked, Mask::Causal, dy)?,
+            64.0,
+        )?;
+    }
     for shape @ [_, width] in [[70, 9], [3, 1100], [0, 4]] {
         let (x, dy) = (run.random::<T>(shape, 3.0)?, run.random(shape, 1.0)?);
         let (weight, bias) = (run.random([width], 1.0)?, run.random([width], 1.0)?);

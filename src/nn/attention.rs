@@ -74,11 +74,7 @@ impl<T: Float> Layer<T> for MultiHeadAttention<T> {
             self.heads,
             width / self.heads,
         ])?;
-        let heads = |part| stacked.index(2, part)?.swap_axes(1, 2);
-        let mixed = heads(0)?
-            .attention(&heads(1)?, &heads(2)?, self.mask)?
-            .swap_axes(1, 2)?
-            .reshape(x.shape())?;
+        let mixed = stacked.self_attention(self.mask)?.reshape(x.shape())?;
         self.out_proj.forward(&mixed)
     }
 }

@@ -65,4 +65,35 @@ impl<T: Float> LstmCell<T> {
             .add(&input.sigmoid()?.mul(&candidate.tanh()?)?)?;
         Ok((output.sigmoid()?.mul(&c.tanh()?)?, c))
     }
+
+    /// Takes a step for each entry of `x`, which is `[steps, rows, inputs]`, from states of
+    /// `[rows, hidden]`. Gives the hidden state after each step, and the last cell state.
+    ///
+    /// It is faster than a loop over [`forward`](Self::forward), since most of its products span all
+    /// steps.
+    #[doc(alias = "LSTM")]
+    #[track_caller]
+    pub fn unroll<'s>(
+        &'s self,
+        x: &Var<'s, T>,
+        h: &Var<'s, T>,
+        c: &Var<'s, T>,
+    ) -> Result<(Var<'s, T>, Var<'s, T>)> {
+        let hidden = self.bias_hh.value().len() / 4;
+        if !matches!(*x.shape(), [_, rows, _] if h.shape() == [rows, hidden] && c.shape() == h.shape())
+        {
+            bail!(
+                Shape,
+                "lstm: the input {:?} and the states {:?} and {:?} do not fit; they must be \
+                 [steps, rows, inputs], [rows, {hidden}] and [rows, {hidden}]",
+                x.shape(),
+                h.shape(),
+                c.shape()
+            );
+        }
+        let param = |param| x.tape().param(param);
+        let bias = param(&self.bias_ih).add(&param(&self.bias_hh))?;
+        x.linear(&param(&self.weight_ih), Some(&bias))?
+            .lstm(&param(&self.weight_hh), h, c)
+    }
 }

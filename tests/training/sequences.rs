@@ -21,6 +21,100 @@ fn gradients() {
     });
 }
 
+type Way<M, const N: usize> = for<'s> fn(&'s M, [&Var<'s, f64>; N]) -> Result<Var<'s, f64>>;
+
+/// Checks that two ways to compute something give the same values, and the same gradients to the
+/// parameters of `layer` and to random inputs of these shapes.
+#[track_caller]
+fn assert_agree<M: Module<f64>, const N: usize>(
+    layer: &M,
+    shapes: [&[usize]; N],
+    ways: [Way<M, N>; 2],
+) -> Result<()> {
+    let [first, second] = ways.map(|way| {
+        let (scope, rng, mut grads) = (scope(), &mut Rng::seed(3), Grads::new(layer)?);
+        let tape = Tape::train(&scope);
+        let inputs = shapes.map(|shape| tape.watch(&Array::randn(shape, rng).unwrap()));
+        let y = way(layer, inputs.each_ref())?;
+        let loss = y.mul(&tape.input(&Array::randn(y.shape(), rng)?))?.sum()?;
+        let mut all = y.value().to_vec()?;
+        for grad in loss.backward_with(&mut grads, inputs.each_ref())? {
+            all.extend(grad.to_vec()?);
+        }
+        layer.visit(Name::ROOT, &mut |_, param| {
+            all.extend(grads.get(param).unwrap().to_vec().unwrap())
+        });
+        Result::<_>::Ok(all)
+    });
+    let (first, second) = (first?, second?);
+    assert_eq!(first.len(), second.len());
+    for (i, (a, b)) in first.into_iter().zip(second).enumerate() {
+        assert!((a - b).abs() < 1e-11, "element {i}: {a} against {b}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_unrolled_lstm_equals_its_steps() -> Result<()> {
+    let cell = LstmCell::<f64>::new(4, 5, &mut Init::new(0, &Device::cpu()).cast())?;
+    for steps in [0, 1, 6] {
+        assert_agree(
+            &cell,
+            [&[steps, 3, 4], &[3, 5], &[3, 5]],
+            [
+                |cell, [x, h, c]| {
+                    let (hs, c) = cell.unroll(x, h, c)?;
+                    Var::concat(0, &[hs, c.insert_axis(0)?])
+                },
+                |cell, [x, h, c]| {
+                    let (mut h, mut c, mut all) = (h.clone(), c.clone(), Vec::new());
+                    // It gives the parameters a gradient even if there is no step.
+                    let unused = cell.forward(&h.slice(1, ..4)?, &h, &c)?.0 * 0.0;
+                    for step in 0..x.shape()[0] {
+                        (h, c) = cell.forward(&x.index(0, step)?, &h, &c)?;
+                        all.push(h.clone());
+                    }
+                    all.push(c + unused);
+                    Var::stack(0, &all)
+                },
+            ],
+        )?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_attention_layer_equals_its_parts() -> Result<()> {
+    let layer =
+        MultiHeadAttention::<f64>::new(6, 2, &mut Init::new(0, &Device::cpu()).cast())?.causal();
+    for shape in [[3, 37, 6], [1, 1, 6], [2, 0, 6]] {
+        assert_agree(
+            &layer,
+            [&shape],
+            [
+                |layer, [x]| layer.forward(x),
+                |layer, [x]| {
+                    let [weight, bias] =
+                        [&layer.in_proj_weight, &layer.in_proj_bias].map(|p| x.tape().param(p));
+                    let stacked = x.linear(&weight, Some(&bias))?.reshape([
+                        x.shape()[0],
+                        x.shape()[1],
+                        3,
+                        2,
+                        3,
+                    ])?;
+                    let heads = |which| stacked.index(2, which)?.swap_axes(1, 2);
+                    let mixed = heads(0)?.attention(&heads(1)?, &heads(2)?, Mask::Causal)?;
+                    layer
+                        .out_proj
+                        .forward(&mixed.swap_axes(1, 2)?.reshape(x.shape())?)
+                },
+            ],
+        )?;
+    }
+    Ok(())
+}
+
 #[test]
 fn dropout_follows_the_seed_and_the_mode() -> Result<()> {
     let (ones, scope) = (Array::<f32>::ones([200])?, scope());
@@ -76,6 +170,11 @@ fn bad_input_names_the_op_and_the_numbers() -> Result<()> {
         cell.forward(&x, &ones(&[1, 3]), &ones(&[1, 3])),
         ErrorKind::Shape,
         &["lstm", "[2, 4]", "[1, 3]"],
+    );
+    assert_fails(
+        cell.unroll(&ones(&[5, 2, 4]), &ones(&[2, 7]), &ones(&[2, 7])),
+        ErrorKind::Shape,
+        &["lstm", "[2, 7]", "[rows, 3]"],
     );
     assert_fails(
         norm.forward(&x),

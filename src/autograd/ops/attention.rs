@@ -27,7 +27,33 @@ impl<T: Float> Op<3, T> for Attention {
     }
 }
 
+struct SelfAttention(Mask);
+
+impl<T: Float> Op<1, T> for SelfAttention {
+    fn forward<'s>(
+        &self,
+        [stacked]: [&Array<'s, T>; 1],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        pass.save(stacked);
+        raw::self_attention(stacked, self.0, None)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let grad = raw::self_attention(&pass.saved()?, self.0, Some(&dy))?;
+        drop(dy);
+        pass.give(0, grad)
+    }
+}
+
 impl<T: Float> Var<'_, T> {
+    /// From queries, keys and values stacked as `[sequences, positions, 3, heads, width]` to their
+    /// attention, as `[sequences, positions, heads, width]`.
+    #[track_caller]
+    pub(crate) fn self_attention(&self, mask: Mask) -> Result<Self> {
+        SelfAttention(mask).apply([self])
+    }
+
     /// As [`Array::attention`], with these queries.
     #[doc(alias = "scaled_dot_product_attention")]
     #[track_caller]

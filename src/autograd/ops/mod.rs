@@ -8,6 +8,7 @@ mod gather;
 mod image;
 mod layer_norm;
 mod loss;
+mod lstm;
 mod matmul;
 mod reduce;
 mod unary;

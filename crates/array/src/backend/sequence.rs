@@ -4,7 +4,7 @@ use ndspace_arena::Result;
 use ndspace_ops::{DropMask, Float};
 
 use super::Output;
-use crate::{Array, site::Site};
+use crate::{Array, Mask, raw::attention_grad, site::Site};
 
 /// Queries, keys and values, shaped `[.., positions, width]` with the same leading axes. None is
 /// empty, and the strides of the last two axes are not negative.
@@ -54,4 +54,24 @@ pub(crate) trait SequenceBackend {
         dy: &Array<'s, T>,
         grads: &mut [Array<'s, T>; 3],
     ) -> Result<()>;
+
+    /// From `[sequences, positions, 3, heads, width]`, which is contiguous and not empty, to
+    /// `[sequences, positions, heads, width]`. Given the result's gradient, which is contiguous too, it
+    /// gives that of `stacked` instead.
+    fn self_attention<'s, T: Float>(
+        &self,
+        _: &Site<'s>,
+        stacked: &Array<'s, T>,
+        mask: Mask,
+        dy: Option<&Array<'s, T>>,
+    ) -> Result<Array<'s, T>> {
+        let heads = |which| stacked.index(2, which)?.swap_axes(1, 2);
+        let (q, k, v) = (heads(0)?, heads(1)?, heads(2)?);
+        let Some(dy) = dy else {
+            return q.attention(&k, &v, mask)?.swap_axes(1, 2)?.contiguous();
+        };
+        let grads = attention_grad([&q, &k, &v], mask, &dy.swap_axes(1, 2)?)?;
+        let [dq, dk, dv] = grads.map(|grad| grad.swap_axes(1, 2));
+        Array::stack(2, &[dq?, dk?, dv?])
+    }
 }

@@ -89,6 +89,44 @@ pub fn attention_grad<'s, T: Float>(
     Ok(grads)
 }
 
+/// Attention of queries, keys and values stacked as `[sequences, positions, 3, heads, width]`, as
+/// `[sequences, positions, heads, width]`. Given that result's gradient, it gives that of `stacked`.
+#[track_caller]
+pub fn self_attention<'s, T: Float>(
+    stacked: &Array<'s, T>,
+    mask: Mask,
+    dy: Option<&Array<'s, T>>,
+) -> Result<Array<'s, T>> {
+    let site = dy
+        .into_iter()
+        .try_fold(Site::of("attention", stacked), |site, dy| site.and(dy))?;
+    let shape = match *stacked.shape() {
+        [sequences, positions, 3, heads, width]
+            if dy.is_none_or(|dy| dy.shape() == [sequences, positions, heads, width]) =>
+        {
+            [sequences, positions, heads, width]
+        }
+        _ => bail!(
+            Shape,
+            "attention: the input {:?} and the gradient {:?} are not [n, positions, 3, heads, width] \
+             and [n, positions, heads, width]",
+            stacked.shape(),
+            dy.map(Array::shape)
+        ),
+    };
+    if stacked.is_empty() {
+        return site.full(dy.map_or(&shape, |_| stacked.shape()), T::ZERO);
+    }
+    let (stacked, dy) = (
+        stacked.dense(&site)?,
+        dy.map(|dy| dy.dense(&site)).transpose()?,
+    );
+    dispatch!(
+        site.device,
+        self_attention(&site, &stacked, mask, dy.as_deref())
+    )
+}
+
 fn result_shape<T: Float>(qkv: [&Array<'_, T>; 3], mask: Mask) -> Result<Shape> {
     let [q, k, v] = qkv.map(Array::shape);
     if let (

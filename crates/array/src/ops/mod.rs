@@ -22,7 +22,7 @@ pub use operand::Operand;
 
 pub(crate) mod raw {
     pub use super::{
-        attention::attention_grad,
+        attention::{attention_grad, self_attention},
         dropout::dropout,
         elementwise::{add_to, binary, scale, unary, unary_grad},
         gather::{scatter_add, take_in},

@@ -2,11 +2,11 @@
 
 use ndspace_arena::Result;
 use ndspace_ops as ops;
-use ndspace_ops::{DropMask, Float, Head, HeadScratch, NormGrads};
+use ndspace_ops::{DropMask, Float, Head, HeadScratch, NormGrads, SelfAttention};
 
 use super::{Host, Stack};
 use crate::{
-    Array,
+    Array, Mask,
     backend::{
         Output,
         sequence::{Heads, SequenceBackend},
@@ -89,6 +89,36 @@ impl SequenceBackend for Host {
         let grads = [dq.as_slice_mut()?, dk.as_slice_mut()?, dv.as_slice_mut()?];
         for_each_head(site, heads, Some(&dy), grads, |n, head, grads, scratch| {
             head.backward(&dy.matrix(n), grads, scratch);
+        })
+    }
+
+    fn self_attention<'s, T: Float>(
+        &self,
+        site: &Site<'s>,
+        stacked: &Array<'s, T>,
+        mask: Mask,
+        dy: Option<&Array<'s, T>>,
+    ) -> Result<Array<'s, T>> {
+        let attention = SelfAttention {
+            stacked: stacked.as_slice()?,
+            shape: [0, 1, 3, 4].map(|axis| stacked.shape()[axis]),
+            causal: mask == Mask::Causal,
+        };
+        let dy = dy.map(Array::as_slice).transpose()?;
+        let shape = Shape::new(site.op, dy.map_or(&attention.shape, |_| stacked.shape()))?;
+        site.compute(&shape, |out| {
+            let mut scratch =
+                site.allocate::<T>(&Shape::new(site.op, &[attention.scratch_len(dy)])?)?;
+            // SAFETY: both kernels fill their output.
+            let (out, scratch) = (
+                unsafe { out.writer.host_uninit() }?,
+                scratch.host_scratch()?,
+            );
+            match dy {
+                None => attention.forward(out, scratch),
+                Some(dy) => attention.backward(dy, out, scratch),
+            }
+            Ok(())
         })
     }
 }

@@ -1,0 +1,99 @@
+//! The recurrence of an LSTM over a whole sequence, as one node of the graph.
+
+use allocator_api2::vec::Vec;
+use ndspace_arena::raw::Records;
+use ndspace_array::raw::{self, Binary, Unary};
+
+use crate::{
+    Array, Float, Result,
+    autograd::{Backward, Forward, Var, graph::Rule},
+};
+
+/// The activations of the input gate, the forget gate, the candidate and the output gate.
+const GATES: [Unary; 4] = [Unary::Sigmoid, Unary::Sigmoid, Unary::Tanh, Unary::Sigmoid];
+
+/// Its result stacks the hidden state before the first step and after each, then the last cell state.
+struct Recurrence;
+
+impl<T: Float> Rule<T> for Recurrence {
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let (states, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let (steps, rows, hidden) = (dy.shape()[0] - 2, dy.shape()[1], dy.shape()[2]);
+        let mut d_sums = dy.new_zeros([steps, rows, 4 * hidden])?;
+        let (mut dh, mut dc) = (dy.index(0, steps)?, dy.index(0, steps + 1)?);
+        for step in (0..steps).rev() {
+            let mut next = || pass.saved::<T>();
+            let [input, forget, candidate, output] = [next()?, next()?, next()?, next()?];
+            let (old_c, squashed) = (next()?, next()?);
+
+            let d_output = dh.mul(&squashed)?;
+            let d_squashed = raw::binary(Binary::Mul, dh, &output)?;
+            dc = raw::binary(
+                Binary::Add,
+                dc,
+                raw::unary_grad(Unary::Tanh, squashed, d_squashed)?,
+            )?;
+            let d_forget = raw::binary(Binary::Mul, old_c, &dc)?;
+            let d_gates = [dc.mul(&candidate)?, d_forget, dc.mul(&input)?, d_output];
+            dc = raw::binary(Binary::Mul, dc, &forget)?;
+
+            let gates = [input, forget, candidate, output].into_iter().zip(d_gates);
+            for (n, (gate, d_gate)) in gates.enumerate() {
+                (d_sums.view_mut()?.index(0, step)?)
+                    .slice(1, n * hidden..(n + 1) * hidden)?
+                    .assign(raw::unary_grad(GATES[n], gate, d_gate)?)?;
+            }
+            dh = raw::binary(
+                Binary::Add,
+                d_sums.index(0, step)?.matmul(&weight)?,
+                dy.index(0, step)?,
+            )?;
+        }
+        pass.give(2, dh)?;
+        pass.give(3, dc)?;
+        // All steps' shares of the weight's gradient, in one product.
+        let flat = |x: &Array<'s, T>| x.reshape([steps * rows, x.shape()[2]]);
+        pass.give_product(1, &flat(&d_sums)?.t(), &flat(&states.slice(0, ..steps)?)?)?;
+        pass.give(0, d_sums)
+    }
+}
+
+impl<'s, T: Float> Var<'s, T> {
+    /// The hidden state after each step, and the last cell state. `self` is the inputs' share of the
+    /// gates, `[steps, rows, 4 * hidden]`, and `h` and `c` are `[rows, hidden]`.
+    #[track_caller]
+    pub(crate) fn lstm(&self, weight: &Self, h: &Self, c: &Self) -> Result<(Self, Self)> {
+        let inputs = [self, weight, h, c];
+        let (steps, rows, hidden) = (self.shape()[0], h.shape()[0], h.shape()[1]);
+        let mut pass = Forward::of(inputs);
+        let mut kept = Vec::new_in(Records::of(self.tape().scope()));
+        kept.reserve_exact(if pass.is_recording() { steps } else { 0 });
+
+        let mut states = self.value().new_zeros([steps + 2, rows, hidden])?;
+        let (mut h, mut c) = (h.value().clone(), c.value().clone());
+        for step in 0..steps {
+            states.view_mut()?.index(0, step)?.assign(&h)?;
+            let from_state = raw::linear(&h, weight.value(), None)?;
+            let sums = raw::binary(Binary::Add, from_state, self.value().index(0, step)?)?;
+            let gate =
+                |n: usize| raw::unary(GATES[n], sums.slice(1, n * hidden..(n + 1) * hidden)?);
+            let [input, forget, candidate, output] = [gate(0)?, gate(1)?, gate(2)?, gate(3)?];
+            let old_c = c;
+            c = forget.mul_add(&old_c, input.mul(&candidate)?)?;
+            let squashed = c.tanh()?;
+            h = output.mul(&squashed)?;
+            if pass.is_recording() {
+                kept.push([input, forget, candidate, output, old_c, squashed]);
+            }
+        }
+        states.view_mut()?.index(0, steps)?.assign(h)?;
+        states.view_mut()?.index(0, steps + 1)?.assign(c)?;
+
+        let by_step = kept.iter().rev().flatten();
+        for array in [&states, weight.value()].into_iter().chain(by_step) {
+            pass.save(array);
+        }
+        let states = pass.finish(Recurrence, states, inputs);
+        Ok((states.slice(0, 1..=steps)?, states.index(0, steps + 1)?))
+    }
+}
