@@ -382,7 +382,8 @@ pub(super) fn normal_cdf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 #[inline(always)]
 pub(super) fn gelu_slope<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
     if B::Scalar::IS_SINGLE {
-        GELU_SLOPE.at(x)
+        // As in the formula, the slope at an infinity is NaN.
+        x.mul_add(x.constant(0.0), GELU_SLOPE.at(x))
     } else {
         formula::gelu_slope(x)
     }
