@@ -72,6 +72,7 @@ impl Planner {
     #[inline(always)]
     pub(crate) fn follow_free(&mut self, number: u16) -> bool {
         let event = Event::Free(number.into());
+        // A branch, since rustc 1.95 miscompiles adding this test's result to the time.
         if self.lead.foresees(&self.plans, event).is_none() {
             return false;
         }
