@@ -51,6 +51,7 @@ pub use ndspace_files as files;
 
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {
+    #[doc(no_inline)]
     pub use crate::{
         Array, Config, DebugMode, Device, Error, ErrorKind, Learning, Result, Rng, Scope, Spill,
         Workspace,
