@@ -4,6 +4,7 @@ The Rust workers end at each yield.
 """
 
 import json
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -125,7 +126,10 @@ def matmul(libraries: Libraries, folder: Path) -> Rows:
             check(f"{shape} {form}", sides, tolerance=1e-3)
             if shape == LARGE_SHAPE:
                 sides["peak"] = libraries.baselines().new("fma", operations(shape))
-            yield f"{shape} {form}", take_turns(sides, 25, 0.004)
+            times = take_turns(sides, 25, 0.004)
+            if times.get("peak", 0) > min(times.values()):
+                sys.exit(f"a product beat the FMA peak, so the peak is mismeasured: {times}")
+            yield f"{shape} {form}", times
 
 
 def elementwise(libraries: Libraries, _: Path) -> Rows:

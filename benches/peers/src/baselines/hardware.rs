@@ -31,7 +31,10 @@ pub fn fma(operations: usize) -> Outcome<Box<dyn Job>> {
         let zero = black_box(splat(0.0));
         let mut sums = black_box([zero; CHAINS]);
         for _ in 0..operations / (2 * size_of_val(&sums) / size_of::<f32>()) {
-            sums = sums.map(|sum| fused(sum, zero, zero));
+            // Not `map`, which may stay a call and keep the sums in memory.
+            for sum in &mut sums {
+                *sum = fused(*sum, zero, zero);
+            }
         }
         Ok::<_, Infallible>(sums)
     };
@@ -48,8 +51,9 @@ pub fn read(bytes: usize, streams: usize) -> Outcome<Box<dyn Job>> {
         let (memory, mut sums) = (black_box(&memory), Line::default());
         for n in 0..lines {
             for stream in 0..streams {
-                let line = &memory[stream * lines + n];
-                sums = std::array::from_fn(|lane| sums[lane] ^ line[lane]);
+                for (sum, word) in sums.iter_mut().zip(&memory[stream * lines + n]) {
+                    *sum ^= word;
+                }
             }
         }
         Ok::<_, Infallible>(sums)
