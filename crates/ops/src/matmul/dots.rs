@@ -2,6 +2,7 @@
 
 use super::Task;
 use super::ahead::LEAD_BYTES;
+use super::plan::BLOCK_BYTES;
 use crate::Real;
 use crate::simd::{FloatBackend, Vector, for_each_chunk, prefetch};
 
@@ -43,6 +44,7 @@ unsafe fn group<B: FloatBackend, const ROWS: usize>(cpu: B, task: &Task<B::Scala
         LEAD_BYTES / size_of::<B::Scalar>(),
         a.row.wrapping_mul(ROWS).wrapping_sub(task.depth),
     );
+    let streamed = task.rows.saturating_mul(task.depth) > BLOCK_BYTES / size_of::<B::Scalar>();
     for col in 0..task.cols {
         let b = task.b.at(0, col);
         let mut sums = [zero; ROWS];
@@ -61,7 +63,9 @@ unsafe fn group<B: FloatBackend, const ROWS: usize>(cpu: B, task: &Task<B::Scala
                 unsafe {
                     let b = zero.load(b.wrapping_add(start), count);
                     for (row, sum) in sums.iter_mut().enumerate() {
-                        prefetch(a.at(row, 0).wrapping_add(ahead));
+                        if streamed {
+                            prefetch(a.at(row, 0).wrapping_add(ahead));
+                        }
                         *sum = zero
                             .load(a.at(row, 0).wrapping_add(start), count)
                             .mul_add(b, *sum);

@@ -1,9 +1,9 @@
 //! Matrix multiplication.
 //!
 //! `plan` chooses a method from the shapes and strides. `dots` serves products with a thin
-//! side, and `sparse` takes over where a sample of `a` is largely zeros. All others go through
-//! `blocked`, which feeds the register tile in `tile`, from memory in place or from copies made by
-//! `pack`, which `ahead` fetches in time.
+//! side, `tiny` the smallest, and `sparse` takes over where a sample of `a` is largely zeros. All
+//! others go through `blocked`, which feeds the register tile in `tile`, from memory in place or from
+//! copies made by `pack`, which `ahead` fetches in time.
 //!
 //! Under one plan, each element of the result is computed in an order that does not depend
 //! on where it lies. So threads that follow one plan get the same bits as one thread, where
@@ -19,6 +19,7 @@ mod plan;
 mod share;
 mod sparse;
 mod tile;
+mod tiny;
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -306,7 +307,7 @@ impl Method {
     fn scratch<B: FloatBackend>(&self) -> usize {
         match self {
             Self::Blocked(blocks) => blocks.scratch::<B>(),
-            Self::Empty | Self::Dots | Self::Sparse => 0,
+            Self::Empty | Self::Dots | Self::Tiny | Self::Sparse => 0,
         }
     }
 
@@ -327,6 +328,7 @@ impl Method {
                     }
                 }
                 Self::Dots => dots::run(B::new(), task),
+                Self::Tiny => tiny::run(B::new(), task),
                 Self::Sparse => sparse::run(B::new(), task),
                 Self::Blocked(blocks) => blocked::run(B::new(), task, blocks, scratch),
             }

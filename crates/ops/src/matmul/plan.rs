@@ -8,7 +8,7 @@ const DEPTH_BYTES: usize = 2 << 10;
 /// The most columns in a strip of `a` whose rows are not contiguous.
 pub(super) const MAX_STRIDED_DEPTH: usize = 256;
 /// The size of the largest packed block of `b`, which stays in the second-level cache.
-const BLOCK_BYTES: usize = 256 << 10;
+pub(super) const BLOCK_BYTES: usize = 256 << 10;
 /// The most packed bytes that lie on the stack instead of in the scratch.
 pub(super) const STACK_BYTES: usize = 32 << 10;
 /// Packed blocks start on a cache line.
@@ -25,6 +25,8 @@ const MAX_UNPACKED_COLS: usize = 4096;
 const LONG_TILE: usize = 128;
 /// Up to this thickness, dot products beat packing.
 const THIN: usize = 4;
+/// Up to this many vector multiply-adds, a plain loop beats tiles.
+const TINY: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -47,6 +49,8 @@ pub(super) enum Method {
     Empty,
     /// The rows of `a` and the columns of `b` are contiguous, and there are few columns.
     Dots,
+    /// The rows of `b` and of the output are contiguous, and there is little to do.
+    Tiny,
     /// The rows of `b` are contiguous, and `a` is largely zeros. Only the values can show this.
     Sparse,
     Blocked(Blocks),
@@ -111,6 +115,19 @@ impl Plan {
             a: [b[1], b[0]],
             b: [a[1], a[0]],
         };
+        // A single column is computed as a row.
+        let (direct, transposed) = if cols == 1 {
+            (flipped, true)
+        } else {
+            (shape, false)
+        };
+        let vectors = direct.cols.div_ceil(B::LANES).saturating_mul(direct.rows);
+        if direct.b[1] == 1 && vectors.saturating_mul(depth) <= TINY {
+            return Self {
+                transposed,
+                method: Method::Tiny,
+            };
+        }
         let already_best = b[1] == 1 && cols >= rows;
         // The tiles of a transposed product are scattered, unless it has just one row.
         let transposed = !already_best && flipped.cost::<B>(cols > 1) < shape.cost::<B>(false);
