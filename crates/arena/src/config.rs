@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use crate::blocks::mapped::MappedFile;
 use crate::debug::DebugModes;
-use crate::mapped::MappedFile;
 use crate::{DebugMode, Error, ErrorKind, Memory, Result};
 
 /// When a workspace sizes its block to what its cycles required.

@@ -26,50 +26,38 @@
 //! 5. A plan is checked for overlaps when it is made, and used only while the cycle has done
 //!    what it recorded.
 
-mod allocator;
 mod arena;
-mod block;
-mod board;
-mod buffer;
+mod blocks;
+mod buffers;
 mod config;
 mod debug;
 mod error;
 mod events;
-mod header;
-mod home;
-mod host;
-mod ledger;
-mod mapped;
-mod memory;
 mod named;
 pub mod pack;
-mod placer;
+mod placement;
 mod plan;
 mod recording;
-mod records;
 mod report;
-mod ring;
-mod scratch;
-mod sizing;
 mod stats;
 mod sync;
 mod thread;
 mod workspace;
 
+pub use blocks::memory::{BlockSource, Memory};
+pub use buffers::scratch::Scratch;
 pub use config::{Config, Learning, Spill};
 pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
-pub use memory::{BlockSource, Memory};
 pub use plan::PlanStats;
 pub use recording::Recording;
 pub use report::{Report, ReportEntry};
-pub use scratch::Scratch;
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
 
 /// The byte-level interface on which the other ndspace crates build.
 pub mod raw {
-    pub use crate::buffer::{Buffer, Request};
-    pub use crate::home::Home;
-    pub use crate::records::Records;
+    pub use crate::buffers::buffer::{Buffer, Request};
+    pub use crate::buffers::home::Home;
+    pub use crate::buffers::records::Records;
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use crate::arena::Arena;
-use crate::sizing::Ask;
+use crate::placement::sizing::Ask;
 use crate::{Config, PlanStats, Recording, Result, Stats, events, thread};
 
 /// Memory that is taken once and reused on every cycle. It belongs to the thread that made it.

@@ -21,17 +21,18 @@ use std::rc::Rc;
 use tracing::span::EnteredSpan;
 
 use self::watching::Watch;
-use crate::board::Board;
+use crate::blocks::host;
+use crate::buffers::header::{Header, Mailbox, Owner};
+use crate::buffers::records::RecordPool;
 use crate::config::Kind;
 use crate::debug::DebugModes;
-use crate::header::{Header, Mailbox, Owner};
-use crate::ledger::{Grant, Ledger};
+use crate::placement::ledger::{Grant, Ledger};
+use crate::placement::sizing::Sizing;
 use crate::plan::Planner;
 use crate::raw::Request;
-use crate::records::RecordPool;
-use crate::sizing::Sizing;
+use crate::report::board::Board;
 use crate::sync::{Arc, AtomicUsize, Parker};
-use crate::{Config, Error, Result, Stats, events, host, thread};
+use crate::{Config, Error, Result, Stats, events, thread};
 
 const HEADER: Layout = Layout::new::<Header>();
 /// The most headers that a ring makes before they are needed.

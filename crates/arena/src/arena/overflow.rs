@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Arena;
 use crate::config::Kind;
-use crate::ledger::Grant;
+use crate::placement::ledger::Grant;
 use crate::raw::Request;
 use crate::sync::Arc;
 use crate::{Result, Spill, events};

@@ -1,9 +1,9 @@
 //! Where plans meet the sizing of the block.
 
 use super::Arena;
-use crate::ledger::Ledger;
+use crate::placement::ledger::Ledger;
+use crate::placement::sizing::{Sizing, Usage};
 use crate::plan::{Ending, Notice};
-use crate::sizing::{Sizing, Usage};
 use crate::{PlanStats, Spill};
 
 impl Arena {

@@ -1,12 +1,13 @@
 //! Taking blocks, and exchanging the workspace's block between cycles.
 
 use super::Arena;
-use crate::block::Block;
+use crate::blocks::block::Block;
+use crate::blocks::host;
+use crate::blocks::mapped::MappedFile;
 use crate::config::Kind;
-use crate::mapped::MappedFile;
-use crate::sizing::{Ask, Change};
+use crate::placement::sizing::{Ask, Change};
 use crate::sync::Arc;
-use crate::{Result, events, host};
+use crate::{Result, events};
 
 impl Arena {
     pub(super) fn take_first_block(&self) -> Result<()> {

@@ -7,7 +7,7 @@
 use std::ptr::NonNull;
 
 use super::{Arena, HEADER};
-use crate::header::{Header, Owner};
+use crate::buffers::header::{Header, Owner};
 use crate::sync::AtomicUsize;
 
 impl Arena {

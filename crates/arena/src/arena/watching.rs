@@ -7,10 +7,10 @@ use std::mem;
 use std::ptr::NonNull;
 
 use super::Arena;
+use crate::buffers::header::Header;
 use crate::config::Kind;
 use crate::events::Name;
-use crate::header::Header;
-use crate::ledger::{Grant, Ledger};
+use crate::placement::ledger::{Grant, Ledger};
 use crate::raw::Request;
 use crate::recording::{Recorder, Recording, Setting};
 use crate::{Error, ErrorKind, Result};

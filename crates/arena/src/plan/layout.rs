@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::{Event, Plan, height};
 use crate::pack::{Buffer, Effort, pack};
-use crate::placer::Placer;
+use crate::placement::placer::Placer;
 
 /// The packer's steps for each buffer, so that a short cycle is never held up for long.
 const STEPS_PER_BUFFER: u64 = 200_000;

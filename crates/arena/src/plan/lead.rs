@@ -5,7 +5,7 @@
 //! run through the full replay, which carries on as if it had been at work from the start.
 
 use super::{Event, Plan, Planner};
-use crate::placer::{Placer, Range};
+use crate::placement::placer::{Placer, Range};
 
 #[derive(Default)]
 pub(super) struct Lead {

@@ -5,7 +5,7 @@
 //! plan, which was checked for overlaps, so its next offset is free.
 
 use super::{Event, Plan};
-use crate::placer::{Placer, Range};
+use crate::placement::placer::{Placer, Range};
 
 /// The longest cycle that is recorded.
 pub(super) const MOST_BUFFERS: usize = 1 << 16;

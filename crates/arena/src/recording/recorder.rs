@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Fallback, Placed, Recording, Setting, Site};
 use crate::Stats;
-use crate::placer::{Placer, Range};
+use crate::placement::placer::{Placer, Range};
 use crate::raw::Request;
 
 /// A million buffers, which makes a page of some 30 MB.

@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
+use crate::blocks::host;
 use crate::events::Name;
 use crate::raw::{Buffer, Home, Request};
-use crate::{Error, ErrorKind, Memory, Result, Scope, host};
+use crate::{Error, ErrorKind, Memory, Result, Scope};
 
 /// A slice in a scope, aligned to at least 64 bytes, whose bytes are reused once it is dropped.
 ///

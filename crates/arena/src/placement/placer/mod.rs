@@ -4,7 +4,6 @@
 //! No two holes touch, and the highest node is never a hole. Holes are also listed by size class,
 //! 32 classes to a power of two, with two levels of bitmaps to find the next class in use.
 //! The latest hole stays out of the lists, since the next call usually takes or extends it.
-#![forbid(unsafe_code)]
 
 use std::iter::successors;
 use std::num::NonZeroU32;

@@ -8,15 +8,16 @@ use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::{fmt, process};
 
-use crate::block::Block;
+use crate::blocks::block::Block;
+use crate::blocks::host;
+use crate::buffers::header::{Header, Mailbox, Owner};
 use crate::config::Kind;
 use crate::debug::POISON;
 use crate::events::{self, Name};
-use crate::header::{Header, Mailbox, Owner};
-use crate::ledger::{Grant, Ticket};
+use crate::placement::ledger::{Grant, Ticket};
 use crate::raw::Home;
 use crate::sync::{Arc, AtomicUsize, Ordering};
-use crate::{Error, ErrorKind, Memory, Result, host, thread};
+use crate::{Error, ErrorKind, Memory, Result, thread};
 
 /// A request for bytes, with the facts that errors and events report.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use std::fmt;
 use std::ptr::{self, NonNull};
 
 use crate::Result;
-use crate::host::{self, Host};
+use crate::blocks::host::{self, Host};
 
 /// A supplier of blocks, such as a device. `Display` gives its name for messages.
 ///

@@ -1,5 +1,4 @@
 //! Decides how large the block should be. It only does arithmetic on what cycles used.
-#![forbid(unsafe_code)]
 
 use std::mem;
 

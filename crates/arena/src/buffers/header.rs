@@ -6,8 +6,8 @@ use std::ptr::{self, NonNull};
 
 use crate::Memory;
 use crate::arena::Arena;
-use crate::block::Block;
-use crate::ledger::Ticket;
+use crate::blocks::block::Block;
+use crate::placement::ledger::Ticket;
 use crate::sync::{Arc, AtomicPtr, AtomicUsize, CachePadded, Ordering, Unparker};
 
 /// While a buffer refers to a header, only `count` changes.

@@ -4,9 +4,8 @@
 //! than it was sized for. So each cycle starts in a free slot, a multiple of the largest cycle so
 //! far, and fills it from the front. A slot is only a preference: its unused end is free again
 //! when the cycle ends, and a request that finds no slot goes wherever it fits.
-#![forbid(unsafe_code)]
 
-use crate::placer::{Placer, Range};
+use crate::placement::placer::{Placer, Range};
 
 #[derive(Default)]
 pub(crate) struct Slots {

@@ -2,17 +2,16 @@
 //!
 //! The ledger is used under a borrow, so it never makes or drops a [`Block`], which would run a
 //! source's code. Blocks are passed in, and wait in `retired` to be dropped by the caller.
-#![forbid(unsafe_code)]
 
 use std::ptr::NonNull;
 
 use crate::Stats;
-use crate::block::Block;
+use crate::blocks::block::Block;
 use crate::config::Kind;
-use crate::placer::{Placer, Range};
+use crate::placement::placer::{Placer, Range};
+use crate::placement::ring::Slots;
+use crate::placement::sizing::Usage;
 use crate::plan::Planner;
-use crate::ring::Slots;
-use crate::sizing::Usage;
 use crate::sync::Arc;
 
 /// What a buffer hands in to give its bytes back. The default stands for no bytes.

@@ -1,8 +1,10 @@
 //! The workspaces of all threads at a glance.
 
+pub(crate) mod board;
+
 use std::{fmt, iter};
 
-use crate::board::Board;
+use self::board::Board;
 use crate::stats::Bytes;
 use crate::{Stats, Workspace, thread};
 

@@ -3,10 +3,11 @@
 
 use std::ptr::NonNull;
 
-use crate::board::Charge;
+use crate::blocks::host;
+use crate::blocks::mapped::{MappedFile, Mapping};
 use crate::debug::POISON;
-use crate::mapped::{MappedFile, Mapping};
-use crate::{Memory, Result, host};
+use crate::report::board::Charge;
+use crate::{Memory, Result};
 
 /// A workspace's block, a spill, or a heap buffer of a device. Making or dropping one runs its
 /// source's code.
