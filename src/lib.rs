@@ -24,6 +24,22 @@
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
 //! | Train on several threads, GPUs or machines | [`parallel`] |
 //! | Save and load | [`checkpoint`], [`files`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cuda`, the default | NVIDIA GPUs. It needs no toolkit to build, and the API is the same without it |
+//! | `ndarray` | Views to and from ndarray 0.17, without a copy |
+//! | `serde` | `Serialize` for [`Stats`], [`PlanStats`] and [`Report`] |
+//! | `mpi` | What [`parallel::mpi`] needs. It links an MPI library |
+//!
+//! # Stability
+//!
+//! What these pages show keeps working in later releases. That does not cover the wording of
+//! messages, the last bits of computed floats, hidden items, or the `ndspace-*` crates used directly.
+//! A release may add items, also to the [`prelude`], and variants or fields to what is
+//! `#[non_exhaustive]`.
 
 pub mod autograd;
 pub mod checkpoint;
@@ -53,14 +69,18 @@ pub use ndspace_files as files;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Array, Config, DebugMode, Device, Error, ErrorKind, Learning, Result, Rng, Scope, Spill,
-        Workspace,
+        Array, Config, DebugMode, Device, Error, ErrorKind, Float, Learning, Mask, Result, Rng,
+        Scope, Spill, Stats, Workspace,
         autograd::{Grads, Param, Tape, Var},
         checkpoint::Checkpoint,
         data::{Dataset, Loader},
         module,
-        nn::*,
-        optim::*,
+        nn::{
+            AvgPool2d, BatchNorm, Conv2d, ConvOptions, Dropout, Embedding, Flatten, Gelu, Init,
+            Layer, LayerNorm, Linear, LstmCell, MaxPool2d, Mean, Module, MultiHeadAttention, Name,
+            PoolOptions, Recompute, Relu, Sequential, Sigmoid, State, Swish, Tanh,
+        },
+        optim::{Adam, Cosine, MultiStep, Optimizer, Schedule, Sgd},
         parallel::{self, Replica},
     };
 }

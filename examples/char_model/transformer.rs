@@ -34,7 +34,7 @@ impl Transformer {
             positions: Embedding::new(size.context, size.width, init)?,
             blocks: (0..size.blocks).try_fold(Sequential::new(), |blocks, _| {
                 let block = Block::new(size, init)?;
-                Ok(if size.recompute {
+                Result::<_>::Ok(if size.recompute {
                     blocks.then(Recompute(block))
                 } else {
                     blocks.then(block)

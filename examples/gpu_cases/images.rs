@@ -18,7 +18,7 @@ fn differentiate<T: Float, const N: usize>(
     let inputs = inputs.each_ref().map(|input| tape.watch(input));
     let y = op(&inputs)?;
     run.close(name, y.value(), epsilons)?;
-    let loss = y.mul(&tape.input(&run.random(y.shape(), 1.0)?))?.sum()?;
+    let loss = y.mul(run.random(y.shape(), 1.0)?)?.sum()?;
     for (n, grad) in loss.gradients(inputs.each_ref())?.iter().enumerate() {
         run.close(&format!("gradient {n} of {name}"), grad, epsilons)?;
     }

@@ -12,6 +12,24 @@ use crate::{
 ///
 /// [`Var::backward`](super::Var::backward) adds to it and an optimiser's step empties it, so
 /// several backward passes before a step accumulate, and there is no `zero_grad` to forget.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// # let mut model = Linear::new(4, 1, &mut Init::new(0, &Device::cpu()))?;
+/// # let (x, y) = (Array::ones([8, 4])?, Array::ones([8, 1])?);
+/// # let workspace = Workspace::new(&Config::learning())?;
+/// let (mut grads, mut sgd) = (Grads::new(&model)?, Sgd::new(&model, 0.1)?);
+/// for _ in 0..4 {
+///     workspace.scoped(|scope| {
+///         model.forward(&Tape::train(scope).input(&x))?.mse(&y)?.backward(&mut grads)
+///     })?;
+/// }
+/// grads.scale(0.25)?; // the mean of four passes
+/// grads.clip_norm(1.0)?;
+/// sgd.step(&mut model, &mut grads)?;
+/// assert!(grads.get(&model.weight).is_none());
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Grads<T = f32> {
     /// In the order of `id`.
     slots: Vec<Slot<T>>,
@@ -53,6 +71,7 @@ impl<T: Float> Grads<T> {
     }
 
     /// Forgets all gradients.
+    #[doc(alias = "zero_grad")]
     pub fn clear(&mut self) {
         self.slots.iter_mut().for_each(|slot| slot.filled = false);
     }

@@ -29,6 +29,7 @@ mod var;
 pub use backward::Backward;
 pub use grads::Grads;
 pub use op::{Forward, Op};
+pub use ops::VarOperand;
 pub use param::Param;
 pub use tape::Tape;
 pub use var::Var;

@@ -3,12 +3,21 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use crate::{Array, Float, Operand, Result};
+use crate::{Array, Float, Operand, Result, ViewMut};
 
 /// An array that training updates. It lives outside every scope.
 ///
 /// A graph borrows the parameters that it uses, so an update cannot change a value under it.
 /// A clone is a new parameter with its own gradient.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// let mut gain = Param::new(Array::full([3], 1.0f32)?);
+/// gain.view_mut()?.index(0, 2)?.assign(0.0)?;
+/// assert_eq!(gain.value().to_vec()?, [1.0, 1.0, 0.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[doc(alias = "Parameter")]
 pub struct Param<T = f32> {
     id: u64,
     value: Array<'static, T>,
@@ -35,6 +44,12 @@ impl<T: Float> Param<T> {
     #[track_caller]
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
         self.value.assign(from)
+    }
+
+    /// The value, for an update in place. Its shape stays as it is.
+    #[track_caller]
+    pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
+        self.value.view_mut()
     }
 
     /// Whether the parameter gets gradients. See [`Module::freeze`](crate::nn::Module::freeze).

@@ -9,6 +9,22 @@ use crate::{Array, Float, Result, Rng, Scope};
 thread_local!(static DRAWS: Cell<u64> = const { Cell::new(0) });
 
 /// The start of a forward pass: a scope, a mode and a seed for dropout.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// # let model = Linear::new(4, 1, &mut Init::new(0, &Device::cpu()))?;
+/// # let (x, y) = (Array::ones([8, 4])?, Array::ones([8, 1])?);
+/// # let workspace = Workspace::new(&Config::learning())?;
+/// let mut grads = Grads::new(&model)?;
+/// workspace.scoped(|scope| {
+///     model.forward(&Tape::train(scope).input(&x))?.mse(&y)?.backward(&mut grads)
+/// })?;
+/// let predictions = workspace.scoped(|scope| {
+///     model.forward(&Tape::eval(scope).input(&x))?.value().detach()
+/// })?;
+/// assert_eq!(predictions.shape(), [8, 1]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Tape<'s> {
     scope: &'s Scope,
@@ -36,6 +52,7 @@ impl<'s> Tape<'s> {
     }
 
     /// A pass in which parameters are constants, dropout is off and running statistics stay fixed.
+    #[doc(alias = "no_grad")]
     pub fn eval(scope: &'s Scope) -> Self {
         Self {
             training: false,
@@ -46,6 +63,7 @@ impl<'s> Tape<'s> {
 
     /// Sets the seed of dropout. Give each step its own, such as the optimiser's step count, and a
     /// resumed run repeats. The default is the workspace's cycle count.
+    #[must_use]
     pub fn seed(self, seed: u64) -> Self {
         Self {
             seed: Some(seed),
@@ -90,6 +108,7 @@ impl<'s> Tape<'s> {
     }
 
     /// Data whose gradient [`Var::gradients`] can give, in either mode.
+    #[doc(alias = "requires_grad")]
     pub fn watch<T: Float>(self, x: &Array<'s, T>) -> Var<'s, T> {
         struct Leaf;
         impl<T: Float> Rule<T> for Leaf {

@@ -7,6 +7,17 @@ use crate::{Array, Float, Result};
 ///
 /// It has the ops and operators of [`Array`], but its reductions give a `Var`, so that none cuts
 /// the gradient. It stays on its thread, and a clone shares everything.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// let scope = Workspace::new(&Config::learning())?.enter();
+/// let x = Tape::eval(&scope).watch(&Array::from_slice([2], &[1.0f32, 3.0])?);
+/// let y = (x.square()? * 0.5 + &x).sum()?;
+/// assert_eq!(y.item()?, 9.0);
+/// let [dx] = y.gradients([&x])?;
+/// assert_eq!(dx.to_vec()?, [2.0, 4.0]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Var<'s, T: Float = f32> {
     pub(super) value: Array<'s, T>,
@@ -30,20 +41,30 @@ impl<'s, T: Float> Var<'s, T> {
         self.value.shape()
     }
 
-    /// The only element.
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.value.ndim()
+    }
+
+    /// The only element. It is an error if there are more or none.
     pub fn item(&self) -> Result<T> {
         self.value.item()
     }
 
     /// The same value as a constant.
+    #[must_use]
+    #[doc(alias = "detach")]
     pub fn stop_gradient(&self) -> Self {
         self.tape.input(&self.value)
     }
 
     /// Adds the gradient of this loss for each parameter that it used to `into`, and frees the graph.
     ///
-    /// It is an error if there is no such parameter. A pass that fails midway empties `into`, so
-    /// that no update uses half a gradient.
+    /// # Errors
+    ///
+    /// If the loss has several elements, if there is no such parameter (as after [`Tape::eval`]), or
+    /// if `into` was made for another model. A pass that fails midway empties `into`, so that no
+    /// update uses half a gradient.
     #[track_caller]
     pub fn backward(self, into: &mut Grads<T>) -> Result<()> {
         self.backward_with(into, []).map(|[]| ())
@@ -68,6 +89,13 @@ impl<'s, T: Float> Var<'s, T> {
 
     pub(super) fn needs_gradient(&self) -> bool {
         !matches!(self.source, Source::Constant)
+    }
+}
+
+/// Prints the value, as [`Array`] does.
+impl<T: Float> fmt::Display for Var<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
     }
 }
 

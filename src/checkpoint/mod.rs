@@ -44,6 +44,22 @@ const MODEL: &str = "model.";
 ///
 /// A resumed run repeats an unbroken one bit for bit on the same device, provided that it derives
 /// the learning rate and the shuffle from the epoch, and dropout's seed from [`Optimizer::steps`].
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// use ndspace::checkpoint::Progress;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("run.safetensors");
+/// let mut model = Linear::new(4, 2, &mut Init::new(0, &Device::cpu()))?;
+/// let mut adam = Adam::new(&model, 1e-3)?;
+/// Checkpoint::save(&path, &model, &adam, Progress::at(3).note("batch", 64))?;
+///
+/// let mut saved = Checkpoint::open(&path)?;
+/// assert_eq!(saved.progress().notes["batch"], "64");
+/// assert_eq!(saved.restore(&mut model, &mut adam)?, 3);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Checkpoint {
     file: Safetensors,

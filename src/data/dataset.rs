@@ -6,6 +6,33 @@ use crate::{Array, Element, Result, Scope};
 /// Rows that a [`Loader`](super::Loader) can gather into batches.
 ///
 /// An array is a dataset of its rows, and a pair of datasets is a dataset of pairs.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// struct Readings(Vec<([f32; 3], u32)>);
+///
+/// impl Dataset for Readings {
+///     type Batch = (Array<'static>, Array<'static, u32>);
+///
+///     fn rows(&self) -> Result<usize> {
+///         Ok(self.0.len())
+///     }
+///
+///     fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self::Batch> {
+///         let x = Array::from_fn_in([rows.len(), 3], |i| self.0[rows[i / 3]].0[i % 3], ring)?;
+///         let y = Array::from_fn_in([rows.len()], |i| self.0[rows[i]].1, ring)?;
+///         Ok((x.lease()?, y.lease()?))
+///     }
+/// }
+///
+/// let mut loader = Loader::new(Readings(vec![([0.5; 3], 1); 10]), 4, &Device::cpu())?;
+/// let (x, _) = loader.epoch(0).next().unwrap()?;
+/// assert_eq!(x.shape(), [4, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "an `Array<'static>` is a dataset, and so is a pair of datasets, both by value: `clone` an array, which shares its buffer"
+)]
 pub trait Dataset: Send + Sync + 'static {
     /// What one batch is.
     type Batch: Send + 'static;

@@ -44,6 +44,7 @@ impl<T: Float> MultiHeadAttention<T> {
     }
 
     /// Lets no position see a later one.
+    #[must_use]
     pub fn causal(self) -> Self {
         Self {
             mask: Mask::Causal,

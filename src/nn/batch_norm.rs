@@ -11,7 +11,6 @@ use crate::{
 /// A training pass uses the batch's statistics and moves the running ones towards them, also if
 /// the layer is frozen. Any other pass uses the running ones.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct BatchNorm<T: Float = f32> {
     /// The factor of each channel.
     pub weight: Param<T>,
@@ -21,15 +20,13 @@ pub struct BatchNorm<T: Float = f32> {
     pub running_mean: State<T>,
     /// The running unbiased variance of each channel.
     pub running_var: State<T>,
-    /// The share of a batch in the running statistics, 0.1 at first.
-    pub momentum: f64,
-    /// What is added to the variance, 1e-5 at first.
-    pub epsilon: f64,
+    momentum: f64,
+    eps: f64,
 }
-crate::module!(BatchNorm<T> { weight, bias, running_mean, running_var; skip momentum, epsilon });
+crate::module!(BatchNorm<T> { weight, bias, running_mean, running_var; skip momentum, eps });
 
 impl<T: Float> BatchNorm<T> {
-    /// A layer for this many channels.
+    /// A layer for this many channels, with momentum 0.1 and epsilon 1e-5.
     pub fn new(channels: usize, init: &mut Init<T>) -> Result<Self> {
         let mut state = |value| {
             init.full([channels], value)?
@@ -43,8 +40,20 @@ impl<T: Float> BatchNorm<T> {
             weight: init.full([channels], 1.0)?,
             bias: init.full([channels], 0.0)?,
             momentum: 0.1,
-            epsilon: 1e-5,
+            eps: 1e-5,
         })
+    }
+
+    /// Sets the share of a batch in the running statistics.
+    #[must_use]
+    pub fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
+    }
+
+    /// Sets what is added to the variance.
+    #[must_use]
+    pub fn eps(self, eps: f64) -> Self {
+        Self { eps, ..self }
     }
 }
 
@@ -55,7 +64,7 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
         let (weight, bias) = (tape.param(&self.weight), tape.param(&self.bias));
         let (mean, variance) = (self.running_mean.value(), self.running_var.value());
         if !tape.is_training() || x.value().is_empty() {
-            return x.batch_norm_by([&mean, &variance], &weight, &bias, self.epsilon);
+            return x.batch_norm_by([&mean, &variance], &weight, &bias, self.eps);
         }
         if !(0.0..=1.0).contains(&momentum) {
             bail!(
@@ -63,7 +72,7 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
                 "batch_norm: the momentum is {momentum}, but must be from 0 to 1"
             );
         }
-        let (y, statistics) = x.batch_norm(&weight, &bias, self.epsilon)?;
+        let (y, statistics) = x.batch_norm(&weight, &bias, self.eps)?;
         raw::per_channel(
             x.value(),
             &[("running mean", &mean), ("running variance", &variance)],

@@ -66,6 +66,7 @@ impl<T: Float> Conv2d<T> {
     }
 
     /// The same layer without its bias.
+    #[must_use]
     pub fn without_bias(self) -> Self {
         Self { bias: None, ..self }
     }

@@ -26,6 +26,7 @@ impl<T: Float> LayerNorm<T> {
     }
 
     /// Sets what is added to the variance.
+    #[must_use]
     pub fn eps(self, eps: f64) -> Self {
         Self { eps, ..self }
     }

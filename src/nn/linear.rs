@@ -31,6 +31,7 @@ impl<T: Float> Linear<T> {
     }
 
     /// The same layer without its bias.
+    #[must_use]
     pub fn without_bias(self) -> Self {
         Self { bias: None, ..self }
     }

@@ -92,7 +92,7 @@ impl<T: Float> LstmCell<T> {
             );
         }
         let param = |param| x.tape().param(param);
-        let bias = param(&self.bias_ih).add(&param(&self.bias_hh))?;
+        let bias = param(&self.bias_ih).add(param(&self.bias_hh))?;
         x.linear(&param(&self.weight_ih), Some(&bias))?
             .lstm(&param(&self.weight_hh), h, c)
     }

@@ -28,6 +28,7 @@ impl<T: Float> Sequential<T> {
     }
 
     /// Appends `layer`.
+    #[must_use]
     pub fn then(mut self, layer: impl Layer<T> + Send + Sync + 'static) -> Self {
         self.layers.push(Box::new(layer));
         self

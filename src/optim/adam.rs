@@ -11,7 +11,23 @@ const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
 
 /// Adam, with PyTorch's formula and defaults. With [`weight_decay`](Self::weight_decay) it is AdamW.
 ///
-/// Moments that would become denormal are set to zero, so a long run does not slow down.
+/// Moments that would become denormal are set to zero, so a long run does not slow down. A setting
+/// out of its range is an error at the next step.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// # let mut model = Linear::new(4, 1, &mut Init::new(0, &Device::cpu()))?;
+/// # let (x, y) = (Array::ones([8, 4])?, Array::ones([8, 1])?);
+/// # let workspace = Workspace::new(&Config::learning())?;
+/// let mut grads = Grads::new(&model)?;
+/// let mut adam = Adam::new(&model, 1e-3)?.betas(0.9, 0.95).weight_decay(0.1);
+/// workspace.scoped(|scope| {
+///     model.forward(&Tape::train(scope).input(&x))?.mse(&y)?.backward(&mut grads)
+/// })?;
+/// adam.step(&mut model, &mut grads)?;
+/// assert_eq!(adam.steps(), 1);
+/// # Ok::<(), Error>(())
+/// ```
 #[doc(alias = "AdamW")]
 #[derive(Clone, Debug)]
 pub struct Adam<T: Float = f32> {
@@ -38,18 +54,21 @@ impl<T: Float> Adam<T> {
     }
 
     /// Sets how slowly the first and second moments decay.
+    #[must_use]
     pub fn betas(mut self, beta1: f64, beta2: f64) -> Self {
         (self.settings.beta1, self.settings.beta2) = (beta1, beta2);
         self
     }
 
     /// Sets what is added to the denominator.
+    #[must_use]
     pub fn eps(mut self, eps: f64) -> Self {
         self.settings.eps = eps;
         self
     }
 
     /// Shrinks each parameter by `lr * decay` per step, apart from its gradient, as AdamW does.
+    #[must_use]
     pub fn weight_decay(mut self, decay: f64) -> Self {
         self.settings.weight_decay = decay;
         self

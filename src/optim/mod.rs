@@ -15,6 +15,43 @@ pub use state::OptimizerState;
 use crate::{Float, Result, autograd::Grads, nn::Module};
 
 /// A rule that turns gradients into updates.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// use ndspace::nn::Name;
+///
+/// /// Moves each element by the learning rate, against its gradient.
+/// struct SignDescent { lr: f64, steps: u64, workspace: Workspace }
+///
+/// impl Optimizer for SignDescent {
+///     fn step(&mut self, model: &mut dyn Module, grads: &mut Grads) -> Result<()> {
+///         let scope = self.workspace.enter();
+///         let update = |param: &mut Param| {
+///             let Some(grad) = grads.get(param) else { return Ok(()) };
+///             let mut value = param.view_mut()?;
+///             value -= grad.within(&scope).sign()? * self.lr as f32;
+///             Ok(())
+///         };
+///         let mut result: Result<()> = Ok(());
+///         model.visit_mut(Name::ROOT, &mut |_, param| {
+///             if result.is_ok() { result = update(param) }
+///         });
+///         grads.clear();
+///         self.steps += 1;
+///         result
+///     }
+///     fn lr(&self) -> f64 { self.lr }
+///     fn set_lr(&mut self, lr: f64) { self.lr = lr }
+///     fn steps(&self) -> u64 { self.steps }
+/// }
+/// # let workspace = Workspace::new(&Config::learning())?;
+/// # let mut weight = Param::new(Array::from_slice([2], &[3.0, -4.0])?);
+/// # let mut grads = Grads::new(&weight)?;
+/// # workspace.scoped(|s| Tape::train(s).param(&weight).square()?.sum()?.backward(&mut grads))?;
+/// # SignDescent { lr: 1.0, steps: 0, workspace }.step(&mut weight, &mut grads)?;
+/// # assert_eq!(weight.value().to_vec()?, [2.0, -3.0]);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Optimizer<T: Float = f32> {
     /// Updates each trainable parameter that has a gradient, then empties `grads`.
     ///

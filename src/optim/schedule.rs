@@ -3,12 +3,20 @@ use std::f64::consts::PI;
 /// A learning rate for each position, counted from 0 in epochs or steps as you choose.
 ///
 /// A schedule has no state, so a resumed run needs only the position.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// let schedule = Cosine::new(1.0, 0.0, 10).warm_up(4);
+/// assert_eq!([0, 3, 4, 14].map(|epoch| schedule.at(epoch)), [0.25, 1.0, 1.0, 0.0]);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Schedule {
     /// The learning rate at `position`.
     fn at(&self, position: u64) -> f64;
 
     /// Rises in a straight line to this schedule's first rate over `length` positions, and only
     /// then starts it.
+    #[must_use]
     fn warm_up(self, length: u64) -> WarmUp<Self>
     where
         Self: Sized,

@@ -16,6 +16,20 @@ fn moments(momentum: f64) -> &'static [&'static str] {
 }
 
 /// Stochastic gradient descent, with PyTorch's formula.
+///
+/// ```
+/// # use ndspace::prelude::*;
+/// # let mut model = Linear::new(4, 1, &mut Init::new(0, &Device::cpu()))?;
+/// # let (x, y) = (Array::ones([8, 4])?, Array::ones([8, 1])?);
+/// # let workspace = Workspace::new(&Config::learning())?;
+/// let mut grads = Grads::new(&model)?;
+/// let mut sgd = Sgd::with_momentum(&model, 0.01, 0.9)?.weight_decay(5e-4);
+/// workspace.scoped(|scope| {
+///     model.forward(&Tape::train(scope).input(&x))?.mse(&y)?.backward(&mut grads)
+/// })?;
+/// sgd.step(&mut model, &mut grads)?;
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Sgd<T: Float = f32> {
     settings: SgdStep,
@@ -48,6 +62,7 @@ impl<T: Float> Sgd<T> {
     }
 
     /// Adds `decay` times each parameter to its gradient.
+    #[must_use]
     pub fn weight_decay(mut self, decay: f64) -> Self {
         self.settings.weight_decay = decay;
         self

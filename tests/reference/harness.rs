@@ -157,9 +157,7 @@ fn run_case<T: Float>(
         return Ok(());
     };
     let mut grads = Grads::new(&params)?;
-    y.mul(&tape.input(&layout.of(dy)?))?
-        .sum()?
-        .backward(&mut grads)?;
+    y.mul(layout.of(dy)?)?.sum()?.backward(&mut grads)?;
     // The gradient at a NaN is a matter of convention, so those elements are left out.
     let has_nan = output.iter()?.any(f64::is_nan);
     for (n, (param, want)) in params.iter().zip(wanted).enumerate() {

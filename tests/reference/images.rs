@@ -36,7 +36,7 @@ fn evaluated<'s, T: Float>(x: &[Var<'s, T>]) -> Result<Var<'s, T>> {
         layer.forward(&x[0])?;
     }
     let (mean, variance) = (layer.running_mean.value(), layer.running_var.value());
-    x[0].batch_norm_by([&mean, &variance], &x[1], &x[2], layer.epsilon)
+    x[0].batch_norm_by([&mean, &variance], &x[1], &x[2], 1e-5)
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub fn check(shapes: &[&[usize]], f: impl for<'s> Fn(&[V<'s>]) -> Result<V<'s>>)
                 .collect();
             let y = f(&inputs)?;
             let loss = y
-                .mul(&tape.input(&Array::randn_in(y.shape(), &mut Rng::seed(2), scope)?))?
+                .mul(Array::randn_in(y.shape(), &mut Rng::seed(2), scope)?)?
                 .sum()?;
             let value = loss.item()?;
             grads

@@ -221,7 +221,7 @@ fn impossible_convolutions_name_their_numbers() -> Result<()> {
 #[test]
 fn impossible_pooling_and_normalisation_name_their_numbers() -> Result<()> {
     use ErrorKind::{Argument, Index, Shape};
-    let (mut layer, scope) = (BatchNorm::new(3, &mut init())?, scope());
+    let (layer, scope) = (BatchNorm::new(3, &mut init())?, scope());
     let x = Tape::train(&scope).input(&Array::ones([1, 3, 4, 5])?);
     let window = PoolOptions::new(3);
     assert_fails(
@@ -262,9 +262,9 @@ fn impossible_pooling_and_normalisation_name_their_numbers() -> Result<()> {
         Shape,
         &["[1, 3, 1, 1]", "1 value"],
     );
-    layer.epsilon = -1.0;
+    let layer = layer.eps(-1.0);
     assert_fails(layer.forward(&x), Argument, &["epsilon", "-1"]);
-    layer.momentum = 9.0;
+    let layer = layer.momentum(9.0);
     assert_fails(layer.forward(&x), Argument, &["momentum", "9"]);
     assert_eq!(layer.running_mean.value().to_vec()?, [0.0; 3]);
     Ok(())

@@ -107,3 +107,19 @@ fn a_failing_dataset_ends_the_epoch_instead_of_hanging() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn drop_last_leaves_out_only_a_short_batch() -> Result<()> {
+    for (rows, expected) in [(9, &[4, 4][..]), (8, &[4, 4]), (3, &[])] {
+        for workers in [0, 2] {
+            let mut loader = Loader::new(Array::<f32>::zeros([rows])?, 4, &Device::cpu())?
+                .shuffle(1)
+                .drop_last()
+                .workers(workers);
+            assert_eq!(loader.batches(), expected.len());
+            let lengths = loader.epoch(0).map(|batch| Ok(batch?.len()));
+            assert_eq!(lengths.collect::<Result<Vec<_>>>()?, expected);
+        }
+    }
+    Ok(())
+}

@@ -36,7 +36,7 @@ fn assert_agree<M: Module<f64>, const N: usize>(
         let tape = Tape::train(&scope);
         let inputs = shapes.map(|shape| tape.watch(&Array::randn(shape, rng).unwrap()));
         let y = way(layer, inputs.each_ref())?;
-        let loss = y.mul(&tape.input(&Array::randn(y.shape(), rng)?))?.sum()?;
+        let loss = y.mul(Array::randn(y.shape(), rng)?)?.sum()?;
         let mut all = y.value().to_vec()?;
         for grad in loss.backward_with(&mut grads, inputs.each_ref())? {
             all.extend(grad.to_vec()?);

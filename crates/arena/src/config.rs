@@ -9,7 +9,7 @@ use crate::{DebugMode, Error, ErrorKind, Memory, Result};
 /// When a workspace sizes its block to what its cycles required.
 ///
 /// Cycles that allocate nothing never settle the size, and learning never shrinks a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Learning {
     /// Never.
@@ -26,7 +26,7 @@ pub enum Learning {
 }
 
 /// What happens to a request that does not fit the block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Spill {
     /// It gets an allocation of its own, which the workspace owns.
@@ -47,6 +47,19 @@ pub(crate) enum Kind {
 }
 
 /// The settings of a [`Workspace`](crate::Workspace), checked when one is created.
+///
+/// Start from [`learning`](Self::learning), which suits most loops, [`planned`](Self::planned),
+/// [`strict`](Self::strict), [`circular`](Self::circular) or [`bypass`](Self::bypass).
+///
+/// ```
+/// # use ndspace_arena::*;
+/// // Sized by its first cycle with half to spare, and never more than 1 GiB.
+/// let workspace = Workspace::new(&Config::learning().overallocate(0.5).limit(1 << 30))?;
+///
+/// let contradiction = Config::strict(4096).max_size(1024);
+/// assert_eq!(Workspace::new(&contradiction).unwrap_err().kind(), ErrorKind::Config);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Config {

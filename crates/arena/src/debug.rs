@@ -11,7 +11,7 @@ pub(crate) const POISON: u8 = 0xFF;
 
 /// A mode for finding faults, set by [`Config::debug`], or for every new workspace by the
 /// environment variable `NDSPACE_DEBUG`, which takes a list such as `spill,poison`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DebugMode {
     /// `spill`: there is no block, whatever the spill policy. Each array is an allocation of

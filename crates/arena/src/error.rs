@@ -1,6 +1,6 @@
 //! The one error type of every ndspace crate.
 
-use std::{error, fmt};
+use std::{error, fmt, io};
 
 /// A result whose error is an ndspace [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -35,17 +35,35 @@ pub enum ErrorKind {
     Format,
     /// Another replica failed, or the replicas disagree.
     Replica,
+    /// A failure of your own code, wrapped by [`Error::other`].
+    Other,
 }
 
 /// A failure, with its facts and its remedy in the message.
 ///
 /// `Debug` prints the message and its causes on one line, so `main` can return it.
+///
+/// Your own code can fail with it too, in a [`scoped`](crate::Workspace::scoped) closure, a layer or
+/// a dataset: `?` converts an [`io::Error`], and [`Error::other`] wraps anything else.
+///
+/// ```
+/// # use ndspace_arena::*;
+/// let workspace = Workspace::new(&Config::strict(64).spill(Spill::Fail))?;
+/// let error = workspace.enter().scratch(100, 0u8).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::WorkspaceFull);
+///
+/// let error = workspace.scoped(|_| "ten".parse::<u32>().map_err(Error::other)).unwrap_err();
+/// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Error(Box<Details>);
 
 struct Details {
     kind: ErrorKind,
     message: String,
     source: Option<Box<dyn error::Error + Send + Sync>>,
+    /// The message is the source's own, so a report of the causes must not repeat it.
+    quotes_source: bool,
 }
 
 impl Error {
@@ -56,6 +74,21 @@ impl Error {
             kind,
             message: message.into(),
             source: None,
+            quotes_source: false,
+        }))
+    }
+
+    /// An error of another type, with its own message and causes, as [`ErrorKind::Other`].
+    pub fn other(error: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
+        Self::wrapping(ErrorKind::Other, error.into())
+    }
+
+    fn wrapping(kind: ErrorKind, error: Box<dyn error::Error + Send + Sync>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            message: error.to_string(),
+            source: Some(error),
+            quotes_source: true,
         }))
     }
 
@@ -63,6 +96,7 @@ impl Error {
     #[must_use]
     pub fn with_source(mut self, source: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
         self.0.source = Some(source.into());
+        self.0.quotes_source = false;
         self
     }
 
@@ -76,6 +110,17 @@ impl Error {
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The error that this one wraps or was caused by, if that is an `E`.
+    pub fn downcast_ref<E: error::Error + 'static>(&self) -> Option<&E> {
+        self.0.source.as_deref()?.downcast_ref()
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::wrapping(ErrorKind::Io, error.into())
     }
 }
 
@@ -95,6 +140,11 @@ impl fmt::Debug for Error {
 
 impl error::Error for Error {
     fn source(&self) -> Option<&(dyn error::Error + 'static)> {
-        Some(self.0.source.as_deref()?)
+        let source = self.0.source.as_deref()?;
+        if self.0.quotes_source {
+            source.source()
+        } else {
+            Some(source)
+        }
     }
 }

@@ -1,4 +1,5 @@
 //! Workspaces, scopes and placement for ndspace. This crate knows bytes, not arrays.
+//! Depend on `ndspace`: only what it re-exports from here is stable.
 //!
 //! A [`Workspace`] takes a block of memory once and hands it out again on every turn of a loop.
 //! A turn is a *cycle*: it begins when the first [`Scope`] opens and ends when the last closes.
@@ -55,7 +56,8 @@ pub use report::{Report, ReportEntry};
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
 
-/// The byte-level interface on which the other ndspace crates build.
+/// The byte-level interface on which the other ndspace crates build. It may change in any release.
+#[doc(hidden)]
 pub mod raw {
     pub use crate::buffers::buffer::{Buffer, Request};
     pub use crate::buffers::home::Home;

@@ -23,6 +23,15 @@ impl Workspace {
     /// [destroyed](Self::destroy) or the thread exits.
     ///
     /// The same name with another config is an error.
+    ///
+    /// ```
+    /// # use ndspace_arena::*;
+    /// for _ in 0..3 {
+    ///     let _scope = Workspace::named("decode", &Config::learning())?.enter();
+    /// }
+    /// assert_eq!(Workspace::find("decode").unwrap().stats().cycles, 3);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn named(id: &str, config: &Config) -> Result<Self> {
         let workspace = match Self::find(id) {
             Some(workspace) => workspace,

@@ -10,11 +10,30 @@ use crate::{Config, PlanStats, Recording, Result, Stats, events, thread};
 /// Memory that is taken once and reused on every cycle. It belongs to the thread that made it.
 ///
 /// A clone is another handle to the same workspace.
+///
+/// ```
+/// # use ndspace_arena::*;
+/// let workspace = Workspace::new(&Config::learning())?;
+/// for _ in 0..10 {
+///     let scope = workspace.enter();
+///     let mut squares = scope.scratch_with(1024, |i| (i * i) as f32)?;
+///     squares.reverse();
+/// }
+/// let stats = workspace.stats();
+/// assert_eq!((stats.capacity, stats.spills), (4096, 1)); // only the first cycle allocated
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Workspace(Rc<Arena>);
 
 impl Workspace {
     /// Makes an unnamed workspace, which lives as long as its handles and guards.
+    ///
+    /// # Errors
+    ///
+    /// [`Config`](crate::ErrorKind::Config) if the config contradicts itself, and
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) or [`Io`](crate::ErrorKind::Io) if its block or its
+    /// file cannot be had.
     pub fn new(config: &Config) -> Result<Self> {
         Self::with_id(None, config)
     }
@@ -39,11 +58,22 @@ impl Workspace {
     }
 
     /// Runs `body` in a scope.
+    ///
+    /// The result cannot borrow the scope: return a number, or an array after `detach`.
+    ///
+    /// ```
+    /// # use ndspace_arena::*;
+    /// let workspace = Workspace::new(&Config::learning())?;
+    /// let total: usize = workspace.scoped(|scope| Ok(scope.scratch_with(4, |i| i)?.iter().sum()))?;
+    /// assert_eq!(total, 6);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn scoped<R>(&self, body: impl FnOnce(&Scope) -> Result<R>) -> Result<R> {
         body(&self.enter())
     }
 
-    /// The name, unless the workspace is unnamed.
+    /// The name given to [`named`](Self::named), unless the workspace is unnamed.
+    #[doc(alias = "name")]
     pub fn id(&self) -> Option<&str> {
         self.0.id()
     }
@@ -65,7 +95,8 @@ impl Workspace {
         self.0.record_next_cycle();
     }
 
-    /// Hands over the latest cycle that was [recorded](Self::record) to its end.
+    /// Hands over the latest cycle that was [recorded](Self::record) to its end. It is an error if
+    /// there is none.
     pub fn take_recording(&self) -> Result<Recording> {
         self.0.take_recording()
     }
@@ -109,6 +140,18 @@ impl fmt::Debug for Workspace {
 /// A guard that keeps a cycle open and its workspace alive. Arrays made in it borrow it.
 ///
 /// Guards may close in any order. The cycle ends when its last guard drops, by a panic too.
+///
+/// ```
+/// # use ndspace_arena::*;
+/// let workspace = Workspace::new(&Config::strict(1 << 20))?;
+/// {
+///     let scope = workspace.enter();
+///     let _bytes = scope.scratch(256, 0u8)?;
+///     assert_eq!(workspace.stats().live_bytes, 256);
+/// }
+/// assert!(!workspace.is_open());
+/// # Ok::<(), Error>(())
+/// ```
 #[must_use = "the scope closes when its guard is dropped"]
 pub struct Scope(Guard);
 

@@ -67,6 +67,12 @@ impl<'s, T: Element> From<Array<'s, T>> for AnyArray<'s> {
     }
 }
 
+impl<'s, T: Element> From<&Array<'s, T>> for AnyArray<'s> {
+    fn from(array: &Array<'s, T>) -> Self {
+        array.clone().into()
+    }
+}
+
 impl fmt::Debug for AnyArray<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(

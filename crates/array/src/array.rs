@@ -23,7 +23,28 @@ use crate::{
 /// operands, the home whose cycle began last wins.
 ///
 /// Methods return [`Result`]. The operators `+ - * /` panic with the same message, and reuse the
-/// buffer of an operand that is passed by value.
+/// buffer of an operand that is passed by value. Masks, which are arrays of `bool`, have `& | !`.
+///
+/// ```
+/// # use {ndspace_arena::*, ndspace_array::*};
+/// let weights = Array::from_slice([2, 2], &[1.0f32, -1.0, 2.0, -2.0])?; // on the heap
+/// let workspace = Workspace::new(&Config::learning())?;
+/// let means = workspace.scoped(|scope| {
+///     let x = Array::from_fn_in([3, 2], |i| i as f32, scope)?;
+///     let y = (x.matmul(&weights)? + 1.0).relu()?; // in the scope, as `x` is
+///     y.mean_axis(0)?.detach()
+/// })?;
+/// assert_eq!(means.to_vec()?, [9.0, 0.0]);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+///
+/// A method's error names the op and the facts. Its [`kind`](Error::kind) is
+/// [`Shape`](ErrorKind::Shape) or [`Index`](ErrorKind::Index) for a shape, axis or index that does not
+/// fit, and [`Device`](ErrorKind::Device) for operands on different devices or a CPU-only method on a
+/// GPU. Whatever makes an array can also fail for want of memory, as its home's
+/// [`Config`](ndspace_arena::Config) decides.
 #[derive(Clone)]
 pub struct Array<'s, T = f32> {
     pub(crate) storage: Storage<'s, T>,
@@ -33,18 +54,21 @@ pub struct Array<'s, T = f32> {
 
 impl<'s, T: Element> Array<'s, T> {
     /// The length of each axis.
+    #[doc(alias = "dims")]
     #[inline]
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
     }
 
     /// The number of axes.
+    #[doc(alias = "rank")]
     #[inline]
     pub fn ndim(&self) -> usize {
         self.dims().rank()
     }
 
     /// The number of elements.
+    #[doc(alias("numel", "size"))]
     #[inline]
     pub fn len(&self) -> usize {
         self.layout.shape().size()
@@ -78,6 +102,10 @@ impl<'s, T: Element> Array<'s, T> {
     }
 
     /// The elements of a [contiguous](Self::contiguous) array on the CPU.
+    ///
+    /// # Errors
+    ///
+    /// If the array is strided or on a GPU. [`to_vec`](Self::to_vec) takes both.
     #[inline]
     pub fn as_slice(&self) -> Result<&[T]> {
         let range = self
@@ -88,6 +116,15 @@ impl<'s, T: Element> Array<'s, T> {
     }
 
     /// The elements of an array on the CPU, for writing. A shared or strided array is copied first.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let mut x = Array::from_slice([3], &[3u32, 1, 2])?;
+    /// x.as_slice_mut()?.sort_unstable();
+    /// assert_eq!(x.as_slice()?, [1, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("as_mut_slice", "map_inplace", "mapv_inplace"))]
     #[track_caller]
     pub fn as_slice_mut(&mut self) -> Result<&mut [T]> {
         self.storage.host()?;
@@ -148,7 +185,7 @@ impl<'s, T: Element> Array<'s, T> {
         dispatch!(self.device(), get(self, position))
     }
 
-    /// The only element.
+    /// The only element. It is an error if there are more or none.
     pub fn item(&self) -> Result<T> {
         if self.len() != 1 {
             bail!(

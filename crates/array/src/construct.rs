@@ -25,18 +25,37 @@ impl<T: Element> Array<'static, T> {
     }
 
     /// `value` everywhere, on the heap.
+    #[doc(alias = "from_elem")]
     #[track_caller]
     pub fn full(shape: impl AsRef<[usize]>, value: T) -> Result<Self> {
         Site::heap("full").full(shape.as_ref(), value)
     }
 
     /// A copy of `values`, taken in row-major order, on the heap.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let rows = vec![[1.0f32, 2.0], [3.0, 4.0], [5.0, 6.0]];
+    /// let x = Array::from_slice([rows.len(), 2], rows.as_flattened())?;
+    /// assert_eq!(x.get([2, 0])?, 5.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("from_vec", "from_shape_vec"))]
     #[track_caller]
     pub fn from_slice(shape: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
         Site::heap("from_slice").copy_of(shape.as_ref(), values)
     }
 
     /// `value(i)` for each row-major position `i`, in order, on the heap.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let linspace = Array::from_fn([5], |i| i as f64 / 4.0)?;
+    /// let eye = Array::from_fn([3, 3], |i| f32::from(i / 3 == i % 3))?;
+    /// assert_eq!((linspace.max()?, eye.sum()?), (1.0, 3.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("arange", "linspace", "eye", "from_shape_fn"))]
     #[track_caller]
     pub fn from_fn(shape: impl AsRef<[usize]>, value: impl FnMut(usize) -> T) -> Result<Self> {
         Site::heap("from_fn").generate(shape.as_ref(), value)

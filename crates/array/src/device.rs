@@ -31,7 +31,7 @@ pub struct Device {
 }
 
 /// A visible GPU, as [`Device::list`] reports it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GpuInfo {
     /// The `N` of `cuda:N`.
@@ -45,6 +45,13 @@ pub struct GpuInfo {
     pub free_bytes: Option<usize>,
     /// The newest CUDA version that the driver supports, as major and minor.
     pub cuda_version: (u32, u32),
+}
+
+/// The CPU.
+impl Default for Device {
+    fn default() -> Self {
+        Self::cpu()
+    }
 }
 
 impl Device {

@@ -1,4 +1,5 @@
-//! The array type of [ndspace](https://docs.rs/ndspace). Depend on `ndspace`, which re-exports it.
+//! The array type of [ndspace](https://docs.rs/ndspace). Depend on `ndspace`: only what it
+//! re-exports from here is stable.
 //!
 //! An op flows one way through this crate: a method in `ops` checks shapes, a `Site` decides where
 //! the result goes, and a `Backend` computes it on the operands' device.
@@ -30,7 +31,9 @@ pub use ops::{ConvOptions, Mask, Operand, Pair, PoolOptions};
 pub use random::Rng;
 pub use view_mut::ViewMut;
 
-/// The fused and in-place forms that autograd and the optimisers are built from. Not for users.
+/// The fused and in-place forms that autograd and the optimisers are built from. They may change
+/// in any release.
+#[doc(hidden)]
 pub mod raw {
     pub use crate::device::cpu_because;
     pub use crate::geometry::Shape;

@@ -9,6 +9,16 @@ use crate::{Array, Device, site::Site};
 
 impl<'s, T: Element> Array<'s, T> {
     /// The same data with `scope` as its home, so that results go there. Nothing is copied.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let x = Array::full([4], 2.0f32)?;
+    /// let scope = Workspace::new(&Config::learning())?.enter();
+    /// assert!(x.within(&scope).sqrt()?.is_attached());
+    /// assert!(!x.sqrt()?.is_attached()); // a heap fallback
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use = "the array itself keeps its home"]
     #[inline]
     pub fn within(&self, scope: &'s Scope) -> Self {
         Self {
@@ -19,6 +29,16 @@ impl<'s, T: Element> Array<'s, T> {
 
     /// This array on the heap of its device, free of every scope. It is copied unless it is there
     /// already.
+    ///
+    /// It has nothing to do with gradients: PyTorch's `detach` is `Var::stop_gradient`.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let workspace = Workspace::new(&Config::learning())?;
+    /// let kept = workspace.scoped(|scope| Array::full_in([4], 2.0f32, scope)?.detach())?;
+    /// assert_eq!(kept.sum()?, 8.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn detach(&self) -> Result<Array<'static, T>> {
         self.move_to(&Site::at("detach", Home::HEAP, self.device()))
@@ -26,6 +46,17 @@ impl<'s, T: Element> Array<'s, T> {
 
     /// This array in another open scope, usually an outer one. It is copied unless that workspace
     /// owns it already.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let outer = Workspace::named("run", &Config::learning())?.enter();
+    /// let kept = {
+    ///     let inner = Workspace::named("step", &Config::learning())?.enter();
+    ///     Array::full_in([4], 2.0f32, &inner)?.leverage_to(&outer)?
+    /// };
+    /// assert_eq!(kept.workspace_id(), Some("run"));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn leverage_to<'t>(&self, scope: &'t Scope) -> Result<Array<'t, T>> {
         self.move_to(&Site::at("leverage_to", Home::of(scope), self.device()))
@@ -48,6 +79,14 @@ impl<'s, T: Element> Array<'s, T> {
     ///
     /// The ring does not reuse the bytes until the last handle drops. Results of a lease go to the
     /// heap. A heap array can be leased too; an array of any other workspace is an error.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let ring = Workspace::new(&Config::circular(1 << 20))?;
+    /// let batch = ring.scoped(|scope| Array::full_in([4], 2.0f32, scope)?.lease())?;
+    /// assert_eq!(std::thread::spawn(move || batch.sum()).join().unwrap()?, 8.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn lease(&self) -> Result<Array<'static, T>> {
         Ok(Array {
             storage: self.storage.lease()?,

@@ -12,7 +12,16 @@ use crate::{Array, site::Site};
 /// A seeded source of random numbers (xoshiro256++). It is not for secrets.
 ///
 /// A seed gives the same numbers on every device and in every release.
-#[derive(Clone, Debug)]
+///
+/// ```
+/// # use {ndspace_arena::*, ndspace_array::*};
+/// let rng = &mut Rng::seed(7);
+/// let noise: Array = Array::randn([2, 3], rng)?;
+/// assert!(rng.below(6) < 6);
+/// assert_eq!(noise, Array::randn([2, 3], &mut Rng::seed(7))?);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rng(Xoshiro256PlusPlus);
 
 impl Rng {

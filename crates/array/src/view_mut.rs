@@ -16,6 +16,16 @@ use crate::{
 /// A part of an [`Array`], borrowed for writing. Writes go through to the array.
 ///
 /// It also has the operators `+=`, `-=`, `*=` and `/=`.
+///
+/// ```
+/// # use {ndspace_arena::*, ndspace_array::*};
+/// let mut grid = Array::<i32>::zeros([2, 3])?;
+/// grid.view_mut()?.index(0, 1)?.assign(5)?;
+/// let mut right = grid.slice_mut(1, 1..)?;
+/// right += 1;
+/// assert_eq!(grid.to_vec()?, [0, 1, 1, 5, 6, 6]);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct ViewMut<'a, T = f32> {
     writer: Writer<'a, T>,
     layout: Layout,
@@ -45,6 +55,20 @@ impl<T: Element> Array<'_, T> {
     /// Overwrites the elements with a number, or with an array that broadcasts to this shape.
     ///
     /// This array keeps its buffer and home, so state crosses cycles this way without allocating.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let workspace = Workspace::new(&Config::learning().forbid_heap_after(0))?;
+    /// let mut state = Array::full([4], 1.0f32)?;
+    /// for _ in 0..3 {
+    ///     let scope = workspace.enter();
+    ///     let next = state.within(&scope) * 2.0;
+    ///     state.assign(&next)?;
+    /// }
+    /// assert_eq!(state.to_vec()?, [8.0; 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("fill", "copy_"))]
     #[track_caller]
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
         let (op, from) = ("assign", from.into_arg());

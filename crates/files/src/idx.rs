@@ -7,11 +7,11 @@ use ndspace_arena::Result;
 use ndspace_array::{Array, Element, bail};
 
 use crate::{
-    INFLATE_LIMIT, Info, Place, Source, Stored,
-    source::{expect_bytes, inflate, read_bytes, read_error},
+    Info, Place, Source, Stored,
+    source::{INFLATE_LIMIT, expect_bytes, inflate, read_bytes, read_error},
 };
 
-/// Reads an IDX file, gzipped or not.
+/// Reads an IDX file, gzipped or not. A gzipped one may inflate to 4 GiB.
 pub fn read_idx<'s, T: Element>(
     file: impl Into<Source>,
     to: impl Into<Place<'s>>,

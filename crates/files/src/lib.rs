@@ -40,7 +40,7 @@ pub use idx::read_idx;
 pub use numpy::{Npz, read_npy, save_npy};
 pub use place::Place;
 pub use safetensors::Safetensors;
-pub use source::{INFLATE_LIMIT, Source};
+pub use source::Source;
 pub use split::{Labelled, Split};
 pub use stored::{Info, Stored};
 pub use text::read_text;

@@ -44,6 +44,22 @@ const TYPES: [(Dtype, Stored); 13] = [
 ///
 /// Opening reads and checks the header alone. Each array is read when asked for, straight into its
 /// place.
+///
+/// ```
+/// # use {ndspace_arena::*, ndspace_array::*};
+/// # mod ndspace { pub use ndspace_files as files; }
+/// use ndspace::files::Safetensors;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("file");
+/// let (x, y) = (Array::full([2, 3], 1.5f32)?, Array::ones([2])?);
+/// Safetensors::save(&path, [("x", &x), ("y", &y)])?;
+///
+/// let mut file = Safetensors::open(&path)?;
+/// assert_eq!(file.info("y")?.shape(), [2]);
+/// assert_eq!(file.read::<f32>("x", &Device::cpu())?, x);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Safetensors {
     name: String,
     stream: Box<dyn Stream>,

@@ -11,7 +11,7 @@ use ndspace_arena::{Error, ErrorKind, Result};
 use ndspace_array::bail;
 
 /// The most bytes that a compressed file may inflate to, unless its reader is told otherwise: 4 GiB.
-pub const INFLATE_LIMIT: u64 = 4 << 30;
+pub(crate) const INFLATE_LIMIT: u64 = 4 << 30;
 
 /// What a reader reads: any path, or [bytes](Self::bytes) in memory.
 pub struct Source {

@@ -11,7 +11,7 @@ use crate::{Place, source::read_error};
 pub(crate) const CHUNK_BYTES: usize = 128 << 10;
 
 /// An element type in a file. Files know more of them than arrays do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Stored {

@@ -1,8 +1,6 @@
-//! `+ - * /` and selection, with broadcasting.
+//! Arithmetic and selection, with broadcasting.
 
-use std::ops;
-
-use ndspace_array::raw::{self, Binary, or_panic};
+use ndspace_array::raw::{self, Binary};
 
 use crate::{
     Array, Float, Result,
@@ -74,7 +72,7 @@ impl<T: Float> Op<2, T> for Pair {
     }
 }
 
-/// An op on an array and a number.
+/// `+ - * /` of an array and a number.
 struct WithNumber<T>(Binary, T);
 
 impl<T: Float> Op<1, T> for WithNumber<T> {
@@ -95,6 +93,52 @@ impl<T: Float> Op<1, T> for WithNumber<T> {
     }
 }
 
+/// The other side of an element-wise op on a [`Var`]: a `Var`, an [`Array`], a reference to either, or
+/// a plain number. Arrays and numbers are constants, which get no gradient.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an operand for a `Var` of `{T}`",
+    label = "expected a `Var` or an `Array` of `{T}`, a reference to one, or a plain `{T}`",
+    note = "a `Param` needs `tape.param` first, and a method's `Result` needs `?`"
+)]
+pub trait VarOperand<'s, T: Float>: Combine<'s, T> {}
+
+#[diagnostic::do_not_recommend]
+impl<'s, T: Float, R: Combine<'s, T>> VarOperand<'s, T> for R {}
+
+/// Seals [`VarOperand`], since this module is private.
+pub trait Combine<'s, T: Float> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn combine(self, op: Binary, lhs: &Var<'s, T>) -> Result<Var<'s, T>>;
+}
+
+macro_rules! operands {
+    ($($operand:ty: |$rhs:ident, $lhs:pat_param| $var:expr;)*) => {$(
+        impl<'s, T: Float> Combine<'s, T> for $operand {
+            fn combine(self, op: Binary, lhs: &Var<'s, T>) -> Result<Var<'s, T>> {
+                let ($rhs, $lhs) = (self, lhs);
+                Pair(op).apply([lhs, $var])
+            }
+        }
+    )*};
+}
+operands! {
+    Var<'s, T>: |rhs, _| &rhs;
+    &Var<'s, T>: |rhs, _| rhs;
+    Array<'s, T>: |rhs, lhs| &lhs.tape().input(&rhs);
+    &Array<'s, T>: |rhs, lhs| &lhs.tape().input(rhs);
+}
+
+impl<'s, T: Float> Combine<'s, T> for T {
+    fn combine(self, op: Binary, lhs: &Var<'s, T>) -> Result<Var<'s, T>> {
+        if matches!(op, Binary::Maximum | Binary::Minimum) {
+            // Their gradients need both operands, which `Pair` saves.
+            return raw::binary(Binary::Add, lhs.value().new_zeros([])?, self)?.combine(op, lhs);
+        }
+        WithNumber(op, self).apply([lhs])
+    }
+}
+
 struct Select;
 
 impl<T: Float> Rule<T> for Select {
@@ -112,11 +156,11 @@ impl<T: Float> Rule<T> for Select {
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $variant:ident $method:ident;)*) => {
-        impl<T: Float> Var<'_, T> {$(
+        impl<'s, T: Float> Var<'s, T> {$(
             $(#[$doc])*
             #[track_caller]
-            pub fn $method(&self, rhs: &Self) -> Result<Self> {
-                Pair(Binary::$variant).apply([self, rhs])
+            pub fn $method(&self, rhs: impl VarOperand<'s, T>) -> Result<Self> {
+                rhs.combine(Binary::$variant, self)
             }
         )*}
     };
@@ -137,12 +181,6 @@ methods! {
 }
 
 impl<'s, T: Float> Var<'s, T> {
-    /// `self * factor`.
-    #[track_caller]
-    pub fn scale(&self, factor: T) -> Result<Self> {
-        WithNumber(Binary::Mul, factor).apply([self])
-    }
-
     /// Each element limited to `low..=high`. The gradient passes where it lies within them.
     #[track_caller]
     pub fn clamp(&self, low: T, high: T) -> Result<Self> {
@@ -162,75 +200,5 @@ impl<'s, T: Float> Var<'s, T> {
         pass.save(mask);
         let value = mask.select(if_true.value(), if_false.value())?;
         Ok(pass.finish(Select, value, [if_true, if_false]))
-    }
-}
-
-macro_rules! operator {
-    ($op:ident $method:ident) => {
-        operator!($op $method: Var<'s, T>);
-        operator!($op $method: &Var<'s, T>);
-    };
-    ($op:ident $method:ident: $lhs:ty) => {
-        operator!($op $method: $lhs, Var<'s, T>, |lhs, rhs| Pair(Binary::$op).apply([&lhs, &rhs]));
-        operator!($op $method: $lhs, &Var<'s, T>, |lhs, rhs| Pair(Binary::$op).apply([&lhs, rhs]));
-        operator!($op $method: $lhs, T, |lhs, rhs| WithNumber(Binary::$op, rhs).apply([&lhs]));
-    };
-    ($op:ident $method:ident: $lhs:ty, $rhs:ty, |$a:ident, $b:ident| $result:expr) => {
-        impl<'s, T: Float> ops::$op<$rhs> for $lhs {
-            type Output = Var<'s, T>;
-
-            #[track_caller]
-            fn $method(self, $b: $rhs) -> Var<'s, T> {
-                let $a = self;
-                or_panic($result)
-            }
-        }
-    };
-}
-operator!(Add add);
-operator!(Sub sub);
-operator!(Mul mul);
-operator!(Div div);
-
-macro_rules! number_on_the_left {
-    ($($number:ty),*) => {$(
-        number_on_the_left!(@ $number, Var<'s, $number>);
-        number_on_the_left!(@ $number, &Var<'s, $number>);
-    )*};
-    (@ $number:ty, $var:ty) => {
-        number_on_the_left!(@ $number, $var, Add add |k, x| x + k);
-        number_on_the_left!(@ $number, $var, Sub sub |k, x| -x + k);
-        number_on_the_left!(@ $number, $var, Mul mul |k, x| x * k);
-        number_on_the_left!(@ $number, $var, Div div |k, x| or_panic(x.recip().and_then(|x| x.scale(k))));
-    };
-    (@ $number:ty, $var:ty, $op:ident $method:ident |$k:ident, $x:ident| $result:expr) => {
-        impl<'s> ops::$op<$var> for $number {
-            type Output = Var<'s, $number>;
-
-            #[track_caller]
-            fn $method(self, $x: $var) -> Self::Output {
-                let $k = self;
-                $result
-            }
-        }
-    };
-}
-number_on_the_left!(f32, f64);
-
-impl<T: Float> ops::Neg for Var<'_, T> {
-    type Output = Self;
-
-    #[track_caller]
-    fn neg(self) -> Self {
-        -&self
-    }
-}
-
-impl<'s, T: Float> ops::Neg for &Var<'s, T> {
-    type Output = Var<'s, T>;
-
-    #[track_caller]
-    fn neg(self) -> Var<'s, T> {
-        or_panic(self.scale(-T::ONE))
     }
 }

@@ -36,7 +36,7 @@ impl<'s, T: Float> Var<'s, T> {
         }
         let (difference, mut pass) = (self.value().sub(target)?, Forward::of([self]));
         pass.save(&difference);
-        let loss = difference.square()?.mean_axis(..)?;
+        let loss = raw::mean_square(&difference)?;
         Ok(pass.finish(Scaled(2.0 / target.len() as f64), loss, [self]))
     }
 

@@ -1,5 +1,7 @@
 //! Matrix products.
 
+use std::borrow::Cow;
+
 use ndspace_array::raw;
 
 use crate::{
@@ -24,7 +26,7 @@ impl<T: Float> Op<2, T> for Matmul {
         let (a, b): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
         let transposed = |x: &Array<'s, T>| x.swap_axes(x.ndim() - 2, x.ndim() - 1);
         if b.ndim() == 2 && pass.needs(1) {
-            pass.give_product(1, &rows(&a)?.t(), &rows(&dy)?)?;
+            pass.give_product(1, &rows(&a)?.t(), &*rows(&dy)?)?;
         } else {
             pass.give_product(1, &transposed(&a)?, &dy)?;
         }
@@ -50,9 +52,11 @@ impl<T: Float, const N: usize> Op<N, T> for Linear {
 
     fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let (x, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
-        dy = dy.contiguous()?;
+        if !dy.is_contiguous() {
+            dy = dy.contiguous()?;
+        }
         if pass.needs(1) {
-            pass.give_product(1, &rows(&dy)?.t(), &rows(&x)?)?;
+            pass.give_product(1, &rows(&dy)?.t(), &*rows(&x)?)?;
         }
         drop(x);
         pass.give_product(0, &dy, &weight)?;
@@ -62,9 +66,13 @@ impl<T: Float, const N: usize> Op<N, T> for Linear {
 
 /// `x` with all axes but the last merged into one.
 #[track_caller]
-fn rows<'s, T: Float>(x: &Array<'s, T>) -> Result<Array<'s, T>> {
+fn rows<'a, 's, T: Float>(x: &'a Array<'s, T>) -> Result<Cow<'a, Array<'s, T>>> {
+    if x.ndim() == 2 {
+        return Ok(Cow::Borrowed(x));
+    }
     let (leading, last) = x.shape().split_at(x.ndim() - 1);
     x.reshape([leading.iter().product(), last[0]])
+        .map(Cow::Owned)
 }
 
 impl<T: Float> Var<'_, T> {

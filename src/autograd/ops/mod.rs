@@ -10,6 +10,9 @@ mod layer_norm;
 mod loss;
 mod lstm;
 mod matmul;
+mod operators;
 mod reduce;
 mod unary;
 mod views;
+
+pub use arithmetic::VarOperand;

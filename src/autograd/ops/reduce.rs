@@ -148,7 +148,7 @@ impl<T: Float> Var<'_, T> {
         centred
             .square()?
             .sum_axis(axes)?
-            .scale(T::from_f64(1.0 / count as f64))
+            .mul(T::from_f64(1.0 / count as f64))
     }
 
     /// Softmax along `axis`.

@@ -18,6 +18,7 @@ const SLOTS: usize = QUEUE + 3;
 pub(super) struct Settings {
     pub(super) rows: usize,
     pub(super) batch: usize,
+    pub(super) drop_last: bool,
     pub(super) seed: Option<u64>,
     pub(super) device: Device,
     pub(super) use_ring: bool,
@@ -27,7 +28,11 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn batches(&self) -> usize {
-        self.rows.div_ceil(self.batch)
+        if self.drop_last {
+            self.rows / self.batch
+        } else {
+            self.rows.div_ceil(self.batch)
+        }
     }
 
     /// Where this replica's share of batch `index` lies in an epoch's order.

@@ -3,7 +3,7 @@
 mod gatherer;
 mod worker;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, iter::FusedIterator, sync::Arc};
 
 use ndspace_array::bail;
 
@@ -15,7 +15,7 @@ use super::Dataset;
 use crate::{Device, Result, parallel::Replica};
 
 /// Serves a dataset in batches that live in a circular workspace, so that a steady step allocates
-/// nothing. The last batch of an epoch may be short.
+/// nothing. The last batch of an epoch may be short, unless you [drop it](Self::drop_last).
 ///
 /// A batch stays valid for as long as you keep it. If you keep many, the ring grows.
 ///
@@ -36,6 +36,7 @@ use crate::{Device, Result, parallel::Replica};
 /// assert_eq!(rows, [32, 32, 32, 4]);
 /// # Ok::<(), Error>(())
 /// ```
+#[doc(alias = "DataLoader")]
 pub struct Loader<D: Dataset> {
     data: Arc<D>,
     settings: Settings,
@@ -62,6 +63,7 @@ impl<D: Dataset> Loader<D> {
         let settings = Settings {
             rows: data.rows()?,
             batch,
+            drop_last: false,
             seed: None,
             device: device.clone(),
             use_ring: true,
@@ -76,6 +78,7 @@ impl<D: Dataset> Loader<D> {
     }
 
     /// Shuffles each epoch. The order depends only on `seed` and the epoch's number.
+    #[must_use]
     pub fn shuffle(mut self, seed: u64) -> Self {
         self.settings.seed = Some(seed);
         Self {
@@ -84,7 +87,19 @@ impl<D: Dataset> Loader<D> {
         }
     }
 
+    /// Leaves out an epoch's last batch if it is short, as [`BatchNorm`](crate::nn::BatchNorm) needs
+    /// where that would have a single row.
+    #[must_use]
+    pub fn drop_last(mut self) -> Self {
+        self.settings.drop_last = true;
+        Self {
+            engine: None,
+            ..self
+        }
+    }
+
     /// Gathers batches ahead on this many threads. With 0, the default, the caller's thread does it.
+    #[must_use]
     pub fn workers(self, threads: usize) -> Self {
         Self {
             threads,
@@ -97,16 +112,21 @@ impl<D: Dataset> Loader<D> {
     /// same for any number of replicas. Where the rows do not divide evenly, the first ranks get
     /// one more. A share may be empty.
     ///
-    /// Every replica calls it, after [`shuffle`](Self::shuffle). It is an error if they differ in
-    /// their number of rows, batch size or seed.
+    /// Every replica calls it, after [`shuffle`](Self::shuffle) and [`drop_last`](Self::drop_last).
+    /// It is an error if they differ in their number of rows, batch size, seed or number of batches.
     pub fn shard(mut self, replica: &Replica) -> Result<Self> {
         let Settings {
             rows, batch, seed, ..
         } = self.settings;
         let order = seed.map_or("in order".into(), |seed| format!("shuffled by seed {seed}"));
+        let last = if self.batches() * batch < rows {
+            ", without the short one"
+        } else {
+            ""
+        };
         replica.agree(
             "the data",
-            format_args!("{rows} rows in batches of {batch}, {order}"),
+            format_args!("{rows} rows in batches of {batch}{last}, {order}"),
         )?;
         self.settings.shard = (replica.rank(), replica.count());
         Ok(Self {
@@ -116,6 +136,7 @@ impl<D: Dataset> Loader<D> {
     }
 
     /// Puts batches on the heap, to measure what the ring saves.
+    #[must_use]
     pub fn without_workspace(mut self) -> Self {
         self.settings.use_ring = false;
         Self {
@@ -125,6 +146,7 @@ impl<D: Dataset> Loader<D> {
     }
 
     /// The number of batches in an epoch.
+    #[doc(alias = "len")]
     pub fn batches(&self) -> usize {
         self.settings.batches()
     }
@@ -178,6 +200,7 @@ impl<D: Dataset> fmt::Debug for Loader<D> {
 }
 
 /// The batches of one epoch. It ends after the first error.
+#[must_use = "an epoch gathers its batches only as it is iterated"]
 #[derive(Debug)]
 pub struct Epoch<'a, D: Dataset> {
     loader: &'a mut Loader<D>,
@@ -201,3 +224,5 @@ impl<D: Dataset> Iterator for Epoch<'_, D> {
         (self.remaining.len().min(1), Some(self.remaining.len()))
     }
 }
+
+impl<D: Dataset> FusedIterator for Epoch<'_, D> {}

@@ -37,7 +37,8 @@ pub unsafe trait BlockSource: Any + fmt::Display + Send + Sync {
     unsafe fn release(&self, start: NonNull<u8>, bytes: usize);
 }
 
-/// A handle to a [`BlockSource`]. Two are equal when they refer to the same source.
+/// Where a workspace's block lies, for [`Config::on`](crate::Config::on): the host's memory, a
+/// device's (`Memory::from(&device)`), or the pinned host memory that `Device::pinned` gives.
 #[derive(Clone, Copy)]
 pub struct Memory(Option<&'static dyn BlockSource>);
 
@@ -48,7 +49,8 @@ impl Memory {
         Self(None)
     }
 
-    /// The memory that `source` supplies.
+    /// The memory that `source` supplies. It is for ndspace's own back ends.
+    #[doc(hidden)]
     pub const fn new(source: &'static dyn BlockSource) -> Self {
         Self(Some(source))
     }

@@ -20,8 +20,7 @@ use crate::{Memory, Scope};
 ///
 /// ```
 /// use allocator_api2::vec::Vec;
-/// use ndspace_arena::{Config, Workspace};
-///
+/// # use ndspace_arena::{Config, Workspace};
 /// let scope = Workspace::new(&Config::strict(4096))?.enter();
 /// let mut squares = Vec::new_in(&scope);
 /// squares.extend((0..10).map(|n| n * n));

@@ -15,8 +15,7 @@ use crate::{Error, ErrorKind, Memory, Result, Scope};
 /// Its elements are `Copy`, since a workspace runs no destructors.
 ///
 /// ```
-/// use ndspace_arena::{Config, Workspace};
-///
+/// # use ndspace_arena::{Config, Workspace};
 /// let scope = Workspace::new(&Config::learning())?.enter();
 /// let mut order = scope.scratch_with(4, |i| 10 - i)?;
 /// order.sort_unstable();
@@ -121,6 +120,24 @@ impl<T> AsRef<[T]> for Scratch<'_, T> {
 impl<T> AsMut<[T]> for Scratch<'_, T> {
     fn as_mut(&mut self) -> &mut [T] {
         self
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Scratch<'_, T> {
+    type Item = &'a T;
+    type IntoIter = slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a mut Scratch<'_, T> {
+    type Item = &'a mut T;
+    type IntoIter = slice::IterMut<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter_mut()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Gives offsets to buffers whose lifetimes are known, in as little memory as it can find.
 //!
 //! ```
-//! use ndspace_arena::pack::{Buffer, Effort, pack};
+//! # use ndspace_arena as ndspace;
+//! use ndspace::pack::{Buffer, Effort, pack};
 //!
 //! let buffers = [Buffer::new(0, 2, 64), Buffer::new(1, 3, 128), Buffer::new(2, 4, 64)];
 //! let packing = pack(&buffers, Effort::default())?;

@@ -19,8 +19,7 @@ use crate::{Error, ErrorKind, Result, Stats};
 /// Every buffer of one cycle: where it lay, when, and which line made it.
 ///
 /// ```
-/// use ndspace_arena::{Config, Workspace};
-///
+/// # use ndspace_arena::{Config, Workspace};
 /// let workspace = Workspace::named("step", &Config::strict(1 << 20))?;
 /// workspace.record();
 /// drop(workspace.enter().scratch(1000, 0.0f32)?);

@@ -6,8 +6,14 @@ use super::{MAX_RANK, Shape};
 use crate::bail;
 
 /// The axes that a reduction removes: one (`1`), several (`[0, 2]`) or all (`..`).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not name axes",
+    label = "expected a `usize`, an array or slice of them, or `..` for all",
+    note = "axes do not count from the end: the last is `ndim() - 1`"
+)]
 pub trait Axes: sealed::Listed {}
 
+#[diagnostic::do_not_recommend]
 impl<A: sealed::Listed> Axes for A {}
 
 mod sealed {
@@ -15,6 +21,7 @@ mod sealed {
 
     pub trait Listed: Copy {
         /// `None` stands for every axis.
+        #[doc(hidden)]
         fn listed(&self) -> Option<&[usize]>;
     }
 

@@ -5,6 +5,7 @@ use ndspace_arena::{Error, ErrorKind, Result};
 use crate::bail;
 
 /// The most axes that an array can have. Shapes are stored inline, so that views allocate nothing.
+/// A later release may raise it.
 pub const MAX_RANK: usize = 6;
 
 /// The lengths of an array's axes. Their product, zeros left out, fits an `isize`.

@@ -118,7 +118,7 @@ pub fn add_to<T: Number>(mut sum: ViewMut<'_, T>, x: &Array<'_, T>) -> Result<()
 
 macro_rules! unary_methods {
     ($($(#[$doc:meta])* $variant:ident $method:ident;)*) => {
-        impl<T: Float> Array<'_, T> {$(
+        impl<'s, T: Float> Array<'s, T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(&self) -> Result<Self> {
@@ -156,7 +156,7 @@ binary_methods! {
     Minimum minimum;
 }
 
-impl<T: Number> Array<'_, T> {
+impl<'s, T: Number> Array<'s, T> {
     /// Each element limited to `low..=high`. NaN stays NaN.
     #[track_caller]
     pub fn clamp(&self, low: T, high: T) -> Result<Self> {

@@ -10,7 +10,7 @@ use crate::{
     site::Site,
 };
 
-impl<T: Float> Array<'_, T> {
+impl<'s, T: Float> Array<'s, T> {
     /// `(x - mean) / √(variance + eps) * weight + bias`, with mean and variance taken over the last
     /// axes, whose shape `weight` and `bias` have.
     #[track_caller]

@@ -33,6 +33,7 @@ comparisons! {
 
 impl<'s, T: Element> Array<'s, T> {
     /// The elements as another type, converted as by `as`. Anything but zero is `true`.
+    #[doc(alias("astype", "to_dtype"))]
     #[track_caller]
     pub fn cast<U: Element>(&self) -> Result<Array<'s, U>> {
         let site = Site::of("cast", self);
@@ -56,6 +57,14 @@ impl<'s, T: Element> Array<'s, T> {
     }
 
     /// `f` of each element, in one pass on the CPU.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let x = Array::from_slice([2], &[0.4f32, 1.6])?;
+    /// assert_eq!(x.map(f32::round)?.to_vec()?, [0.0, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "mapv")]
     #[track_caller]
     pub fn map<U: Element>(&self, mut f: impl FnMut(T) -> U) -> Result<Array<'s, U>> {
         let inputs = (
@@ -104,16 +113,55 @@ impl<'s, T: Element> Array<'s, T> {
 }
 
 impl<'s> Array<'s, bool> {
+    /// Whether some element is `true`.
+    #[track_caller]
+    pub fn any(&self) -> Result<bool> {
+        self.contains(true)
+    }
+
+    /// Whether every element is `true`, which holds for an empty array.
+    #[track_caller]
+    pub fn all(&self) -> Result<bool> {
+        Ok(!self.contains(false)?)
+    }
+
+    #[track_caller]
+    fn contains(&self, value: bool) -> Result<bool> {
+        if self.is_on_host() {
+            return Ok(self.iter()?.any(|element| element == value));
+        }
+        Ok(!self.is_empty() && self.equal(value)?.cast::<u8>()?.max()? == 1)
+    }
+
     /// `if_true` where this mask holds and `if_false` elsewhere, with broadcasting: NumPy's `where`.
-    #[doc(alias = "where")]
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let x = Array::from_slice([4], &[-1.0f32, 1.0, 2.0, 9.0])?;
+    /// let inside = x.greater(0.0)? & x.less(5.0)?;
+    /// assert_eq!(inside.select(&x, 0.0)?.to_vec()?, [0.0, 1.0, 2.0, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("where", "masked_fill"))]
     #[track_caller]
     pub fn select<T: Element>(
         &self,
         if_true: impl Operand<'s, T>,
         if_false: impl Operand<'s, T>,
     ) -> Result<Array<'s, T>> {
+        self.choose("select", if_true, if_false)
+    }
+
+    /// [`select`](Self::select), under the name that errors and recordings give it.
+    #[track_caller]
+    pub(super) fn choose<T: Element>(
+        &self,
+        op: &'static str,
+        if_true: impl Operand<'s, T>,
+        if_false: impl Operand<'s, T>,
+    ) -> Result<Array<'s, T>> {
         let (a, b) = (if_true.into_arg(), if_false.into_arg());
-        let (site, shape) = broadcast("select", self, a.array().into_iter().chain(b.array()))?;
+        let (site, shape) = broadcast(op, self, a.array().into_iter().chain(b.array()))?;
         site.compute(&shape, |out| {
             dispatch!(
                 site.device,

@@ -3,6 +3,7 @@
 mod attention;
 mod dropout;
 mod elementwise;
+mod equality;
 mod flat;
 mod gather;
 mod image;
@@ -34,7 +35,7 @@ pub(crate) mod raw {
         layer_norm::layer_norm_grad,
         matmul::{linear, matmul_into},
         operators::or_panic,
-        reduce::{keep_axes, sum_to},
+        reduce::{keep_axes, mean_square, sum_to},
         softmax::cross_entropy,
         update::{adam, sgd},
     };

@@ -6,6 +6,11 @@ use crate::{Array, backend::Input, geometry::Shape, site::Site};
 /// The other side of an element-wise op: an `&Array`, an `Array` or a plain number.
 ///
 /// An `Array` passed by value gives its buffer to the result where it can.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an operand for an array of `{T}`",
+    label = "expected an `Array` of `{T}`, a reference to one, or a plain `{T}`",
+    note = "element types are never promoted: use `cast`. A method's `Result` needs `?` first"
+)]
 pub trait Operand<'s, T: Element>: Sized + Sealed<T> {
     #[doc(hidden)]
     fn into_arg<'a>(self) -> Arg<'a, 's, T>

@@ -1,5 +1,5 @@
-//! `+ - * /` and their assigning forms: sugar that panics, at the caller's line, where a method
-//! would return an error.
+//! `+ - * /`, their assigning forms, and `& | !` for masks: sugar that panics, at the caller's line,
+//! where a method would return an error.
 
 use std::ops;
 
@@ -92,3 +92,35 @@ impl<'s, T: Float> ops::Neg for &Array<'s, T> {
         or_panic(self.negative())
     }
 }
+
+macro_rules! logic {
+    ($($mask:ty),*) => {$(
+        impl<'s, R: Operand<'s, bool>> ops::BitAnd<R> for $mask {
+            type Output = Array<'s, bool>;
+
+            #[track_caller]
+            fn bitand(self, rhs: R) -> Array<'s, bool> {
+                or_panic(self.choose("bitand", rhs, false))
+            }
+        }
+
+        impl<'s, R: Operand<'s, bool>> ops::BitOr<R> for $mask {
+            type Output = Array<'s, bool>;
+
+            #[track_caller]
+            fn bitor(self, rhs: R) -> Array<'s, bool> {
+                or_panic(self.choose("bitor", true, rhs))
+            }
+        }
+
+        impl<'s> ops::Not for $mask {
+            type Output = Array<'s, bool>;
+
+            #[track_caller]
+            fn not(self) -> Array<'s, bool> {
+                or_panic(self.choose("not", false, true))
+            }
+        }
+    )*};
+}
+logic!(Array<'s, bool>, &Array<'s, bool>);

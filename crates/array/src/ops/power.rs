@@ -6,7 +6,7 @@ use ndspace_ops::{Binary, Float, Unary};
 use super::elementwise::{binary, unary};
 use crate::{Array, site::Site};
 
-impl<T: Float> Array<'_, T> {
+impl<'s, T: Float> Array<'s, T> {
     /// Each element to the power `exponent`. A negative element needs a whole exponent, else it gives NaN.
     ///
     /// The relative error is within `|exponent|` ε for a whole exponent, and within

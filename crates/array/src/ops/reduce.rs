@@ -34,6 +34,15 @@ impl<'s, T: Number> Array<'s, T> {
     }
 
     /// Sums over `axes`, added pairwise. The result lacks those axes.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let x = Array::from_fn([2, 3], |i| i as f32)?;
+    /// assert_eq!(x.sum_axis(1)?.to_vec()?, [3.0, 12.0]);
+    /// assert_eq!(x.sum_axis(1)?.insert_axis(1)?.shape(), [2, 1]); // NumPy's `keepdims`
+    /// assert_eq!(x.sum_axis(..)?.item()?, x.sum()?);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn sum_axis(&self, axes: impl Axes) -> Result<Self> {
         self.reduce_axes("sum_axis", Reduce::Sum, axes)
@@ -141,7 +150,7 @@ impl<'s, T: Number> Array<'s, T> {
     }
 }
 
-impl<T: Float> Array<'_, T> {
+impl<'s, T: Float> Array<'s, T> {
     /// The mean of all elements, or NaN if there are none. It takes nothing from a workspace.
     pub fn mean(&self) -> Result<T> {
         Ok(self.sum()? / T::from_f64(self.len() as f64))
@@ -155,6 +164,7 @@ impl<T: Float> Array<'_, T> {
     }
 
     /// Variances over `axes`, divided by the count less `ddof`: 0 is NumPy's default, 1 PyTorch's.
+    #[doc(alias("std_axis", "std", "variance"))]
     #[track_caller]
     pub fn var_axis(&self, axes: impl Axes, ddof: usize) -> Result<Self> {
         let op = "var_axis";
@@ -164,6 +174,9 @@ impl<T: Float> Array<'_, T> {
     }
 
     /// The sum of the products of corresponding elements of two arrays of one shape, added pairwise.
+    ///
+    /// Unlike NumPy's and ndarray's `dot`, it is never a matrix product: that is
+    /// [`matmul`](Self::matmul).
     #[track_caller]
     pub fn dot(&self, other: &Self) -> Result<T> {
         if self.dims() != other.dims() {
@@ -192,6 +205,16 @@ impl<T: Float> Array<'_, T> {
             ],
         )
     }
+}
+
+/// The mean of the squares, as an array without axes.
+#[track_caller]
+pub fn mean_square<'s, T: Float>(x: &Array<'s, T>) -> Result<Array<'s, T>> {
+    if !x.is_on_host() {
+        // `dot` would wait for the device.
+        return x.square()?.mean_axis(..);
+    }
+    Site::of("mean_square", x).full(&[], x.dot(x)? / T::from_f64(x.len() as f64))
 }
 
 /// `shape` with length 1 along `axes`: the shape in which a reduction broadcasts against its input.

@@ -5,7 +5,7 @@ use ndspace_ops::Float;
 
 use crate::{Array, backend::dispatch, bail, site::Site};
 
-impl<T: Float> Array<'_, T> {
+impl<'s, T: Float> Array<'s, T> {
     /// `exp(x)` over its sum along `axis`, computed without overflow.
     #[track_caller]
     pub fn softmax(&self, axis: usize) -> Result<Self> {

@@ -27,7 +27,8 @@ const MAX_BYTES: u64 = 2 << 30;
 /// What stays ambiguous is an error that gives the line, the column and the cause.
 ///
 /// ```
-/// use ndspace_files::{Csv, Source};
+/// # mod ndspace { pub use ndspace_files as files; }
+/// use ndspace::files::{Csv, Source};
 ///
 /// let file = Source::bytes("fruit.csv", "Harvest\n\ngrams;Kind\n150,5;apple\n12,25;cherry\n");
 /// let table = Csv::labelled_by("kind").read(file)?;

@@ -1,7 +1,8 @@
 //! Numbers as people and spreadsheets write them.
 
 /// The mark before a number's fraction. The other one may group thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Decimal {
     /// `1,234.5`
     Point,

@@ -19,6 +19,19 @@ use crate::{
 ///
 /// The result is row-major whatever the file's order. Arrays of objects, text, dates, records or
 /// complex numbers are refused.
+///
+/// ```
+/// # use {ndspace_arena::*, ndspace_array::*};
+/// # mod ndspace { pub use ndspace_files as files; }
+/// use ndspace::files::{read_npy, save_npy};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("file");
+/// save_npy(&path, &Array::full([2], 0.5f64)?)?;
+/// let x: Array<f32> = read_npy(&path, &Device::cpu())?;
+/// assert_eq!(x.to_vec()?, [0.5, 0.5]);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn read_npy<'s, T: Element>(
     file: impl Into<Source>,
     to: impl Into<Place<'s>>,

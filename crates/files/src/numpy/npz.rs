@@ -11,12 +11,25 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipError, write::Sim
 
 use super::header;
 use crate::{
-    INFLATE_LIMIT, Info, Place, Source, atomic,
+    Info, Place, Source, atomic,
     encode::{named, write_error},
-    source::{Stream, expect_bytes, inflate, listed, quoted, read_error, within},
+    source::{INFLATE_LIMIT, Stream, expect_bytes, inflate, listed, quoted, read_error, within},
 };
 
 /// An open `.npz` archive, compressed or not. Each array is read when asked for.
+///
+/// ```
+/// # use {ndspace_arena::*, ndspace_array::*};
+/// # mod ndspace { pub use ndspace_files as files; }
+/// use ndspace::files::Npz;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("file");
+/// let (x, labels) = (Array::full([2, 3], 1.5f32)?, Array::full([2], 7u32)?);
+/// Npz::save(&path, [("x", AnyArray::from(&x)), ("labels", AnyArray::from(&labels))])?;
+/// assert_eq!(Npz::open(&path)?.read::<u32>("labels", &Device::cpu())?, labels);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Npz {
     name: String,
     archive: ZipArchive<Box<dyn Stream>>,
@@ -24,7 +37,7 @@ pub struct Npz {
 }
 
 impl Npz {
-    /// Opens `file`, unless its compressed arrays together exceed [`INFLATE_LIMIT`].
+    /// Opens `file`, unless its compressed arrays together exceed 4 GiB.
     pub fn open(file: impl Into<Source>) -> Result<Self> {
         Self::open_with_limit(file, INFLATE_LIMIT)
     }

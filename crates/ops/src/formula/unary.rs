@@ -201,6 +201,7 @@ unary_ops! { $
     Input |x, dy| dy * gate_slope(sigmoid(x * gelu_polynomial(x, 1.0)), x * gelu_polynomial(x, 3.0));
 
     /// Swish, or SiLU: `x * sigmoid(x)`, within 3 ε `|x|`.
+    #[doc(alias = "silu")]
     Swish swish = |x| x * sigmoid(x),
     Input |x, dy| dy * gate_slope(sigmoid(x), x);
 }

@@ -1,0 +1,74 @@
+//! `+ - * /` for a [`Var`]: sugar that panics where a method would return an error.
+
+use std::ops;
+
+use ndspace_array::raw::or_panic;
+
+use crate::{
+    Float,
+    autograd::{Var, VarOperand},
+};
+
+macro_rules! operator {
+    ($op:ident $method:ident) => {
+        operator!($op $method: Var<'s, T>);
+        operator!($op $method: &Var<'s, T>);
+    };
+    ($op:ident $method:ident: $lhs:ty) => {
+        impl<'s, T: Float, R: VarOperand<'s, T>> ops::$op<R> for $lhs {
+            type Output = Var<'s, T>;
+
+            #[track_caller]
+            fn $method(self, rhs: R) -> Var<'s, T> {
+                or_panic(Var::$method(&self, rhs))
+            }
+        }
+    };
+}
+operator!(Add add);
+operator!(Sub sub);
+operator!(Mul mul);
+operator!(Div div);
+
+macro_rules! number_on_the_left {
+    ($($number:ty),*) => {$(
+        number_on_the_left!(@ $number, Var<'s, $number>);
+        number_on_the_left!(@ $number, &Var<'s, $number>);
+    )*};
+    (@ $number:ty, $var:ty) => {
+        number_on_the_left!(@ $number, $var, Add add |k, x| x + k);
+        number_on_the_left!(@ $number, $var, Sub sub |k, x| -x + k);
+        number_on_the_left!(@ $number, $var, Mul mul |k, x| x * k);
+        number_on_the_left!(@ $number, $var, Div div |k, x| or_panic(x.recip().and_then(|x| Var::mul(&x, k))));
+    };
+    (@ $number:ty, $var:ty, $op:ident $method:ident |$k:ident, $x:ident| $result:expr) => {
+        impl<'s> ops::$op<$var> for $number {
+            type Output = Var<'s, $number>;
+
+            #[track_caller]
+            fn $method(self, $x: $var) -> Self::Output {
+                let $k = self;
+                $result
+            }
+        }
+    };
+}
+number_on_the_left!(f32, f64);
+
+impl<T: Float> ops::Neg for Var<'_, T> {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        -&self
+    }
+}
+
+impl<'s, T: Float> ops::Neg for &Var<'s, T> {
+    type Output = Var<'s, T>;
+
+    #[track_caller]
+    fn neg(self) -> Var<'s, T> {
+        or_panic(Var::mul(self, -T::ONE))
+    }
+}
