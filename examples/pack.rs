@@ -4,12 +4,13 @@
 //! cargo run --release --example pack -- FILE.csv
 //! ```
 
+#[path = "shared/exit.rs"]
+mod exit;
 mod pack {
     pub mod table;
 }
 
 use std::{
-    error::Error as _,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
@@ -49,17 +50,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn main() -> ExitCode {
-    let Err(error) = run(&Flags::parse()) else {
-        return ExitCode::SUCCESS;
-    };
-    // A closed pipe, as in `pack | head`, needs no report.
-    let cause = error
-        .source()
-        .and_then(|cause| cause.downcast_ref::<io::Error>());
-    if cause.is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
-        let _ = writeln!(io::stderr(), "error: {error:?}");
-    }
-    ExitCode::FAILURE
+    exit::exit_code(run(&Flags::parse()))
 }
 
 fn run(flags: &Flags) -> Result<()> {

@@ -5,6 +5,8 @@
 //! cargo run --release --example train -- --help
 //! ```
 
+#[path = "shared/exit.rs"]
+mod exit;
 mod train {
     pub mod data;
     pub mod flags;
@@ -16,15 +18,10 @@ mod train {
 use std::{process::ExitCode, sync::Mutex, time::Instant};
 
 use ndspace::{files::Labelled, prelude::*};
-use train::{
-    data::Data,
-    flags::Flags,
-    output::{self, Output},
-    report::Report,
-};
+use train::{data::Data, flags::Flags, output::Output, report::Report};
 
 fn main() -> ExitCode {
-    output::exit_code(launch())
+    exit::exit_code(launch())
 }
 
 fn launch() -> Result<()> {

@@ -1,9 +1,7 @@
 //! What the run prints: a progress bar on a terminal, then text or JSON.
 
 use std::{
-    error::Error as _,
     io::{self, Write},
-    process::ExitCode,
     time::Duration,
 };
 
@@ -146,18 +144,4 @@ impl<'a> Output<'a> {
 /// Tells the user something, apart from the results.
 fn note(text: &str) {
     let _ = writeln!(io::stderr(), "note: {text}");
-}
-
-/// Reports an error in one line. A closed pipe, as in `train | head`, needs no report.
-pub fn exit_code(result: Result<()>) -> ExitCode {
-    let Err(error) = result else {
-        return ExitCode::SUCCESS;
-    };
-    let cause = error
-        .source()
-        .and_then(|cause| cause.downcast_ref::<io::Error>());
-    if cause.is_none_or(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
-        let _ = writeln!(io::stderr(), "error: {error:?}");
-    }
-    ExitCode::FAILURE
 }

@@ -1,8 +1,10 @@
 //! What must hold on every link. Each case is one replica's work.
 
-use std::fmt::Debug;
+#[path = "../common/errors.rs"]
+mod errors;
 
-use ndspace::{Float, prelude::*};
+pub use errors::assert_fails;
+use ndspace::prelude::*;
 
 macro_rules! for_all {
     ($tests:ident) => {
@@ -17,15 +19,6 @@ macro_rules! for_all {
     };
 }
 pub(crate) use for_all;
-
-#[track_caller]
-pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, facts: &[&str]) {
-    let error = result.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    for fact in facts {
-        assert!(error.to_string().contains(fact), "no {fact:?} in: {error}");
-    }
-}
 
 fn bits<T: Float>(model: &impl Module<T>) -> Vec<u64> {
     let mut bits = Vec::new();
