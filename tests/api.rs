@@ -109,3 +109,30 @@ fn arrays_and_numbers_are_constants_beside_a_var() -> Result<()> {
     assert_eq!(y.sum()?.gradients([&x])?, [vector(&[0.0, 6.0, 0.0])]);
     Ok(())
 }
+
+#[test]
+fn a_copy_can_be_written_without_the_heap() -> Result<()> {
+    let points = vector(&[1.0f32, 2.0, 3.0]);
+    let mut view = points.slice(0, ..2)?;
+    let mut copy = view.copy()?;
+    let _scope = Workspace::new(&Config::learning().forbid_heap_after(0))?.enter();
+    assert_eq!(
+        view.set([0], 9.0).unwrap_err().kind(),
+        ErrorKind::HeapFallback
+    );
+    copy.set([0], 9.0)?;
+    assert_eq!((copy, points.get([0])?), (vector(&[9.0, 2.0]), 1.0));
+    Ok(())
+}
+
+/// A resumed run derives its shuffle from these, so they may never change.
+#[test]
+fn a_seed_gives_the_same_numbers_in_every_release() {
+    let (mut rng, mut order) = (Rng::seed(7), [0, 1, 2, 3, 4, 5]);
+    assert_eq!(rng.next_u64(), 1021219803524665661);
+    assert_eq!(rng.uniform::<f64>(), 0.17211585444811772);
+    assert!((rng.normal::<f64>() + 1.4267532562805).abs() < 1e-12);
+    rng.shuffle(&mut order);
+    assert_eq!(order, [3, 1, 0, 4, 2, 5]);
+    assert_eq!(Rng::stream(7, 3).next_u64(), 15950619893060406253);
+}

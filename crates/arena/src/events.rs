@@ -134,7 +134,7 @@ pub(crate) fn forbidden_heap(arena: &Arena, request: &Request<'_>, warm_up: u64)
     let message = format!(
         "{} would take {} bytes from the heap at {}, which {} forbids with \
          forbid_heap_after({warm_up}); use `within(&scope)` on an operand, or `assign` into an \
-         array that is not shared",
+         array that is not shared: drop its views first, or start from a `copy`",
         Subject(request),
         request.bytes,
         request.caller,

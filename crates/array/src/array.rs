@@ -198,6 +198,15 @@ impl<'s, T: Element> Array<'s, T> {
         dispatch!(self.device(), get(self, self.layout.offset()))
     }
 
+    /// A row-major copy in this array's home, which shares its buffer with nothing.
+    ///
+    /// A `clone` or a view shares the buffer, keeps all of it alive, and copies at its first write.
+    #[doc(alias = "to_owned")]
+    #[track_caller]
+    pub fn copy(&self) -> Result<Self> {
+        self.copy_to(&Site::of("copy", self))
+    }
+
     /// This array if it is contiguous, else a row-major copy in its home.
     #[track_caller]
     pub fn contiguous(&self) -> Result<Self> {

@@ -58,7 +58,8 @@ impl<'s, T: Float> Var<'s, T> {
             bail!(
                 Shape,
                 "batch_norm: shape {:?} has 1 value per channel, which gives no variance; \
-                 train on larger batches, or use `Tape::eval`",
+                 train on larger batches (`Loader::drop_last` leaves out a short one), or use \
+                 `Tape::eval`",
                 self.shape()
             );
         }
