@@ -1,6 +1,7 @@
 """The chart of steps and tokens."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ from .targets import MODEL_NAMES, PEERS
 
 OURS, THEIRS = "#1f6fb2", "#b4b9bf"
 # Text stays text, and the same figures give the same file.
-STYLE = {"svg.fonttype": "none", "svg.hashsalt": "ndspace", "font.size": 9}
+STYLE: dict[Any, object] = {"svg.fonttype": "none", "svg.hashsalt": "ndspace", "font.size": 9}
 
 
 def draw(figures: Figures, file: Path) -> None:
