@@ -13,7 +13,9 @@ use std::{
 use ndspace::prelude::*;
 
 const BATCH: usize = 64;
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 101;
+/// The last has no averaging, and so shows what the machine allows.
+const WAYS: [&str; 3] = ["sharing one batch", "with a batch each", "each on its own"];
 
 fn main() -> Result<()> {
     ndspace::set_threads(1);
@@ -30,13 +32,25 @@ fn measure(replica: &Replica) -> Result<()> {
             println!("{line}");
         }
     };
+    let count = replica.count();
     for (name, model, steps) in [("CNN", cnn as fn() -> _, 8), ("MLP", mlp, 50)] {
-        let (alone, gains) = gains(replica, model, steps)?;
-        let [low, median, high] = [1, 2, 3].map(|quartile| gains[quartile * ROUNDS / 4]);
-        report(format!(
-            "{name}: {alone:.2?} a step alone; {} replicas gain {median:.2}x (quartiles {low:.2} and {high:.2})",
-            replica.count()
-        ));
+        let mut ways = [
+            (trainer(Some(replica), model()?, steps, BATCH)?, 1),
+            (
+                trainer(Some(replica), model()?, steps, BATCH * count)?,
+                count,
+            ),
+            (trainer(None, model()?, steps, BATCH)?, count),
+        ];
+        let mut alone = trainer(None, model()?, steps, BATCH)?;
+        let (best, gains) = gains(replica, &mut alone, &mut ways)?;
+        report(format!("{name}: {:.2?} a step alone", best / steps as u32));
+        for (way, gains) in WAYS.iter().zip(gains) {
+            let [low, median, high] = [1, 2, 3].map(|quartile| gains[quartile * ROUNDS / 4]);
+            report(format!(
+                "  {count} replicas {way}: {median:.2}x (quartiles {low:.2} and {high:.2})"
+            ));
+        }
     }
     for power in 3..=8 {
         let time = averaging(replica, 10usize.pow(power))?;
@@ -79,11 +93,12 @@ fn trainer(
     replica: Option<&Replica>,
     mut model: Sequential,
     steps: usize,
+    batch: usize,
 ) -> Result<impl FnMut() -> Result<Duration>> {
     let rng = &mut Rng::seed(0);
-    let images = Array::rand([steps * BATCH, 1, 28, 28], rng)?;
-    let labels = Array::from_fn([steps * BATCH], |_| rng.below(10) as u32)?;
-    let mut loader = Loader::new((images, labels), BATCH, &Device::cpu())?.shuffle(0);
+    let images = Array::rand([steps * batch, 1, 28, 28], rng)?;
+    let labels = Array::from_fn([steps * batch], |_| rng.below(10) as u32)?;
+    let mut loader = Loader::new((images, labels), batch, &Device::cpu())?.shuffle(0);
     if let Some(replica) = replica {
         loader = loader.shard(replica)?;
     }
@@ -106,16 +121,14 @@ fn trainer(
     })
 }
 
-/// The best time of a step on rank 0 alone, and the sorted gains of rounds that take turns with it.
-fn gains(
+/// The best time of rank 0 alone, and each way's sorted gains in throughput, over rounds in which they
+/// take turns. A way comes with the batches that all replicas together train on in a step.
+fn gains<F: FnMut() -> Result<Duration>>(
     replica: &Replica,
-    model: fn() -> Result<Sequential>,
-    steps: usize,
-) -> Result<(Duration, Vec<f64>)> {
-    let mut alone = trainer(None, model()?, steps)?;
-    let mut together = trainer(Some(replica), model()?, steps)?;
-    together()?;
-    let (mut best, mut gains) = (alone()?, Vec::new());
+    alone: &mut F,
+    ways: &mut [(F, usize); 3],
+) -> Result<(Duration, [Vec<f64>; 3])> {
+    let (mut best, mut gains) = (alone()?, [const { Vec::new() }; 3]);
     for _ in 0..ROUNDS {
         // An MPI rank polls while it waits, which could slow the one that is being timed.
         let one = match replica.rank() {
@@ -126,11 +139,19 @@ fn gains(
             }
         };
         best = best.min(one);
-        replica.sum([])?;
-        gains.push(one.div_duration_f64(together()?));
+        for ((together, batches), gains) in ways.iter_mut().zip(&mut gains) {
+            replica.sum([])?;
+            let start = Instant::now();
+            together()?;
+            // The slowest counts.
+            replica.sum([0.0])?;
+            gains.push(one.div_duration_f64(start.elapsed()) * *batches as f64);
+        }
     }
-    gains.sort_by(f64::total_cmp);
-    Ok((best / steps as u32, gains))
+    gains
+        .iter_mut()
+        .for_each(|gains| gains.sort_by(f64::total_cmp));
+    Ok((best, gains))
 }
 
 /// The median time of `average` on a model of `len` parameters.

@@ -1,6 +1,9 @@
 //! The host memory in which values travel between replicas.
 
-use std::{any::Any, ops::Range};
+use std::{
+    any::Any,
+    ops::{Deref, Range},
+};
 
 use ndspace_array::raw;
 
@@ -11,7 +14,7 @@ const MAX_BYTES: usize = 1 << 20;
 
 pub(super) struct Bucket<T> {
     pub(super) values: Array<'static, T>,
-    /// As long as `values`, for a link to work in.
+    /// As long as `values`, for the sums.
     pub(super) spare: Array<'static, T>,
     pinned_for: Device,
 }
@@ -62,30 +65,41 @@ impl Buckets {
     }
 }
 
-/// A walk along arrays that are laid end to end. It copies the stretch that a bucket holds now.
-pub(super) struct Window<'a, T> {
-    bucket: &'a mut [T],
-    /// The position of the bucket's first value.
-    start: usize,
+/// A walk along arrays that are laid end to end. It copies the stretch that `B`, a slice, holds now.
+pub(super) struct Window<B> {
+    bucket: B,
+    /// The positions of the slice's values.
+    stretch: Range<usize>,
     /// The position of the next array.
     pub(super) passed: usize,
     /// The GPU of the arrays passed, if one was on any.
     pub(super) device: Device,
 }
 
-impl<'a, T: Float> Window<'a, T> {
-    pub(super) fn new(bucket: &'a mut [T], start: usize) -> Self {
+impl<T, B: Deref<Target = [T]>> Window<B> {
+    pub(super) fn new(bucket: B, start: usize) -> Self {
         Self {
+            stretch: start..start + bucket.len(),
             bucket,
-            start,
             passed: 0,
             device: Device::cpu(),
         }
     }
 
+    /// Steps over `len` values. Gives the first of them that is in the bucket, and its range there.
+    fn pass(&mut self, len: usize) -> Option<(usize, Range<usize>)> {
+        let (at, Range { start, end }) = (self.passed, self.stretch.clone());
+        self.passed += len;
+        let (from, to) = (at.max(start), self.passed.min(end));
+        (from < to).then(|| (from - at, from - start..to - start))
+    }
+}
+
+impl<T: Float> Window<&mut [T]> {
     /// Contributes `weight` times `x` to the sum. With a weight of 0, `x` is not read.
     pub(super) fn put(&mut self, x: &Array<'_, T>, weight: T) -> Result<()> {
-        if !x.device().is_cpu() {
+        let is_on_host = x.device().is_cpu();
+        if !is_on_host {
             self.device = x.device();
         }
         let Some((first, part)) = self.pass(x.len()) else {
@@ -95,15 +109,26 @@ impl<'a, T: Float> Window<'a, T> {
         if weight == T::ZERO {
             // Unlike 0, it changes no bit of what it is added to.
             part.fill(-T::ZERO);
-            return Ok(());
-        }
-        raw::read_range(x, first, part)?;
-        if weight != T::ONE {
+        } else if weight == T::ONE {
+            raw::read_range(x, first, part)?;
+        } else if is_on_host && x.is_contiguous() {
+            let pairs = part.iter_mut().zip(&x.as_slice()?[first..]);
+            pairs.for_each(|(to, &from)| *to = from * weight);
+        } else {
+            raw::read_range(x, first, part)?;
             part.iter_mut().for_each(|value| *value = *value * weight);
         }
         Ok(())
     }
 
+    pub(super) fn put_flag(&mut self, flag: bool) {
+        if let Some((_, part)) = self.pass(1) {
+            self.bucket[part.start] = flag.cast();
+        }
+    }
+}
+
+impl<T: Float> Window<&[T]> {
     /// Writes the sum to `x`.
     pub(super) fn take(&mut self, x: &mut Array<'static, T>) -> Result<()> {
         match self.pass(x.len()) {
@@ -112,27 +137,10 @@ impl<'a, T: Float> Window<'a, T> {
         }
     }
 
-    pub(super) fn put_flag(&mut self, flag: bool) {
-        if let Some((_, part)) = self.pass(1) {
-            self.bucket[part.start] = flag.cast();
-        }
-    }
-
     /// Sets `flag` to whether any replica put it.
     pub(super) fn take_flag(&mut self, flag: &mut bool) {
         if let Some((_, part)) = self.pass(1) {
             *flag = self.bucket[part.start] != T::ZERO;
         }
-    }
-
-    /// Steps over `len` values. Gives the first of them that is in the bucket, and its range there.
-    fn pass(&mut self, len: usize) -> Option<(usize, Range<usize>)> {
-        let at = self.passed;
-        self.passed += len;
-        let (from, to) = (
-            at.max(self.start),
-            self.passed.min(self.start + self.bucket.len()),
-        );
-        (from < to).then(|| (from - at, from - self.start..to - self.start))
     }
 }

@@ -7,10 +7,10 @@ use crate::{
     nn::{Module, Name, try_visit, try_visit_mut, try_visit_state},
 };
 
-/// Both methods walk the same arrays in the same order, once for each bucketful.
+/// Both methods walk the same arrays in the same order, once for each stretch of the run.
 pub(super) trait Payload<T> {
-    fn pack(&mut self, window: &mut Window<'_, T>) -> Result<()>;
-    fn unpack(&mut self, window: &mut Window<'_, T>) -> Result<()>;
+    fn pack(&mut self, window: &mut Window<&mut [T]>) -> Result<()>;
+    fn unpack(&mut self, window: &mut Window<&[T]>) -> Result<()>;
 }
 
 /// The parameters and state of the replica that `leads`.
@@ -20,13 +20,13 @@ pub(super) struct Weights<'a, M: ?Sized> {
 }
 
 impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Weights<'_, M> {
-    fn pack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+    fn pack(&mut self, window: &mut Window<&mut [T]>) -> Result<()> {
         let weight = if self.leads { T::ONE } else { T::ZERO };
         try_visit(self.model, |_, param| window.put(param.value(), weight))?;
         pack_state(self.model, self.leads, window)
     }
 
-    fn unpack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+    fn unpack(&mut self, window: &mut Window<&[T]>) -> Result<()> {
         try_visit_mut(self.model, |_, param| window.take(param.value_mut()))?;
         unpack_state(self.model, window)
     }
@@ -57,7 +57,7 @@ impl<T: Float, M: Module<T> + ?Sized> Gradients<'_, T, M> {
 
 // A gradient's flag comes after it, so that it changes only when all the values have been packed.
 impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Gradients<'_, T, M> {
-    fn pack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+    fn pack(&mut self, window: &mut Window<&mut [T]>) -> Result<()> {
         let weight = self.weight;
         self.for_each(|gradient, filled| {
             let weight = if *filled { weight } else { T::ZERO };
@@ -68,7 +68,7 @@ impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Gradients<'_, T, M> {
         pack_state(self.model, self.leads, window)
     }
 
-    fn unpack(&mut self, window: &mut Window<'_, T>) -> Result<()> {
+    fn unpack(&mut self, window: &mut Window<&[T]>) -> Result<()> {
         self.for_each(|gradient, filled| {
             window.take(gradient)?;
             window.take_flag(filled);
@@ -81,7 +81,7 @@ impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Gradients<'_, T, M> {
 fn pack_state<T: Float>(
     model: &(impl Module<T> + ?Sized),
     leads: bool,
-    window: &mut Window<'_, T>,
+    window: &mut Window<&mut [T]>,
 ) -> Result<()> {
     let weight = if leads { T::ONE } else { T::ZERO };
     try_visit_state(model, |_, state| window.put(&state.value(), weight))
@@ -89,7 +89,7 @@ fn pack_state<T: Float>(
 
 fn unpack_state<T: Float>(
     model: &(impl Module<T> + ?Sized),
-    window: &mut Window<'_, T>,
+    window: &mut Window<&[T]>,
 ) -> Result<()> {
     try_visit_state(model, |_, state| state.update(|value| window.take(value)))
 }

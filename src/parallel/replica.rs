@@ -160,7 +160,7 @@ impl Replica {
 
 /// The number of values in `payload`, and where they are.
 fn measure<T: Float>(payload: &mut impl Payload<T>) -> Result<(usize, Device)> {
-    let mut window = Window::new(&mut [], 0);
+    let mut window = Window::new(&mut [][..], 0);
     payload.pack(&mut window)?;
     Ok((window.passed, window.device))
 }

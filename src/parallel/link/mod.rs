@@ -1,4 +1,5 @@
-//! How replicas reach each other. A link does one thing: it sums a bucket over all of them.
+//! How replicas reach each other. A link does one thing: it sums a bucket over all of them, and
+//! hands the sums to a closure in order, in one stretch or several.
 
 mod barrier;
 #[cfg(feature = "mpi")]
@@ -59,11 +60,11 @@ impl Port {
         if self.count == 1 {
             return Ok(());
         }
-        self.in_buckets(values.len(), &Device::cpu(), |stage, start, bucket| {
-            let values = &mut values[start..][..bucket.len()];
+        self.in_buckets(values.len(), &Device::cpu(), |start, stage| {
+            let values = &mut values[start..];
             match stage {
-                Stage::Pack => bucket.copy_from_slice(values),
-                Stage::Unpack => values.copy_from_slice(bucket),
+                Stage::Pack(bucket) => bucket.copy_from_slice(&values[..bucket.len()]),
+                Stage::Unpack(sums) => values[..sums.len()].copy_from_slice(sums),
             }
             Ok(())
         })
@@ -76,9 +77,9 @@ impl Port {
         len: usize,
         device: &Device,
     ) -> Result<()> {
-        self.in_buckets(len, device, |stage, start, bucket| match stage {
-            Stage::Pack => payload.pack(&mut Window::new(bucket, start)),
-            Stage::Unpack => payload.unpack(&mut Window::new(bucket, start)),
+        self.in_buckets(len, device, |start, stage| match stage {
+            Stage::Pack(bucket) => payload.pack(&mut Window::new(bucket, start)),
+            Stage::Unpack(sums) => payload.unpack(&mut Window::new(sums, start)),
         })
     }
 
@@ -87,7 +88,7 @@ impl Port {
         &mut self,
         len: usize,
         device: &Device,
-        mut copy: impl FnMut(Stage, usize, &mut [T]) -> Result<()>,
+        mut copy: impl FnMut(usize, Stage<'_, T>) -> Result<()>,
     ) -> Result<()> {
         if std::mem::replace(&mut self.broken, true) {
             bail!(
@@ -100,28 +101,22 @@ impl Port {
         for start in (0..len).step_by(step) {
             let len = step.min(len - start);
             copy(
-                Stage::Pack,
                 start,
-                &mut bucket.values.as_slice_mut()?[..len],
+                Stage::Pack(&mut bucket.values.as_slice_mut()?[..len]),
             )?;
+            let unpack = |at, sums: &[T]| copy(start + at, Stage::Unpack(sums));
             match &self.link {
-                Link::Workers(workers) => workers.sum(self.rank, bucket, len)?,
+                Link::Workers(workers) => workers.sum(self.rank, bucket, len, unpack)?,
                 #[cfg(feature = "mpi")]
-                Link::Ranks(ranks) => ranks.sum(bucket, len)?,
+                Link::Ranks(ranks) => ranks.sum(bucket, len, unpack)?,
             }
-            copy(
-                Stage::Unpack,
-                start,
-                &mut bucket.values.as_slice_mut()?[..len],
-            )?;
         }
         self.broken = false;
         Ok(())
     }
 }
 
-#[derive(Clone, Copy)]
-enum Stage {
-    Pack,
-    Unpack,
+enum Stage<'a, T> {
+    Pack(&'a mut [T]),
+    Unpack(&'a [T]),
 }

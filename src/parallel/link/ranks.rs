@@ -40,12 +40,18 @@ impl Ranks {
         place(&self.0.split_shared(self.0.rank()))
     }
 
-    pub(super) fn sum<T: Float>(&self, bucket: &mut Bucket<T>, len: usize) -> Result<()> {
-        let bucket: &mut dyn Any = bucket;
-        match bucket.downcast_mut() {
-            Some(bucket) => self.sum_as::<f32>(bucket, len),
-            None => self.sum_as::<f64>(bucket.downcast_mut().expect("the other float"), len),
+    pub(super) fn sum<T: Float>(
+        &self,
+        bucket: &mut Bucket<T>,
+        len: usize,
+        unpack: impl FnOnce(usize, &[T]) -> Result<()>,
+    ) -> Result<()> {
+        let any: &mut dyn Any = bucket;
+        match any.downcast_mut() {
+            Some(bucket) => self.sum_as::<f32>(bucket, len)?,
+            None => self.sum_as::<f64>(any.downcast_mut().expect("the other float"), len)?,
         }
+        unpack(0, &bucket.spare.as_slice()?[..len])
     }
 
     fn sum_as<T: Float + Equivalence>(&self, bucket: &mut Bucket<T>, len: usize) -> Result<()> {
@@ -55,7 +61,6 @@ impl Ranks {
             &mut spare.as_slice_mut()?[..len],
             SystemOperation::sum(),
         );
-        std::mem::swap(values, spare);
         Ok(())
     }
 }

@@ -3,7 +3,10 @@
 //! Each worker adds up its share of everyone's bucket, in the order of ranks, and then all collect
 //! the shares. So each has the same bits, and its work does not grow with the number of workers.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    iter::zip,
+    sync::{Mutex, PoisonError},
+};
 
 use super::barrier::Barrier;
 use crate::{
@@ -42,6 +45,7 @@ impl Workers {
         rank: usize,
         bucket: &mut Bucket<T>,
         len: usize,
+        mut unpack: impl FnMut(usize, &[T]) -> Result<()>,
     ) -> Result<()> {
         let count = self.values.len();
         self.values[rank].set(Some(&bucket.values));
@@ -51,8 +55,16 @@ impl Workers {
         self.sums[rank].set::<T>(None);
         let ours = share(len, rank, count);
         let sums = &mut bucket.spare.as_slice_mut()?[ours.clone()];
-        sums.copy_from_slice(&self.values[0].get()?.as_slice()?[ours.clone()]);
-        for post in &self.values[1..] {
+        // A single replica never gets here.
+        let (first, second) = (self.values[0].get::<T>()?, self.values[1].get::<T>()?);
+        let pairs = zip(
+            &first.as_slice()?[ours.clone()],
+            &second.as_slice()?[ours.clone()],
+        );
+        zip(&mut *sums, pairs).for_each(|(sum, (&a, &b))| *sum = a + b);
+        // Their owners write to them as soon as the barrier is passed.
+        drop((first, second));
+        for post in &self.values[2..] {
             let values = post.get::<T>()?;
             let terms = sums.iter_mut().zip(&values.as_slice()?[ours.clone()]);
             terms.for_each(|(sum, &value)| *sum = *sum + value);
@@ -61,10 +73,9 @@ impl Workers {
         self.barrier.wait(count)?;
 
         self.values[rank].set::<T>(None);
-        let values = bucket.values.as_slice_mut()?;
         for (worker, post) in self.sums.iter().enumerate() {
             let theirs = share(len, worker, count);
-            values[theirs.clone()].copy_from_slice(&post.get()?.as_slice()?[theirs]);
+            unpack(theirs.start, &post.get()?.as_slice()?[theirs])?;
         }
         Ok(())
     }
