@@ -6,8 +6,6 @@
 use super::Grid;
 use crate::simd::{LINE_BYTES, prefetch};
 
-/// How far ahead a thin product asks for the matrix that it streams through.
-pub(super) const LEAD_BYTES: usize = 256;
 /// More requests at once would stall the tile.
 const MAX_LINES_PER_TILE: usize = 24;
 

@@ -58,13 +58,20 @@ pub(super) unsafe fn run<B: FloatBackend>(
         scratch[skip..].as_mut_ptr().cast()
     };
 
-    let mut done = 0;
-    while done < task.depth {
-        let depth = blocks.depth.min(task.depth - done);
+    // Runs that lie a power of two apart would share their cache sets, so their spacing is odd.
+    let slabs = task.depth.div_ceil(blocks.depth) | usize::from(blocks.combed);
+    for number in 0..slabs {
+        let done = number * blocks.depth;
+        let slab = if blocks.combed {
+            task.comb(number, slabs)
+        } else {
+            task.slab(done..task.depth.min(done + blocks.depth))
+        };
+        let depth = slab.depth;
         let mut col = 0;
         while col < task.cols {
             let cols = col..task.cols.min(col + blocks.cols);
-            let block = task.slab(done..done + depth).part(0..task.rows, cols);
+            let block = slab.part(0..task.rows, cols);
             let [next_row, next_col] = if col + block.cols < task.cols {
                 [done, col + block.cols]
             } else {
@@ -84,7 +91,6 @@ pub(super) unsafe fn run<B: FloatBackend>(
             unsafe { strips(cpu, &block, blocks, buffer, next_b) };
             col += block.cols;
         }
-        done += depth;
     }
 }
 

@@ -208,6 +208,16 @@ impl<T: Float> Task<T> {
         }
     }
 
+    /// As [`slab`](Self::slab), for every `step`th place in depth from `first` on, which is below `step`.
+    #[inline(always)]
+    fn comb(&self, first: usize, step: usize) -> Self {
+        let mut comb = self.slab(first..self.depth);
+        comb.depth = comb.depth.div_ceil(step);
+        comb.a.col = comb.a.col.wrapping_mul(step);
+        comb.b.row = comb.b.row.wrapping_mul(step);
+        comb
+    }
+
     /// Writes one element of the product, with the epilogue.
     ///
     /// # Safety

@@ -68,6 +68,9 @@ pub(super) struct Blocks {
     pub pack_a: bool,
     /// Whether to ask for operands and output before they are needed.
     pub fetch_ahead: bool,
+    /// Whether a block takes its rows from all over `b`, so that successive blocks read it in a few
+    /// long runs, which the prefetcher can follow. If set, `pack_b` is not.
+    pub combed: bool,
     /// The most columns of `b` that are packed at once: whole vectors.
     packed_cols: usize,
 }
@@ -178,6 +181,8 @@ impl Shape {
         let pack_b = self.b[1] != 1 || !(cached || self.rows <= FEW_ROWS);
 
         let streamed = !pack_b && !cached && self.cols > 4 * tile_cols;
+        // With more rows, the runs would be too many, and evict each other.
+        let combed = streamed && self.rows == 1;
         let max_depth = if streamed {
             STREAMS * self.rows
         } else {
@@ -221,6 +226,7 @@ impl Shape {
             cols,
             pack_b,
             pack_a,
+            combed,
             packed_cols,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::ahead::{Ahead, LEAD_BYTES};
+use super::ahead::Ahead;
 use super::{Grid, Task};
 use crate::Real;
 use crate::simd::{FloatBackend, LINE_BYTES, MAX_LANES, Vector, prefetch};
@@ -135,15 +135,6 @@ unsafe fn tiles<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
     let mut col = 0;
     while col < task.cols {
         ahead.advance(task.out.from(0, col + VECTORS * B::LANES - 1), ROWS);
-        // One row uses each element of `b` once, so it waits for memory. Past the end of a row, the
-        // lead moves on to the next block of depth.
-        let lead = LEAD_BYTES / size_of::<B::Scalar>();
-        let next_block = task.depth.wrapping_mul(task.b.row).wrapping_sub(task.cols);
-        let lead = if col + lead < task.cols {
-            lead
-        } else {
-            lead.wrapping_add(next_block)
-        };
         let mut sums = [[zero; VECTORS]; ROWS];
         let (mut a, mut b) = (starts, panel);
         let (a_step, b_step) = (task.a.col, task.b.row);
@@ -159,11 +150,6 @@ unsafe fn tiles<B: FloatBackend, const ROWS: usize, const VECTORS: usize>(
                     Vector::splat(cpu, unsafe { *a[row / 3].wrapping_add(offsets[row % 3]) });
                 for i in 0..VECTORS {
                     sums[i] = factor.mul_add(b_row[i], sums[i]);
-                }
-            }
-            if ROWS == 1 {
-                for line in 0..size_of_val(&b_row).div_ceil(LINE_BYTES) {
-                    prefetch(b.wrapping_add(lead).wrapping_byte_add(line * LINE_BYTES));
                 }
             }
             visit(b, &b_row);
