@@ -60,7 +60,7 @@ def steps(libraries: Libraries, folder: Path) -> Rows:
         if model != "lstm":
             sides["torch.compile"] = libraries.python("torch").new(*job, "compiled")
         check(model, sides, LOSSES_CHECKED)
-        yield model, take_turns(sides, 15, 0.04)
+        yield model, take_turns(sides, 51, 0.04)
 
 
 def memory(libraries: Libraries, folder: Path) -> Rows:
@@ -177,7 +177,7 @@ def threads(libraries: Libraries, folder: Path) -> Rows:
             sides[f"PyTorch {count}"] = libraries.python("torch", count).new(*job, *["eager"] * is_step)
         check(work, sides, 3, tolerance=1e-3)
         # The pause lets the last side's idle threads stop spinning.
-        yield work, take_turns(sides, 11, 0.06, pause=0.015)
+        yield work, take_turns(sides, 51, 0.06, pause=0.015)
 
 
 SECTIONS: dict[str, Callable[[Libraries, Path], Rows]] = {
