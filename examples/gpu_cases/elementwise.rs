@@ -112,6 +112,12 @@ pub fn logic(run: &mut Run) -> Result<()> {
         run.exact("greater_equal", &x.greater_equal(T::ONE)?)?;
         run.exact("select", &x.less_equal(&column)?.select(&x, &column)?)?;
         run.exact("select", &x.greater(T::ZERO)?.select(T::ONE, &x)?)?;
+        let (low, high) = (x.less(T::ONE)?, x.greater_equal(T::ONE)?);
+        for mask in [&low & &high, &low | !&low, high, low.slice(0, ..0)?] {
+            run.number("any", mask.any()?, 0.0)?;
+            run.number("all", mask.all()?, 0.0)?;
+        }
+        run.number("==", x == x.copy()?, 0.0)?;
         let picks = run.indices([5], x.len())?;
         run.exact("take", &x.take(0, &picks)?)
     }

@@ -6,6 +6,7 @@ use super::Run;
 
 pub fn steps<T: Float>(run: &mut Run) -> Result<()> {
     let (x, labels) = (run.random::<T>([19, 6], 1.0)?, run.indices([19], 3)?);
+    let target = run.random::<T>([19, 3], 1.0)?;
     let workspace = Workspace::new(&Config::learning().on(&run.device))?;
     for name in ["sgd", "momentum", "adam"] {
         let init = &mut Init::new(0, &run.device).cast::<T>();
@@ -23,7 +24,7 @@ pub fn steps<T: Float>(run: &mut Run) -> Result<()> {
             workspace.scoped(|scope| {
                 let logits = model.forward(&Tape::train(scope).input(&x))?;
                 run.close(name, logits.value(), 256.0)?;
-                (logits.cross_entropy(&labels)? + logits.tanh()?.square()?.mean()?)
+                (logits.cross_entropy(&labels)? + logits.tanh()?.maximum(-T::ONE)?.mse(&target)?)
                     .backward(&mut grads)
             })?;
             run.number("the gradient's norm", grads.clip_norm(T::ONE)?, 256.0)?;

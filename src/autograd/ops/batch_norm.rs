@@ -50,7 +50,7 @@ impl<'s, T: Float> Var<'s, T> {
         &self,
         weight: &Self,
         bias: &Self,
-        epsilon: f64,
+        eps: f64,
     ) -> Result<(Self, [Array<'s, T>; 2])> {
         let [batch, _, plane] = raw::per_channel(self.value(), &[])?;
         let count = batch * plane;
@@ -68,7 +68,7 @@ impl<'s, T: Float> Var<'s, T> {
         let mean = raw::sum_per_channel(&x)?.div(over(count))?;
         let squares = raw::centred_dot(&x, &mean, None)?;
         let statistics = [&mean, &squares.div(over(count))?];
-        let y = normalise([self, weight, bias], &x, statistics, epsilon, Some(share))?;
+        let y = normalise([self, weight, bias], &x, statistics, eps, Some(share))?;
         Ok((y, [mean, squares.div(over(count.saturating_sub(1)))?]))
     }
 
@@ -79,15 +79,9 @@ impl<'s, T: Float> Var<'s, T> {
         statistics: [&Array<'s, T>; 2],
         weight: &Self,
         bias: &Self,
-        epsilon: f64,
+        eps: f64,
     ) -> Result<Self> {
-        normalise(
-            [self, weight, bias],
-            self.value(),
-            statistics,
-            epsilon,
-            None,
-        )
+        normalise([self, weight, bias], self.value(), statistics, eps, None)
     }
 }
 
@@ -97,13 +91,13 @@ fn normalise<'s, T: Float>(
     inputs: [&Var<'s, T>; 3],
     x: &Array<'s, T>,
     [mean, variance]: [&Array<'s, T>; 2],
-    epsilon: f64,
+    eps: f64,
     share: Option<f64>,
 ) -> Result<Var<'s, T>> {
-    if !(0.0..f64::INFINITY).contains(&epsilon) {
+    if !(0.0..f64::INFINITY).contains(&eps) {
         bail!(
             Argument,
-            "batch_norm: epsilon is {epsilon}; use a small positive number, such as 1e-5"
+            "batch_norm: epsilon is {eps}; use a small positive number, such as 1e-5"
         );
     }
     let [_, weight, bias] = inputs.map(Var::value);
@@ -117,7 +111,7 @@ fn normalise<'s, T: Float>(
         ],
     )?;
     let variance = variance.within(inputs[0].tape().scope());
-    let inverse = variance.add(T::from_f64(epsilon))?.sqrt()?.recip()?;
+    let inverse = variance.add(T::from_f64(eps))?.sqrt()?.recip()?;
     let scale = inverse.mul(weight)?;
     let y = raw::centred_affine(x, [mean, &scale, bias], None)?;
     let mut pass = Forward::of(inputs);
