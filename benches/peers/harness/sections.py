@@ -4,6 +4,7 @@ The Rust workers end at each yield.
 """
 
 import json
+import statistics
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -134,11 +135,9 @@ def matmul(libraries: Libraries, folder: Path) -> Rows:
 
 def elementwise(libraries: Libraries, _: Path) -> Rows:
     """One small sum, and a long chain on large arrays."""
-    for work, job, rounds in [
-        ("add", ("add", 100), 31),
-        ("chain", ("chain", 1 << 24, "borrowed"), 3),
-        ("chain in place", ("chain", 1 << 24, "in-place"), 3),
-    ]:
+
+    def measure(work: str, job: tuple[str | int, ...], rounds: int, fixed_steps: int) -> dict[str, float]:
+        libraries.close_rust()
         sides = {
             "ndspace": libraries.ndspace("learning").new(*job),
             "no workspace": libraries.ndspace("bypass").new(*job),
@@ -146,7 +145,13 @@ def elementwise(libraries: Libraries, _: Path) -> Rows:
             "ndarray, tuned": libraries.baselines("ndarray").new(*job),
         }
         check(work, sides, tolerance=1e-6)
-        yield work, take_turns(sides, rounds, 0.01, fixed_steps=int(work != "add"))
+        return take_turns(sides, rounds, 0.01, fixed_steps=fixed_steps)
+
+    # Now and then a process of either library is half as slow again for its whole life.
+    launches = [measure("add", ("add", 100), 15, 0) for _ in range(7)]
+    yield "add", {side: statistics.median(times[side] for times in launches) for side in launches[0]}
+    yield "chain", measure("chain", ("chain", 1 << 24, "borrowed"), 3, 1)
+    yield "chain in place", measure("chain in place", ("chain", 1 << 24, "in-place"), 3, 1)
 
 
 def allocation(libraries: Libraries, _: Path) -> Rows:
