@@ -4,6 +4,8 @@
 //! its threads.
 
 mod counter;
+#[path = "../common/epoch.rs"]
+mod epoch;
 mod examples;
 mod images;
 mod plans;

@@ -2,7 +2,7 @@
 
 use ndspace::prelude::*;
 
-use crate::counter::allocations;
+use crate::{counter::allocations, epoch::train_epoch};
 
 /// Asserts that no replica in this process allocates after three epochs. The model spans several
 /// buckets, and the last batch leaves all but rank 0 without a row.
@@ -23,20 +23,8 @@ pub fn steady(replica: &Replica) -> Result<()> {
         if epoch == 3 {
             before = allocations();
         }
-        let mut mean = Mean::default();
-        for batch in loader.epoch(epoch) {
-            let (x, y) = batch?;
-            workspace.scoped(|scope| {
-                let loss = model
-                    .forward(&Tape::train(scope).input(&x))?
-                    .cross_entropy(&y)?;
-                mean.add(loss.item()?, y.len());
-                loss.backward(&mut grads)
-            })?;
-            replica.average(&model, &mut grads, y.len())?;
-            adam.step(&mut model, &mut grads)?;
-        }
-        replica.mean(&mean)?;
+        let update = (&mut grads, &mut adam);
+        train_epoch(replica, loader.epoch(epoch), &mut model, update, &workspace)?;
     }
     let made = allocations() - before;
     assert_eq!(replica.sum([made as f64])?, [0.0]);

@@ -4,6 +4,8 @@
 mod cases;
 #[path = "../allocations/counter.rs"]
 mod counter;
+#[path = "../common/epoch.rs"]
+mod epoch;
 #[path = "../common/examples.rs"]
 mod examples;
 #[path = "../allocations/replicas.rs"]

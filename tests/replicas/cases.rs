@@ -6,6 +6,8 @@ mod errors;
 pub use errors::assert_fails;
 use ndspace::prelude::*;
 
+use crate::epoch::train_epoch;
+
 macro_rules! for_all {
     ($tests:ident) => {
         $tests!(
@@ -39,20 +41,8 @@ fn train(replica: &Replica, model: &mut Sequential, batch: usize) -> Result<Vec<
     let (mut grads, mut sgd) = (Grads::new(model)?, Sgd::with_momentum(model, 0.02, 0.5)?);
     let workspace = Workspace::new(&Config::planned())?;
     let mut epoch = |number| {
-        let mut mean = Mean::default();
-        for batch in loader.epoch(number) {
-            let (x, y) = batch?;
-            workspace.scoped(|scope| {
-                let loss = model
-                    .forward(&Tape::train(scope).input(&x))?
-                    .cross_entropy(&y)?;
-                mean.add(loss.item()?, y.len());
-                loss.backward(&mut grads)
-            })?;
-            replica.average(model, &mut grads, y.len())?;
-            sgd.step(model, &mut grads)?;
-        }
-        replica.mean(&mean)
+        let update = (&mut grads, &mut sgd);
+        train_epoch(replica, loader.epoch(number), model, update, &workspace)
     };
     let losses = (0..3).map(&mut epoch).collect();
     replica.agree("the bits", format_args!("{:?}", bits(model)))?;

@@ -1,6 +1,8 @@
 //! Replicas on threads. `tests/mpi` runs the same cases on ranks.
 
 mod cases;
+#[path = "../common/epoch.rs"]
+mod epoch;
 mod faults;
 
 use ndspace::prelude::*;
