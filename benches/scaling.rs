@@ -5,6 +5,9 @@
 //! CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="mpirun -n 2" cargo bench --bench scaling --features mpi -- --mpi
 //! ```
 
+#[path = "ours/networks.rs"]
+mod networks;
+
 use std::{
     thread,
     time::{Duration, Instant},
@@ -59,33 +62,18 @@ fn measure(replica: &Replica) -> Result<()> {
     Ok(())
 }
 
+fn init() -> Init {
+    Init::new(0, &Device::cpu())
+}
+
 fn cnn() -> Result<Sequential> {
-    let (init, padded) = (
-        &mut Init::new(0, &Device::cpu()),
-        ConvOptions::new().padding(1),
-    );
-    let mut model = Sequential::new();
-    for (inputs, outputs) in [(1, 16), (16, 32)] {
-        let conv = Conv2d::new(inputs, outputs, 3, padded, init)?;
-        model = model.then(conv).then(MaxPool2d::new(2)).then(Relu);
-    }
-    head(model, &[32 * 7 * 7, 128], init)
+    networks::cnn(&mut init())
 }
 
 fn mlp() -> Result<Sequential> {
-    head(
-        Sequential::new(),
-        &[784, 256, 128],
-        &mut Init::new(0, &Device::cpu()),
-    )
-}
-
-fn head(model: Sequential, widths: &[usize], init: &mut Init) -> Result<Sequential> {
-    let mut model = model.then(Flatten);
-    for pair in widths.windows(2) {
-        model = model.then(Linear::new(pair[0], pair[1], init)?).then(Relu);
-    }
-    Ok(model.then(Linear::new(widths[widths.len() - 1], 10, init)?))
+    Ok(Sequential::new()
+        .then(Flatten)
+        .then(networks::mlp(&mut init())?))
 }
 
 /// A closure that times an epoch of `steps` steps: together with the others, or alone.

@@ -8,6 +8,7 @@ mod transformer;
 
 use ndspace::prelude::*;
 
+use super::networks::{cnn, dense, mlp};
 use crate::job::{Block, Job, Outcome, time};
 
 const BATCHES: usize = 16;
@@ -24,15 +25,6 @@ pub enum Problem {
     Transformer(transformer::Transformer, Array<'static, u32>),
 }
 
-/// Adds linear layers of these sizes, with a ReLU between each two.
-fn dense(mut net: Sequential, sizes: &[usize], init: &mut Init) -> Result<Sequential> {
-    for (n, pair) in sizes.windows(2).enumerate() {
-        net = if n > 0 { net.then(Relu) } else { net };
-        net = net.then(Linear::new(pair[0], pair[1], init)?);
-    }
-    Ok(net)
-}
-
 impl Problem {
     /// The model of this name, with random weights and batches.
     pub fn new(name: &str) -> Outcome<Self> {
@@ -40,29 +32,18 @@ impl Problem {
         let labels = Array::from_fn([BATCHES, 64], |_| rng.below(10) as u32)?;
         let shape = [BATCHES, TEXT_ROWS, CONTEXT + 1];
         let windows = Array::from_fn(shape, |_| rng.below(ALPHABET) as u32)?;
-        let mut net = Sequential::new();
         Ok(match name {
             "regression" => Self::Regression(
-                dense(net, &[10, 1], init)?,
+                dense(Sequential::new(), &[10, 1], init)?,
                 Array::rand([BATCHES, 32, 10], rng)?,
                 Array::rand([BATCHES, 32, 1], rng)?,
             ),
-            "mlp" => Self::Classifier(
-                dense(net, &[784, 256, 128, 10], init)?,
-                Array::randn([BATCHES, 64, 784], rng)?,
+            "mlp" => Self::Classifier(mlp(init)?, Array::randn([BATCHES, 64, 784], rng)?, labels),
+            "cnn" => Self::Classifier(
+                cnn(init)?,
+                Array::randn([BATCHES, 64, 1, 28, 28], rng)?,
                 labels,
             ),
-            "cnn" => {
-                for (inputs, outputs) in [(1, 16), (16, 32)] {
-                    let conv = Conv2d::new(inputs, outputs, 3, ConvOptions::new().padding(1), init);
-                    net = net.then(conv?).then(MaxPool2d::new(2)).then(Relu);
-                }
-                Self::Classifier(
-                    dense(net.then(Flatten), &[32 * 7 * 7, 128, 10], init)?,
-                    Array::randn([BATCHES, 64, 1, 28, 28], rng)?,
-                    labels,
-                )
-            }
             "lstm" => {
                 let lstm = lstm::Lstm::new(ALPHABET, WIDTH, init)?;
                 let memory = Box::new(lstm.blank_memory(TEXT_ROWS)?);
