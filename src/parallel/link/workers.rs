@@ -1,7 +1,7 @@
 //! The link between threads of one process.
 //!
-//! Each worker adds up its share of everyone's bucket, in the order of ranks, and then all collect
-//! the shares. So each has the same bits, and its work does not grow with the number of workers.
+//! Each worker adds up its share of everyone's bucket, in the order of ranks, and then all unpack
+//! the shares. So each has the same bits, and moves as many values however many workers there are.
 
 use std::{
     iter::zip,

@@ -26,6 +26,13 @@ pub(crate) fn refusal() -> Error {
     Error::new(ErrorKind::OutOfMemory, "the system refused the allocation")
 }
 
+/// The start and the bytes of the pages of this size that lie wholly in a range, if any do.
+fn whole_pages(start: NonNull<u8>, bytes: usize, page: usize) -> Option<(*mut u8, usize)> {
+    let padding = start.addr().get().wrapping_neg() % page;
+    let whole = bytes.saturating_sub(padding) / page * page;
+    (whole > 0).then(|| (start.as_ptr().wrapping_add(padding), whole))
+}
+
 /// Returns the pages of a block to the system. An allocator may keep a freed block resident.
 ///
 /// # Safety
@@ -34,28 +41,22 @@ pub(crate) fn refusal() -> Error {
 pub(crate) unsafe fn discard_pages(start: NonNull<u8>, bytes: usize) {
     // A multiple of every page size in use.
     const PAGES: usize = 64 << 10;
-    let padding = start.addr().get().wrapping_neg() % PAGES;
-    let whole_pages = bytes.saturating_sub(padding) / PAGES * PAGES;
-    if whole_pages > 0 {
+    if let Some(_pages) = whole_pages(start, bytes, PAGES) {
         #[cfg(all(target_os = "linux", not(miri)))]
         // SAFETY: the pages lie inside the block, so losing their content harms nobody.
         unsafe {
-            let first = start.as_ptr().add(padding);
-            libc::madvise(first.cast(), whole_pages, libc::MADV_DONTNEED);
+            libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_DONTNEED);
         }
     }
 }
 
 /// Asks for the huge pages that lie wholly in a new allocation. They make far fewer faults.
 pub(crate) fn ask_for_huge_pages(start: NonNull<u8>, bytes: usize) {
-    let padding = start.addr().get().wrapping_neg() % HUGE_PAGE;
-    let whole_pages = bytes.saturating_sub(padding) / HUGE_PAGE * HUGE_PAGE;
-    if whole_pages > 0 {
+    if let Some(_pages) = whole_pages(start, bytes, HUGE_PAGE) {
         #[cfg(all(target_os = "linux", not(miri)))]
         // SAFETY: this advice changes no content, and a kernel that declines it does no harm.
         unsafe {
-            let first = start.as_ptr().wrapping_add(padding);
-            libc::madvise(first.cast(), whole_pages, libc::MADV_HUGEPAGE);
+            libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_HUGEPAGE);
         }
     }
 }
