@@ -81,6 +81,17 @@ pub(crate) fn heap_fallback(arena: &Arena, request: &Request<'_>) {
     });
 }
 
+pub(crate) fn outer_copy(arena: &Arena, outer: &Arena, request: &Request<'_>) {
+    let (workspace, outer, Request { op, bytes, .. }) = (arena.id(), outer.id(), request);
+    let (shape, at) = (request.shape, request.caller);
+    report(|| {
+        tracing::warn!(
+            workspace, outer, op, ?shape, bytes, %at,
+            "a write copied a whole array in an outer scope; drop its views and clones first"
+        );
+    });
+}
+
 /// The error for a request that may not spill.
 #[cold]
 pub(crate) fn full(arena: &Arena, request: &Request<'_>, size: usize) -> Error {

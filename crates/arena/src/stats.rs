@@ -30,6 +30,9 @@ pub struct Stats {
     pub spills: u64,
     /// How many results reached the heap unasked while this was the thread's newest open cycle.
     pub heap_fallbacks: u64,
+    /// How many writes first copied their array into an outer scope, because it was shared or
+    /// strided, while this was the thread's newest open cycle.
+    pub outer_copies: u64,
 }
 
 impl fmt::Display for Stats {
@@ -47,7 +50,11 @@ impl fmt::Display for Stats {
             self.spills,
             Bytes(self.spilled_bytes),
             self.heap_fallbacks,
-        )
+        )?;
+        match self.outer_copies {
+            0 => Ok(()),
+            copies => write!(f, ", copies into outer scopes {copies}"),
+        }
     }
 }
 

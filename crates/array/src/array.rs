@@ -292,7 +292,9 @@ impl<'s, T: Element> Array<'s, T> {
     #[cold]
     #[track_caller]
     fn replace_with_copy(&mut self, op: &'static str) -> Result<()> {
-        *self = self.copy_to(&Site::of(op, self))?;
+        let site = Site::of(op, self);
+        *self = self.copy_to(&site)?;
+        site.note_copy_on_write(self);
         Ok(())
     }
 }

@@ -96,12 +96,7 @@ impl<'s> Site<'s> {
 
     #[inline(never)]
     fn allocate_in_general<T: Element>(self, shape: &Shape) -> Result<Fresh<'s, T>> {
-        let Self {
-            op,
-            caller,
-            heap_is_asked_for,
-            ..
-        } = self;
+        let op = self.op;
         let Some(bytes) = shape.size().checked_mul(size_of::<T>()) else {
             bail!(
                 OutOfMemory,
@@ -109,14 +104,26 @@ impl<'s> Site<'s> {
                 T::DTYPE
             );
         };
-        let request = Request {
-            bytes,
-            op,
-            shape,
-            caller,
-            heap_is_asked_for,
-        };
+        let request = self.request(shape, bytes);
         self.accept(Buffer::allocate(self.home, self.device.heap(), &request)?)
+    }
+
+    fn request<'a>(&self, shape: &'a Shape, bytes: usize) -> Request<'a> {
+        Request {
+            bytes,
+            op: self.op,
+            shape,
+            caller: self.caller,
+            heap_is_asked_for: self.heap_is_asked_for,
+        }
+    }
+
+    /// Reports that a write could not use its array's buffer, and took a new one for `copy`.
+    pub(crate) fn note_copy_on_write<T: Element>(&self, copy: &Array<'_, T>) {
+        let request = self.request(copy.dims(), copy.len() * size_of::<T>());
+        if request.bytes > 0 {
+            self.home.note_copy_on_write(&request);
+        }
     }
 
     /// Checks that a new buffer is on this site's device.

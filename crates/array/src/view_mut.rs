@@ -80,6 +80,7 @@ impl<T: Element> Array<'_, T> {
         *self = site.compute(self.dims(), |out| {
             dispatch!(site.device, copy(from.input(), out))
         })?;
+        site.note_copy_on_write(self);
         Ok(())
     }
 

@@ -67,6 +67,7 @@ pub(crate) struct Arena {
     pub(crate) older: thread::Older,
     pub(crate) span: Cell<Option<EnteredSpan>>,
     reported_fallbacks: RefCell<BTreeSet<&'static Location<'static>>>,
+    reported_copies: RefCell<BTreeSet<&'static Location<'static>>>,
 }
 
 #[derive(Default)]
@@ -112,6 +113,7 @@ impl Arena {
             older: RefCell::new(None),
             span: Cell::new(None),
             reported_fallbacks: RefCell::default(),
+            reported_copies: RefCell::default(),
         };
         arena.take_first_block()?;
         Ok(arena)

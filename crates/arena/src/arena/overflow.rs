@@ -78,4 +78,16 @@ impl Arena {
         }
         Ok(())
     }
+
+    /// Counts the copy that a write has made in `outer`, whose cycle began before this one.
+    pub(crate) fn note_outer_copy(&self, outer: &Self, request: &Request<'_>) {
+        if self.kind == Kind::Bypass {
+            return;
+        }
+        self.ledger.borrow_mut().stats.outer_copies += 1;
+        let is_new = self.reported_copies.borrow_mut().insert(request.caller);
+        if is_new {
+            events::outer_copy(self, outer, request);
+        }
+    }
 }

@@ -4,7 +4,8 @@
 use std::{fmt, ptr};
 
 use crate::arena::Arena;
-use crate::{Memory, Scope};
+use crate::raw::Request;
+use crate::{Memory, Scope, thread};
 
 /// An open scope or the heap. On any thread but its own, a scope counts as the heap.
 #[derive(Clone, Copy)]
@@ -45,6 +46,17 @@ impl<'s> Home<'s> {
     #[inline]
     pub fn memory(self) -> Option<Memory> {
         Some(self.local()?.config.memory)
+    }
+
+    /// Reports that a write has copied its array to this home. If that is an outer scope, the
+    /// newest one counts the copy, as it does a heap fallback.
+    pub fn note_copy_on_write(self, request: &Request<'_>) {
+        if let Some(home) = self.local()
+            && let Some(newest) = thread::newest_open()
+            && !ptr::eq(home, &*newest)
+        {
+            newest.note_outer_copy(home, request);
+        }
     }
 
     #[inline]

@@ -25,7 +25,7 @@ pub(crate) struct Board {
     thread: String,
     memory: String,
     held: AtomicUsize,
-    counts: [AtomicU64; 3],
+    counts: [AtomicU64; 4],
     sizes: [AtomicUsize; 6],
 }
 
@@ -88,6 +88,7 @@ impl Board {
             cycles,
             spills,
             heap_fallbacks,
+            outer_copies,
             capacity,
             live_bytes,
             peak_live_bytes,
@@ -96,7 +97,8 @@ impl Board {
             spilled_bytes,
             held_bytes: _,
         } = *stats;
-        for (cell, count) in self.counts.iter().zip([cycles, spills, heap_fallbacks]) {
+        let counts = [cycles, spills, heap_fallbacks, outer_copies];
+        for (cell, count) in self.counts.iter().zip(counts) {
             cell.store(count, Relaxed);
         }
         let sizes = [
@@ -123,6 +125,7 @@ impl Board {
                 cycles: count(0),
                 spills: count(1),
                 heap_fallbacks: count(2),
+                outer_copies: count(3),
                 capacity: size(0),
                 live_bytes: size(1),
                 peak_live_bytes: size(2),

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::{fmt, mem};
 
-use ndspace_arena::raw::Home;
+use ndspace_arena::raw::{Home, Request};
 use ndspace_arena::{Config, Scope, Spill, Workspace};
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
@@ -111,6 +111,27 @@ fn a_cycle_reports_spills_growth_and_each_fallback_site_once() {
     );
     assert!(heard[2].contains(file!()) && heard[2].contains("[7, 9]"));
     assert_eq!(workspace.stats().heap_fallbacks, 4);
+}
+
+#[test]
+fn a_copy_in_an_outer_scope_is_logged_once_with_its_line() {
+    let [outer, inner] = [(); 2].map(|()| workspace(Config::learning()).enter());
+    let request = Request {
+        bytes: 252,
+        op: "set",
+        shape: &[7, 9],
+        caller: std::panic::Location::caller(),
+        heap_is_asked_for: false,
+    };
+    let heard = listen(
+        |_| (),
+        || (0..3).for_each(|_| Home::of(&outer).note_copy_on_write(&request)),
+    );
+    assert_eq!(
+        (heard.len(), inner.workspace().stats().outer_copies),
+        (1, 3)
+    );
+    assert!(heard[0].contains(&request.caller.to_string()), "{heard:?}");
 }
 
 #[test]

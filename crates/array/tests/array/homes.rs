@@ -85,3 +85,31 @@ fn on_another_thread_a_home_counts_as_the_heap() -> Result<()> {
     assert_eq!((y.sum()?, scope.workspace().stats().live_bytes), (8.0, 0));
     Ok(())
 }
+
+#[test]
+fn every_write_that_copies_in_an_outer_scope_is_counted() -> Result<()> {
+    let writes: [fn(&mut Array<'_>) -> Result<()>; 6] = [
+        |x| x.slice_mut(0, ..1)?.assign(1.0),
+        |x| x.assign(1.0),
+        |x| x.set([0], 1.0),
+        |x| x.as_slice_mut().map(|values| values[0] = 1.0),
+        |x| x.add_scaled(1.0, &Array::ones([4])?),
+        |x| ndspace_array::raw::write_range(x, 0, &[1.0]),
+    ];
+    let config = Config::learning().forbid_heap_after(0);
+    for write in writes {
+        let outer = Workspace::new(&config)?.enter();
+        let mut cache = Array::zeros_in([4], &outer)?;
+        let inner = Workspace::new(&config)?.enter();
+        let copies = || inner.workspace().stats().outer_copies;
+        let view = cache.clone();
+        write(&mut cache)?;
+        assert_eq!((copies(), cache.get([0])?, view.get([0])?), (1, 1.0, 0.0));
+
+        // Neither a write in place counts, nor a copy that the inner cycle gives back.
+        write(&mut cache)?;
+        write(&mut cache.within(&inner))?;
+        assert_eq!((copies(), outer.workspace().stats().outer_copies), (1, 0));
+    }
+    Ok(())
+}

@@ -40,6 +40,7 @@ impl Cuda {
     }
 
     /// Overwrites a part of the contiguous array `x`, starting at element `first`.
+    #[track_caller]
     pub(crate) fn write_range<T: Element>(
         &self,
         x: &mut Array<'_, T>,
