@@ -100,6 +100,10 @@ impl<'s, T: Number> Array<'s, T> {
         let Some(mut group) = axes.last_group(self.ndim()) else {
             return self.dense(&site)?.reshape(shape);
         };
+        if self.is_empty() {
+            // A partial result could be as large as the other axes.
+            return site.full(shape, T::ZERO);
+        }
         let mut partial = None;
         if !self.is_contiguous() {
             partial = Some(self.copy_to(&site)?);

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod display;
+mod empty;
 mod homes;
 mod model;
 mod properties;

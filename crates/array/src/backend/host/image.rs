@@ -43,6 +43,9 @@ impl ImageBackend for Host {
         out: Output<'_, T>,
         winners: Option<Output<'_, u32>>,
     ) -> Result<()> {
+        if from.is_empty() {
+            return Ok(());
+        }
         let mut scratch = scratch(site, &out, ops::pool2d_scratch::<T>(window, pass))?;
         // SAFETY: the kernel fills its outputs.
         let (out, winners) = unsafe {

@@ -319,6 +319,12 @@ fn picked([outer, len, inner]: [usize; 3], indices: &[u32]) -> Result<impl Itera
             indices[at]
         );
     }
+    // An empty array's other axes may be of any length.
+    let outer = if indices.is_empty() || inner == 0 {
+        0
+    } else {
+        outer
+    };
     Ok((0..outer).flat_map(move |o| {
         indices
             .iter()

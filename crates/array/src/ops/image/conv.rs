@@ -147,6 +147,14 @@ fn run<'s, T: Float>(
     let site = bias
         .into_iter()
         .try_fold(Site::of(OP, a).and(b)?, Site::and)?;
+    if a.is_empty() || b.is_empty() {
+        // Every sum is empty, but a kernel would still walk the other axes.
+        let mut result = site.full(shape, T::ZERO)?;
+        if let Some(bias) = bias {
+            result.assign(bias.insert_axis(1)?.insert_axis(2)?)?;
+        }
+        return Ok(result);
+    }
     let (a, b) = (a.dense(&site)?, b.dense(&site)?);
     let bias = bias.map(|bias| bias.dense(&site)).transpose()?;
     site.compute(shape, |out| {

@@ -63,6 +63,9 @@ pub fn centred_dot<'s, T: Float>(
     let site = factor
         .into_iter()
         .try_fold(Site::of(OP, x).and(centre)?, Site::and)?;
+    if x.is_empty() {
+        return site.full(&[channels], T::ZERO);
+    }
     let (x, centre) = (x.dense(&site)?, centre.dense(&site)?);
     let factor = factor.map(|factor| factor.dense(&site)).transpose()?;
     let planes = site.compute(&Shape::new(OP, &[batch, channels])?, |out| {
