@@ -7,7 +7,8 @@
 //!
 //! - They do not allocate: the output and any scratch are passed in. Large ones share their work
 //!   with a pool of [`threads`], which allocates only to start a worker or to enlarge its scratch.
-//! - When one returns normally (with `Ok`, if it can fail), all of its output is initialised.
+//! - They write all of their output, and return it as an initialised slice. So a caller needs no
+//!   `unsafe` to read it.
 //! - Results depend on the values, the shapes, the strides and the instruction set, never on
 //!   addresses or on the number of threads.
 //! - Lengths that do not fit together are a bug in the caller, and panic.

@@ -1,4 +1,5 @@
 //! Where a kernel reads and writes.
+#![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 
@@ -24,7 +25,17 @@ pub enum Dst<'a, T> {
     Init(&'a mut [T]),
 }
 
-impl<T> Dst<'_, T> {
+/// `memory`, as the values that it holds.
+///
+/// # Safety
+/// Every element is initialised.
+#[inline(always)]
+pub(crate) unsafe fn assume_init<T>(memory: &mut [MaybeUninit<T>]) -> &mut [T] {
+    // SAFETY: the caller vouches for the values, and `MaybeUninit<T>` has the layout of `T`.
+    unsafe { &mut *(std::ptr::from_mut(memory) as *mut [T]) }
+}
+
+impl<'a, T> Dst<'a, T> {
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
@@ -38,6 +49,26 @@ impl<T> Dst<'_, T> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// The same elements, for a shorter time.
+    #[inline(always)]
+    pub(crate) fn reborrow(&mut self) -> Dst<'_, T> {
+        match self {
+            Self::Uninit(slice) => Dst::Uninit(slice),
+            Self::Init(slice) => Dst::Init(slice),
+        }
+    }
+
+    /// # Safety
+    /// Every element is initialised.
+    #[inline(always)]
+    pub(crate) unsafe fn assume_init(self) -> &'a mut [T] {
+        match self {
+            // SAFETY: the caller vouches for the values.
+            Self::Uninit(slice) => unsafe { assume_init(slice) },
+            Self::Init(slice) => slice,
+        }
     }
 
     /// Removes the first `len` elements, and returns them.

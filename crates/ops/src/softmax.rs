@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use std::mem::MaybeUninit;
 
 use crate::formula::flush;
+use crate::operand::assume_init;
 use crate::reduce::fold::{Max, Sum, fold_chunks, fold_slice};
 use crate::simd::{FloatBackend, FloatScalar, Scalar, Vector, for_each_chunk};
 use crate::{Element, Float, Real};
@@ -41,8 +42,14 @@ pub(crate) type Gradient<'a, T> = Option<(T, &'a mut [MaybeUninit<T>])>;
 /// # Panics
 /// If the lengths differ or are not whole rows.
 #[inline]
-pub fn softmax<T: Float>(x: &[T], columns: usize, out: &mut [MaybeUninit<T>]) {
+pub fn softmax<'o, T: Float>(
+    x: &[T],
+    columns: usize,
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
     (T::float_kernels().softmax)(x, columns, out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 /// The logarithm of [`softmax`], which stays finite where that rounds to 0.
@@ -50,12 +57,18 @@ pub fn softmax<T: Float>(x: &[T], columns: usize, out: &mut [MaybeUninit<T>]) {
 /// # Panics
 /// If the lengths differ or are not whole rows.
 #[inline]
-pub fn log_softmax<T: Float>(x: &[T], columns: usize, out: &mut [MaybeUninit<T>]) {
+pub fn log_softmax<'o, T: Float>(
+    x: &[T],
+    columns: usize,
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
     (T::float_kernels().log_softmax)(x, columns, out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 /// Writes each row's loss, `-log_softmax(row)[label]`. Given `grad = (scale, out)`, it also
-/// writes `scale * (softmax - one-hot)` to `out`.
+/// writes `scale * (softmax - one-hot)` to `out`. It returns both outputs.
 ///
 /// In the gradient, a probability below 1e-19 (1e-154 in `f64`) counts as zero, so that a
 /// confident model sends no denormal numbers through its backward pass.
@@ -66,16 +79,18 @@ pub fn log_softmax<T: Float>(x: &[T], columns: usize, out: &mut [MaybeUninit<T>]
 /// # Panics
 /// If the lengths do not fit `labels.len()` rows.
 #[inline]
-pub fn cross_entropy<T: Float>(
+pub fn cross_entropy<'l, 'g, T: Float>(
     logits: &[T],
     columns: usize,
     labels: &[u32],
-    losses: &mut [MaybeUninit<T>],
-    grad: Option<(T, &mut [MaybeUninit<T>])>,
-) -> Result<(), BadLabel> {
+    losses: &'l mut [MaybeUninit<T>],
+    mut grad: Option<(T, &'g mut [MaybeUninit<T>])>,
+) -> Result<(&'l mut [T], Option<&'g mut [T]>), BadLabel> {
     check_labels(labels, columns)?;
-    (T::float_kernels().cross_entropy)(logits, columns, labels, losses, grad);
-    Ok(())
+    let lent = grad.as_mut().map(|(scale, out)| (*scale, &mut **out));
+    (T::float_kernels().cross_entropy)(logits, columns, labels, losses, lent);
+    // SAFETY: the kernel has written every element of both, or panicked.
+    unsafe { Ok((assume_init(losses), grad.map(|(_, out)| assume_init(out)))) }
 }
 
 fn check_labels(labels: &[u32], columns: usize) -> Result<(), BadLabel> {
@@ -133,7 +148,7 @@ fn softmax_row<'a, B: FloatBackend>(
     let out = &mut out[..row.len()];
     let [max, sum] = exponentiate(cpu, row, Some(out));
     // SAFETY: `exponentiate` has initialised the first `row.len()` elements, which is all.
-    let out = unsafe { &mut *(std::ptr::from_mut(out) as *mut [B::Scalar]) };
+    let out = unsafe { assume_init(out) };
     let (zero, scale) = (Vector::zero(cpu), sum.constant(1.0) / sum);
     for_each_chunk::<B>(
         out.len(),

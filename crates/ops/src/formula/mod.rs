@@ -23,11 +23,11 @@ pub trait Formula<T, const N: usize>: Sealed + Copy {
     /// The op's name in snake case, unique among all formulas.
     fn name(self) -> &'static str;
 
-    /// Computes every element of `out`.
+    /// Computes every element of `out`, and returns them.
     ///
     /// # Panics
     /// If an input slice's length is not that of `out`, or [`Src::Dst`] meets [`Dst::Uninit`].
-    fn run(self, inputs: [Src<'_, T>; N], out: Dst<'_, T>);
+    fn run<'o>(self, inputs: [Src<'_, T>; N], out: Dst<'o, T>) -> &'o mut [T];
 }
 
 /// About how many nanoseconds an op on `len` elements takes.
@@ -72,14 +72,17 @@ macro_rules! formulas {
             }
 
             #[inline]
-            fn run(self, $inputs: [Src<'_, T>; $arity], $out: Dst<'_, T>) {
+            #[allow(unsafe_code)]
+            fn run<'o>(self, $inputs: [Src<'_, T>; $arity], mut $out: Dst<'o, T>) -> &'o mut [T] {
                 let $op = self;
                 let kernel = move |$inputs: [Src<'_, T>; $arity], $out: Dst<'_, T>| $run;
                 if Team::suits(cost($out.len())) {
-                    share($inputs, $out, &kernel);
+                    share($inputs, $out.reborrow(), &kernel);
                 } else {
-                    kernel($inputs, $out);
+                    kernel($inputs, $out.reborrow());
                 }
+                // SAFETY: `Operands::map` has written every element, whole or in parts.
+                unsafe { $out.assume_init() }
             }
         }
     )*};

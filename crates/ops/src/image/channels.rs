@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::plan::blocks;
 use super::{Out, count};
+use crate::operand::assume_init;
 use crate::simd::{FloatBackend, Vector, for_each_chunk};
 use crate::{Element, Float, Real};
 
@@ -17,14 +18,17 @@ const RUN: usize = 1024;
 /// # Panics
 /// If the lengths do not fit together.
 #[inline]
-pub fn centred_dots<T: Float>(
+#[allow(unsafe_code)]
+pub fn centred_dots<'o, T: Float>(
     x: &[T],
     plane: usize,
     centres: &[T],
     factor: Option<&[T]>,
-    out: Out<'_, T>,
-) {
+    out: Out<'o, T>,
+) -> &'o mut [T] {
     (T::float_kernels().image.centred_dots)(x, plane, centres, factor, out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 /// `(x - centre) · scale + shift`, plus `term · weight` if `extra` holds those two. `channels` is
@@ -33,14 +37,17 @@ pub fn centred_dots<T: Float>(
 /// # Panics
 /// If the lengths do not fit together.
 #[inline]
-pub fn centred_affine<T: Float>(
+#[allow(unsafe_code)]
+pub fn centred_affine<'o, T: Float>(
     x: &[T],
     plane: usize,
     channels: [&[T]; 3],
     extra: Option<[&[T]; 2]>,
-    out: Out<'_, T>,
-) {
+    out: Out<'o, T>,
+) -> &'o mut [T] {
     (T::float_kernels().image.centred_affine)(x, plane, channels, extra, out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 pub(super) fn dots_kernel<B: FloatBackend>(

@@ -6,6 +6,7 @@ use super::lanes::{carve, interleave, spread};
 use super::plan::{Plan, blocks};
 use super::product::{BLOCK, Lattice, Offsets, Product};
 use super::{Out, Window, count, share};
+use crate::operand::assume_init;
 use crate::simd::{FloatBackend, MAX_LANES};
 use crate::{Dst, Element, Float};
 
@@ -51,15 +52,18 @@ pub fn conv2d_scratch<T: Float>(conv: &Convolution, pass: ConvPass) -> usize {
 /// # Panics
 /// If the window does not fit, a length is wrong, or `scratch` is shorter than [`conv2d_scratch`].
 #[inline]
-pub fn conv2d<T: Float>(
+#[allow(unsafe_code)]
+pub fn conv2d<'o, T: Float>(
     conv: &Convolution,
     pass: ConvPass,
     operands: [&[T]; 2],
     bias: Option<&[T]>,
-    out: Out<'_, T>,
+    out: Out<'o, T>,
     scratch: Out<'_, T>,
-) {
+) -> &'o mut [T] {
     (T::float_kernels().image.conv)(conv, pass, operands, bias, out, scratch);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 pub(super) fn scratch_kernel<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> usize {

@@ -5,6 +5,7 @@
 use std::mem::MaybeUninit;
 
 use super::Out;
+use crate::operand::assume_init;
 use crate::simd::{FloatBackend, MAX_LANES, Vector};
 use crate::{Dst, Element};
 
@@ -164,8 +165,8 @@ pub(super) fn copy_rows<B: FloatBackend>(
 /// `memory`, filled with zeros.
 pub(crate) fn zeroed<T: Element>(memory: Out<'_, T>) -> &mut [T] {
     memory.fill(MaybeUninit::new(T::ZERO));
-    // SAFETY: every element is initialised now, and `MaybeUninit<T>` has the layout of `T`.
-    unsafe { &mut *(std::ptr::from_mut(memory) as *mut [T]) }
+    // SAFETY: every element is initialised now.
+    unsafe { assume_init(memory) }
 }
 
 /// The scratch that [`carve`] needs for parts of these lengths.

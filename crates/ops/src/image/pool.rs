@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::lanes::{Planes, carve, interleave, room, spread, zeroed};
 use super::plan::blocks;
 use super::{Out, Window, count};
+use crate::operand::assume_init;
 use crate::simd::{FloatBackend, FloatScalar, Vector};
 use crate::threads::take;
 use crate::{Dst, Float, Real, Team};
@@ -34,21 +35,29 @@ pub fn pool2d_scratch<T: Float>(window: &Window, pass: PoolPass) -> usize {
 }
 
 /// Pools each plane of `from`. For [`PoolPass::Max`], `winners` gets where in its plane each
-/// result lies: at the window's last NaN, or else at its first largest value.
+/// result lies: at the window's last NaN, or else at its first largest value. It returns both outputs.
 ///
 /// # Panics
 /// If the window does not fit, is dilated or has more padding than half its size; if a plane is
 /// too large for `winners` or a length is wrong; or if `scratch` is shorter than [`pool2d_scratch`].
 #[inline]
-pub fn pool2d<T: Float>(
+#[allow(unsafe_code)]
+pub fn pool2d<'o, 'w, T: Float>(
     window: &Window,
     pass: PoolPass,
     from: &[T],
-    out: Out<'_, T>,
-    winners: Option<Out<'_, u32>>,
+    out: Out<'o, T>,
+    mut winners: Option<Out<'w, u32>>,
     scratch: Out<'_, T>,
-) {
-    (T::float_kernels().image.pool)(window, pass, from, out, winners, scratch);
+) -> (&'o mut [T], Option<&'w mut [u32]>) {
+    (T::float_kernels().image.pool)(window, pass, from, out, winners.as_deref_mut(), scratch);
+    // SAFETY: the kernel has written every element of both, or panicked.
+    unsafe {
+        (
+            assume_init(out),
+            winners.map(|winners| assume_init(winners)),
+        )
+    }
 }
 
 /// The gradient of the input of [`PoolPass::Max`], from that of its output and its `winners`.
@@ -56,8 +65,16 @@ pub fn pool2d<T: Float>(
 /// # Panics
 /// If the window does not fit, a length is wrong, or a winner lies outside its plane.
 #[inline]
-pub fn max_pool2d_grad<T: Float>(window: &Window, dy: &[T], winners: &[u32], dx: Out<'_, T>) {
+#[allow(unsafe_code)]
+pub fn max_pool2d_grad<'o, T: Float>(
+    window: &Window,
+    dy: &[T],
+    winners: &[u32],
+    dx: Out<'o, T>,
+) -> &'o mut [T] {
     (T::float_kernels().image.max_pool_grad)(window, dy, winners, dx);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(dx) }
 }
 
 /// A pass in which each target pixel gathers a rectangle of source pixels.

@@ -104,14 +104,16 @@ pub fn matmul_scratch<T: Float>(a: &Matrix<'_, T>, b: &Matrix<'_, T>) -> usize {
 /// If the shapes and lengths do not fit together, `scratch` is shorter than
 /// [`matmul_scratch`], or an accumulating product is given [`Dst::Uninit`].
 #[inline]
-pub fn matmul<T: Float>(
+pub fn matmul<'o, T: Float>(
     a: Matrix<'_, T>,
     b: Matrix<'_, T>,
     epilogue: Epilogue<'_, T>,
-    out: Dst<'_, T>,
+    mut out: Dst<'o, T>,
     scratch: &mut [MaybeUninit<T>],
-) {
-    (T::float_kernels().matmul)(&a, &b, &epilogue, out, scratch);
+) -> &'o mut [T] {
+    (T::float_kernels().matmul)(&a, &b, &epilogue, out.reborrow(), scratch);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { out.assume_init() }
 }
 
 /// A pointer with two strides. Whoever holds one knows its extent.

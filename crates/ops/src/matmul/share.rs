@@ -25,13 +25,13 @@ pub(crate) fn cost(rows: usize, depth: usize, cols: usize) -> usize {
 /// # Panics
 /// As [`matmul`] does, and if `out` does not hold `count` results.
 #[inline]
-pub fn matmul_stack<'a, T: Float>(
+pub fn matmul_stack<'a, 'o, T: Float>(
     count: usize,
     operands: impl Fn(usize) -> [Matrix<'a, T>; 2] + Sync,
     epilogue: Epilogue<'_, T>,
-    mut out: Dst<'_, T>,
+    mut out: Dst<'o, T>,
     scratch: &mut [MaybeUninit<T>],
-) {
+) -> &'o mut [T] {
     let [a, b] = operands(0);
     if count == 1 {
         return matmul(a, b, epilogue, out, scratch);
@@ -44,12 +44,15 @@ pub fn matmul_stack<'a, T: Float>(
     );
     let shared = if each < LARGE { each.max(1) } else { 0 };
     let team = Team::gather::<T>(shared.saturating_mul(count), matmul_scratch(&a, &b));
-    let parts = (team.ranges(count, 1)).map(|range| (out.take(range.len() * size), range));
+    let mut rest = out.reborrow();
+    let parts = (team.ranges(count, 1)).map(|range| (rest.take(range.len() * size), range));
     team.share(parts, scratch, |(mut out, range), scratch| {
         for [a, b] in range.map(&operands) {
             matmul(a, b, epilogue, out.take(size), scratch);
         }
     });
+    // SAFETY: the products cover the output, and `matmul` has written each whole.
+    unsafe { out.assume_init() }
 }
 
 /// A part of a valid task, whose output no other part overlaps.

@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 pub(crate) use arg::arg_reduce_kernel;
 use fold::{Fold, Max, Min, Sum, fold_chunks, fold_slice};
 
+use crate::operand::assume_init;
 use crate::simd::{Backend, FloatBackend, Vector};
 use crate::threads::take;
 use crate::{Element, Float, Number, Team};
@@ -39,7 +40,20 @@ pub enum Extreme {
 /// # Panics
 /// If a length does not fit `dims`, or an extreme of no values is asked for.
 #[inline]
-pub fn reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], mut out: &mut [MaybeUninit<T>]) {
+#[allow(unsafe_code)]
+pub fn reduce<'o, T: Number>(
+    op: Reduce,
+    x: &[T],
+    dims: [usize; 3],
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
+    share_reduce(op, x, dims, out);
+    // SAFETY: the parts cover the output, and the kernel has written each whole, or panicked.
+    unsafe { assume_init(out) }
+}
+
+#[inline]
+fn share_reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], mut out: &mut [MaybeUninit<T>]) {
     let (kernel, [outer, len, inner]) = (T::number_kernels().reduce, dims);
     let cost = x.len() / 8;
     if !Team::suits(cost) || outer == 1 {
@@ -59,8 +73,16 @@ pub fn reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], mut out: &mut [M
 /// # Panics
 /// As [`reduce`] does, and if an index might not fit `u32`.
 #[inline]
-pub fn arg_reduce<T: Number>(op: Extreme, x: &[T], dims: [usize; 3], out: &mut [MaybeUninit<u32>]) {
+#[allow(unsafe_code)]
+pub fn arg_reduce<'o, T: Number>(
+    op: Extreme,
+    x: &[T],
+    dims: [usize; 3],
+    out: &'o mut [MaybeUninit<u32>],
+) -> &'o mut [u32] {
     (T::number_kernels().arg_reduce)(op, x, dims, out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 /// The sum of the products, taken pairwise.

@@ -3,6 +3,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::operand::assume_init;
 use crate::simd::FloatBackend;
 use crate::{Element, Float};
 
@@ -33,9 +34,16 @@ impl DropMask {
 
 /// Writes `x` times the mask, which is also the gradient's rule.
 #[inline]
-pub fn dropout<T: Float>(mask: &DropMask, x: &[T], out: &mut [MaybeUninit<T>]) {
+#[allow(unsafe_code)]
+pub fn dropout<'o, T: Float>(
+    mask: &DropMask,
+    x: &[T],
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
     assert_eq!(x.len(), out.len(), "dropout: lengths differ");
     (T::float_kernels().sequence.dropout)(mask, x, out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
 }
 
 /// MurmurHash3's finaliser. `sequence.cu` has its twin.

@@ -4,6 +4,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use crate::operand::assume_init;
 use crate::reduce::fold::{Sum, fold_chunks, fold_slice};
 use crate::simd::{FloatBackend, Vector, for_each_chunk};
 use crate::threads::take;
@@ -15,9 +16,9 @@ const GROUP_BYTES: usize = 8 << 10;
 
 /// Where [`layer_norm_grad`] puts the gradients.
 #[derive(Debug)]
-pub struct NormGrads<'a, T> {
+pub struct NormGrads<'x, 'a, T> {
     /// Is filled.
-    pub x: &'a mut [MaybeUninit<T>],
+    pub x: &'x mut [MaybeUninit<T>],
     /// Is added to.
     pub weight: &'a mut [T],
     /// Is added to.
@@ -26,12 +27,13 @@ pub struct NormGrads<'a, T> {
 
 /// `(x - mean) / √(variance + eps) * weight + bias` for each row as long as `weight`.
 #[inline]
-pub fn layer_norm<T: Float>(
+#[allow(unsafe_code)]
+pub fn layer_norm<'o, T: Float>(
     x: &[T],
     [weight, bias]: [&[T]; 2],
     eps: T,
-    mut out: &mut [MaybeUninit<T>],
-) {
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
     if has_rows(
         x.len(),
         weight.len(),
@@ -39,16 +41,24 @@ pub fn layer_norm<T: Float>(
     ) {
         let team = Team::gather::<T>(x.len() / 2, 0);
         let rows = team.ranges(x.len(), weight.len());
-        let parts = rows.map(|rows| (take(&mut out, rows.len()), &x[rows]));
+        let mut rest = &mut *out;
+        let parts = rows.map(|rows| (take(&mut rest, rows.len()), &x[rows]));
         team.for_each(parts, |(out, x)| {
             (T::float_kernels().sequence.layer_norm)(x, [weight, bias], eps, out);
         });
     }
+    // SAFETY: the parts cover the output, and the kernel has written each whole, or panicked.
+    unsafe { assume_init(out) }
 }
 
-/// The gradients of [`layer_norm`], given that of its result.
+/// The gradients of [`layer_norm`], given that of its result. It returns that of `x`.
 #[inline]
-pub fn layer_norm_grad<T: Float>([x, weight, dy]: [&[T]; 3], eps: T, grads: NormGrads<'_, T>) {
+#[allow(unsafe_code)]
+pub fn layer_norm_grad<'o, T: Float>(
+    [x, weight, dy]: [&[T]; 3],
+    eps: T,
+    grads: NormGrads<'o, '_, T>,
+) -> &'o mut [T] {
     if has_rows(
         x.len(),
         weight.len(),
@@ -59,8 +69,15 @@ pub fn layer_norm_grad<T: Float>([x, weight, dy]: [&[T]; 3], eps: T, grads: Norm
             grads.bias.len(),
         ],
     ) {
-        (T::float_kernels().sequence.layer_norm_grad)([x, weight, dy], eps, grads);
+        let lent = NormGrads {
+            x: grads.x,
+            weight: grads.weight,
+            bias: grads.bias,
+        };
+        (T::float_kernels().sequence.layer_norm_grad)([x, weight, dy], eps, lent);
     }
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(grads.x) }
 }
 
 fn has_rows(len: usize, width: usize, others: [usize; 4]) -> bool {
@@ -179,7 +196,7 @@ pub(super) fn kernel<B: FloatBackend>(
 pub(super) fn grad_kernel<B: FloatBackend>(
     [x, weight, dy]: [&[B::Scalar]; 3],
     eps: B::Scalar,
-    grads: NormGrads<'_, B::Scalar>,
+    grads: NormGrads<'_, '_, B::Scalar>,
 ) {
     let (cpu, width) = (B::new(), weight.len());
     cpu.enter(

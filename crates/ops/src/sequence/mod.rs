@@ -21,7 +21,7 @@ pub(crate) struct Kernels<T> {
     score_grad: fn(&[T], &mut [T], usize, T),
     dropout: fn(&DropMask, &[T], &mut [MaybeUninit<T>]),
     layer_norm: fn(&[T], [&[T]; 2], T, &mut [MaybeUninit<T>]),
-    layer_norm_grad: fn([&[T]; 3], T, NormGrads<'_, T>),
+    layer_norm_grad: fn([&[T]; 3], T, NormGrads<'_, '_, T>),
 }
 
 impl<T> Kernels<T> {

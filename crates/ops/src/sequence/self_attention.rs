@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 
 use super::{Head, HeadScratch};
 use crate::image::zeroed;
+use crate::operand::assume_init;
 use crate::simd::{LINE_BYTES, MAX_LANES, prefetch};
 use crate::{Float, Matrix};
 
@@ -37,33 +38,42 @@ impl<'a, T: Float> SelfAttention<'a, T> {
     ///
     /// # Panics
     /// If a length does not fit the shape, or `scratch` is too short.
-    pub fn forward(&self, out: &mut [MaybeUninit<T>], scratch: &mut [MaybeUninit<T>]) {
+    pub fn forward<'o>(
+        &self,
+        out: &'o mut [MaybeUninit<T>],
+        scratch: &mut [MaybeUninit<T>],
+    ) -> &'o mut [T] {
         self.each_head(None, out, scratch, |n, [out], scratch| {
             self.head(n).forward(out, scratch)
-        });
+        })
     }
 
     /// Fills `out` with the gradient of `stacked`, given that of the result.
     ///
     /// # Panics
     /// As [`forward`](Self::forward) does.
-    pub fn backward(&self, dy: &[T], out: &mut [MaybeUninit<T>], scratch: &mut [MaybeUninit<T>]) {
+    pub fn backward<'o>(
+        &self,
+        dy: &[T],
+        out: &'o mut [MaybeUninit<T>],
+        scratch: &mut [MaybeUninit<T>],
+    ) -> &'o mut [T] {
         self.each_head(Some(dy), out, scratch, |n, [dq, dk, dv], scratch| {
             dk.fill(T::ZERO);
             dv.fill(T::ZERO);
             self.head(n)
                 .backward(&self.matrix(dy, 1, 0, n), [dq, dk, dv], scratch);
-        });
+        })
     }
 
     /// Lets `run` compute each head's `N` matrices in the scratch, and copies them to their places.
-    fn each_head<const N: usize>(
+    fn each_head<'o, const N: usize>(
         &self,
         dy: Option<&[T]>,
-        out: &mut [MaybeUninit<T>],
+        out: &'o mut [MaybeUninit<T>],
         scratch: &mut [MaybeUninit<T>],
         run: impl Fn(usize, [&mut [T]; N], &mut HeadScratch<'_, T>) + Sync,
-    ) {
+    ) -> &'o mut [T] {
         let [sequences, positions, heads, width] = self.shape;
         let len = self.shape.into_iter().fold(1, usize::saturating_mul);
         assert!(
@@ -74,7 +84,7 @@ impl<'a, T: Float> SelfAttention<'a, T> {
             "attention: the lengths do not fit {:?}",
             self.shape
         );
-        let (first, count, out) = (
+        let (first, count, shared) = (
             self.head(0),
             sequences * heads,
             &Interleaved(out.as_mut_ptr().cast::<T>()),
@@ -101,12 +111,19 @@ impl<'a, T: Float> SelfAttention<'a, T> {
                     for row in matrix.chunks_exact(width) {
                         // SAFETY: this is a row of head `n` in an output of the checked length, and no
                         // other part has that head.
-                        unsafe { out.0.add(to).copy_from_nonoverlapping(row.as_ptr(), width) };
+                        unsafe {
+                            shared
+                                .0
+                                .add(to)
+                                .copy_from_nonoverlapping(row.as_ptr(), width)
+                        };
                         to += N * heads * width;
                     }
                 }
             }
         });
+        // SAFETY: the rows of all heads tile the output, and each has been written.
+        unsafe { assume_init(out) }
     }
 
     fn results_room(&self, matrices: usize) -> usize {

@@ -7,7 +7,7 @@ use ndspace_ops::{
     conv2d_scratch, max_pool2d_grad, pool2d, pool2d_scratch,
 };
 
-use crate::support::{LENGTHS, Random, assert_same, output, test_types};
+use crate::support::{LENGTHS, Random, assert_same, output, test_types, written};
 
 fn area([height, width]: [usize; 2]) -> usize {
     height * width
@@ -72,7 +72,7 @@ fn values<T: Float>(random: &mut Random, len: usize, nan: bool) -> Vec<T> {
 
 /// Runs `kernel` with scratch of exactly `len` that holds rubbish.
 fn with_scratch<T: Float>(len: usize, kernel: impl FnOnce(&mut [MaybeUninit<T>])) {
-    output(len, kernel);
+    written(len, kernel);
 }
 
 fn check_convolution<T: Float>(conv: &Convolution, random: &mut Random, nan: bool) {
@@ -120,9 +120,9 @@ fn check_convolution<T: Float>(conv: &Convolution, random: &mut Random, nan: boo
         (ConvPass::InputGrad, [&dy, &weights], None, dx),
         (ConvPass::WeightGrad, [&x, &dy], None, dweights),
     ] {
-        let got = output(want.len(), |out| {
+        let got = written(want.len(), |out| {
             with_scratch(conv2d_scratch::<T>(conv, pass), |scratch| {
-                conv2d(conv, pass, operands, bias, out, scratch)
+                conv2d(conv, pass, operands, bias, out, scratch);
             });
         });
         assert_same(&got, &want, (pass, conv));
@@ -310,14 +310,14 @@ fn pooling<T: Float>() {
         };
 
         let pool = |pass, from: &[T], len, winners: Option<&mut [MaybeUninit<u32>]>| {
-            output(len, |out| {
+            written(len, |out| {
                 with_scratch(pool2d_scratch::<T>(window, pass), |scratch| {
-                    pool2d(window, pass, from, out, winners, scratch)
+                    pool2d(window, pass, from, out, winners, scratch);
                 });
             })
         };
         let largest: Vec<T> = winners.iter().map(|&at| x[at]).collect();
-        let found = output(dy.len(), |found| {
+        let found = written(dy.len(), |found| {
             assert_same(
                 &pool(PoolPass::Max, &x, dy.len(), Some(found)),
                 &largest,

@@ -2,7 +2,7 @@ use std::mem::MaybeUninit;
 
 use ndspace_ops::{Dst, Epilogue, Float, Matrix, matmul, matmul_scratch};
 
-use crate::support::{Random, assert_same, output, test_types};
+use crate::support::{Random, assert_same, output, test_types, written};
 
 #[derive(Clone, Copy, Debug)]
 enum Layout {
@@ -102,7 +102,7 @@ fn check_values<T: Float>(
             .map(|i| product[i] + bias.map_or(T::ZERO, |bias| bias[i % n]))
             .collect();
         let mut sum = old.clone();
-        output(matmul_scratch(&a, &b), |scratch| {
+        written(matmul_scratch(&a, &b), |scratch| {
             let epilogue = Epilogue {
                 accumulate: false,
                 bias,

@@ -1,6 +1,8 @@
 use ndspace_ops::{BadLabel, Float, cross_entropy, log_softmax, softmax};
 
-use crate::support::{LENGTHS, Random, assert_close, assert_same, epsilon, output, test_types};
+use crate::support::{
+    LENGTHS, Random, assert_close, assert_same, epsilon, output, test_types, written,
+};
 
 fn log_probabilities<T: Float>(row: &[T]) -> Vec<f64> {
     let max = row
@@ -30,12 +32,12 @@ fn rows_match_the_definition<T: Float>() {
         let probabilities = output(x.len(), |out| softmax(&x, columns, out));
         let logs = output(x.len(), |out| log_softmax(&x, columns, out));
         let losses = output(ROWS, |out| {
-            cross_entropy(&x, columns, &labels, out, None).unwrap()
+            cross_entropy(&x, columns, &labels, out, None).unwrap().0
         });
-        let grad = output(x.len(), |grad| {
+        let grad = written(x.len(), |grad| {
             let grad = Some((T::from_f64(0.25), grad));
             let again = output(ROWS, |out| {
-                cross_entropy(&x, columns, &labels, out, grad).unwrap()
+                cross_entropy(&x, columns, &labels, out, grad).unwrap().0
             });
             assert_same(&again, &losses, columns);
         });
@@ -67,16 +69,16 @@ fn rows_match_the_definition<T: Float>() {
 fn a_confident_row_has_no_denormal_gradient() {
     let logits: Vec<f32> = (0..120).map(|i| -i as f32).collect();
     let grad = output(120, |grad| {
-        output(1, |loss| {
-            cross_entropy(&logits, 120, &[0], loss, Some((1e-3, grad))).unwrap()
-        });
+        let loss = &mut [std::mem::MaybeUninit::uninit()];
+        let outputs = cross_entropy(&logits, 120, &[0], loss, Some((1e-3, grad)));
+        outputs.unwrap().1.unwrap()
     });
     assert!(!grad.iter().any(|value| value.is_subnormal()));
 }
 
 #[test]
 fn a_bad_label_is_named() {
-    output(3, |losses| {
+    written(3, |losses| {
         let result = cross_entropy(&[0.0_f32; 6], 2, &[1, 2, 7], losses, None);
         assert_eq!(result, Err(BadLabel { row: 1, label: 2 }));
     });
@@ -89,7 +91,7 @@ fn empty_inputs_work() {
         log_softmax::<f32>(&[], columns, &mut []);
         assert_eq!(
             cross_entropy::<f32>(&[], columns, &[], &mut [], None),
-            Ok(())
+            Ok((&mut [][..], None))
         );
     }
 }

@@ -66,9 +66,21 @@ pub fn smallest_normal<T: Element>() -> f64 {
     by_precision::<T>(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE)
 }
 
+/// As [`written`], for a kernel that must return just the memory that it was given.
+pub fn output<T: Element>(
+    len: usize,
+    kernel: impl FnOnce(&mut [MaybeUninit<T>]) -> &mut [T],
+) -> Vec<T> {
+    written(len, |memory| {
+        let start = memory.as_ptr().cast();
+        let returned = kernel(memory);
+        assert_eq!((returned.as_ptr(), returned.len()), (start, len));
+    })
+}
+
 /// What `kernel` writes to `len` elements. One that it skips keeps a marker that fails the
 /// caller's comparison, and writing past either end fails here.
-pub fn output<T: Element>(len: usize, kernel: impl FnOnce(&mut [MaybeUninit<T>])) -> Vec<T> {
+pub fn written<T: Element>(len: usize, kernel: impl FnOnce(&mut [MaybeUninit<T>])) -> Vec<T> {
     const MARGIN: usize = 17;
     let marker = T::from_f64(12_345_678.5);
     let mut memory = vec![MaybeUninit::new(marker); len + 2 * MARGIN];

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use ndspace_ops::*;
 
-use crate::support::{Random, output, test_types};
+use crate::support::{Random, output, test_types, written};
 use crate::{eventually, turn};
 
 /// Each count runs until a worker has taken a part, which proves that the kernel was shared.
@@ -81,7 +81,7 @@ fn products<T: Float>() {
                     Epilogue::default(),
                     Dst::Uninit(out),
                     scratch,
-                );
+                )
             }));
             sum
         });
@@ -185,12 +185,12 @@ fn pooling() {
     let run = |pass, from, len, winners: Option<&mut [MaybeUninit<u32>]>| {
         let scratch = &mut scratch(pool2d_scratch::<f32>(&window, pass));
         output(len, |out| {
-            pool2d(&window, pass, from, out, winners, scratch)
+            pool2d(&window, pass, from, out, winners, scratch).0
         })
     };
     let max = || {
         let mut largest = Vec::new();
-        let winners = output(dy.len(), |winners| {
+        let winners = written(dy.len(), |winners| {
             largest = run(PoolPass::Max, &x, dy.len(), Some(winners))
         });
         (largest, winners)

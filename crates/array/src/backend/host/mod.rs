@@ -67,7 +67,7 @@ impl Backend for Host {
         out: Output<'_, T>,
     ) -> Result<()> {
         // SAFETY: a formula fills its output.
-        unsafe { strided::map(inputs, out, |srcs, dst| formula.run(srcs, dst)) }
+        unsafe { strided::map(inputs, out, |srcs, dst| _ = formula.run(srcs, dst)) }
     }
 
     fn cast<T: Element, U: Element>(&self, x: Input<'_, T>, out: Output<'_, U>) -> Result<()> {
@@ -227,7 +227,7 @@ impl Backend for Host {
             losses,
             grad,
         ) {
-            Ok(()) => Ok(()),
+            Ok(_) => Ok(()),
             Err(bad) => bail!(
                 Index,
                 "cross_entropy: label {} in row {} is out of range for {classes} classes; labels count from 0",

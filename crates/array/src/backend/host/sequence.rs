@@ -117,7 +117,7 @@ impl SequenceBackend for Host {
             match dy {
                 None => attention.forward(out, scratch),
                 Some(dy) => attention.backward(dy, out, scratch),
-            }
+            };
             Ok(())
         })
     }
