@@ -44,8 +44,6 @@
 pub mod autograd;
 pub mod checkpoint;
 pub mod data;
-#[cfg(doctest)]
-mod manual;
 pub mod nn;
 pub mod optim;
 pub mod parallel;

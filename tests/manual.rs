@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+const SAMPLES: &str = "tests/all_features/samples.rs";
 
 fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
@@ -30,7 +31,7 @@ fn anchor(heading: &str) -> String {
 
 #[test]
 fn every_page_is_in_the_readme_and_has_its_samples_run() {
-    let (readme, doctests) = (read("README.md"), read("src/manual.rs"));
+    let (readme, doctests) = (read("README.md"), read(SAMPLES));
     assert!(pages().len() > 10);
     for page in pages() {
         assert!(
@@ -40,7 +41,7 @@ fn every_page_is_in_the_readme_and_has_its_samples_run() {
         let is_run = doctests.contains(&format!("../{page}"));
         assert!(
             is_run || !read(&page).contains("```rust"),
-            "src/manual.rs lacks {page}"
+            "{SAMPLES} lacks {page}"
         );
     }
 }

@@ -34,7 +34,7 @@ pub fn char_model() -> Result<()> {
 }
 
 pub fn gpt2() -> Result<()> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reference/fixtures/tiny-gpt2");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("reference/fixtures/tiny-gpt2");
     let model = gpt2::Gpt2::load(&folder, &Device::cpu())?;
     let outer = Workspace::new(&Config::learning())?.enter();
     let (mut cache, per_token) = (

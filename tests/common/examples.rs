@@ -19,7 +19,7 @@ static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         ])
         .args((!cfg!(debug_assertions)).then_some("--release"))
         .args(cfg!(feature = "mpi").then_some("--features=mpi"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .output()
         .unwrap();
     assert!(

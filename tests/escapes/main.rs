@@ -41,7 +41,7 @@ routes![
 ];
 
 fn routes() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/escapes/routes")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("escapes/routes")
 }
 
 /// The library that cargo built beside this test. Other features and compilers leave their own

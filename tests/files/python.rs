@@ -13,7 +13,7 @@ use crate::support::{Net, assert_says, train};
 
 fn python(step: &str, folder: &Path) {
     let python = env::var_os("NDSPACE_PYTHON").expect("run this through .ci/python");
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/files/interop.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/files/interop.py");
     let status = Command::new(python)
         .args([script, step])
         .arg(folder)

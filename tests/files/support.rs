@@ -11,7 +11,7 @@ use ndspace::{
 /// Written by the first release. Never rewrite it: every later one must open it.
 pub const VERSION_1: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/tests/files/fixtures/version-1.safetensors"
+    "/files/fixtures/version-1.safetensors"
 );
 
 pub struct Net {

@@ -11,7 +11,7 @@ fn tolerance<T: Float>() -> f64 {
 }
 
 pub fn fixtures() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reference/fixtures")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("reference/fixtures")
 }
 
 pub struct Fixture(Safetensors);

@@ -11,7 +11,7 @@ const NAMES: [&str; 4] = [
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 ];
-const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/train/digits");
+const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/train/digits");
 
 pub fn idx(shape: &[usize], data: &[u8]) -> Vec<u8> {
     let lengths = shape.iter().flat_map(|&len| (len as u32).to_be_bytes());

@@ -88,7 +88,7 @@ fn gpt2_prints_only_new_ids_and_refuses_what_cannot_fit() {
     let gpt2 = |flags: &str| {
         example(
             "gpt2",
-            &format!("--weights tests/reference/fixtures/tiny-gpt2 {flags}"),
+            &format!("--weights reference/fixtures/tiny-gpt2 {flags}"),
         )
     };
     let five = stdout(&mut gpt2("--token-ids 1,2,3 --tokens 5"));
@@ -108,7 +108,7 @@ fn gpt2_prints_only_new_ids_and_refuses_what_cannot_fit() {
 
 #[test]
 fn gpt2_stops_at_the_end_of_text_token() {
-    let tiny = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reference/fixtures/tiny-gpt2");
+    let tiny = Path::new(env!("CARGO_MANIFEST_DIR")).join("reference/fixtures/tiny-gpt2");
     let generate = |folder: &Path| {
         stdout(example("gpt2", "--token-ids 1,2,3 --tokens 20 --weights").arg(folder))
     };

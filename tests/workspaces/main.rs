@@ -1,6 +1,5 @@
 //! Workspaces as users meet them, through arrays.
 
-mod interop;
 mod nd4j_scopes;
 mod nd4j_sizing;
 mod nd4j_weaknesses;

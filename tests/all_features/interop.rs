@@ -1,9 +1,13 @@
 //! Views to and from `ndarray`.
 
+#[allow(dead_code)]
+#[path = "../workspaces/support.rs"]
+mod support;
+
 use ndarray::{Array3, ArrayView3, Axis, Ix0, Ix1, Ix2, Ix3, IxDyn, s};
 use ndspace::prelude::*;
 
-use crate::support::*;
+use support::*;
 
 fn theirs() -> Array3<i32> {
     Array3::from_shape_fn((2, 3, 4), |(i, j, k)| (100 * i + 10 * j + k) as i32)
