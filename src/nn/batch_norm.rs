@@ -77,7 +77,7 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
             x.value(),
             &[("running mean", &mean), ("running variance", &variance)],
         )?;
-        if tape.is_replay() {
+        if tape.is_replay() || momentum == 0.0 {
             return Ok(y);
         }
         // An update would copy an array that these still share.
@@ -87,6 +87,10 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
             .zip(statistics)
         {
             state.update(|running| {
+                // Zero times an infinite old value would be NaN.
+                if momentum == 1.0 {
+                    return running.assign(&batch);
+                }
                 raw::scale(running, T::from_f64(1.0 - momentum))?;
                 running.add_scaled(T::from_f64(momentum), &batch)
             })?;

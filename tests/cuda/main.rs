@@ -7,6 +7,8 @@
 mod counter;
 #[path = "../../examples/gpu_cases/mod.rs"]
 mod gpu_cases;
+#[path = "../training/numerics.rs"]
+mod numerics;
 
 mod bad_input;
 mod files;

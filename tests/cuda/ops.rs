@@ -25,6 +25,11 @@ fn every_op_matches_the_cpu() {
 }
 
 #[test]
+fn constant_huge_and_infinite_values_are_handled() {
+    simulated().run(|| crate::numerics::check_all(&Device::cuda(0)?));
+}
+
+#[test]
 fn every_op_matches_the_cpu_with_threads_in_reverse() {
     simulated().set("SIM_REVERSE", "1").run(|| compare_all(""));
 }

@@ -6,6 +6,7 @@ mod errors;
 mod gradients;
 mod images;
 mod loader;
+mod numerics;
 mod optimisers;
 mod recompute;
 mod sequences;

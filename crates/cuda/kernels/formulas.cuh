@@ -54,7 +54,26 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v3;
     return;
   }
-  if (code == 7) {  // relu
+  if (code == 7) {  // pow
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = floor(v1);
+    const auto v3 = v2 == v1;
+    const auto v4 = fabs(v0);
+    const auto v5 = v3 ? v4 : v0;
+    const auto v6 = plus(v0, v0);
+    const auto v7 = v6 == v0;
+    const auto v8 = v7 ? v4 : v5;
+    const auto v9 = T(1.0);
+    const auto v10 = v8 == v9;
+    const auto v11 = log(v8);
+    const auto v12 = times(v11, v1);
+    const auto v13 = exp(v12);
+    const auto v14 = v10 ? v9 : v13;
+    out[0] = v14;
+    return;
+  }
+  if (code == 8) {  // relu
     const auto v0 = in[0];
     const auto v1 = T(0.0);
     const auto v2 = v0 <= v1;
@@ -62,7 +81,7 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v3;
     return;
   }
-  if (code == 8) {  // relu_grad
+  if (code == 9) {  // relu_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
@@ -71,26 +90,26 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v4;
     return;
   }
-  if (code == 9) {  // negative
+  if (code == 10) {  // negative
     const auto v0 = in[0];
     const auto v1 = -(v0);
     out[0] = v1;
     return;
   }
-  if (code == 10) {  // negative_grad
+  if (code == 11) {  // negative_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v1);
     out[0] = v2;
     return;
   }
-  if (code == 11) {  // abs
+  if (code == 12) {  // abs
     const auto v0 = in[0];
     const auto v1 = fabs(v0);
     out[0] = v1;
     return;
   }
-  if (code == 12) {  // abs_grad
+  if (code == 13) {  // abs_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
@@ -105,7 +124,7 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v10;
     return;
   }
-  if (code == 13) {  // sign
+  if (code == 14) {  // sign
     const auto v0 = in[0];
     const auto v1 = T(0.0);
     const auto v2 = T(1.0);
@@ -118,27 +137,27 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v8;
     return;
   }
-  if (code == 14) {  // sign_grad
+  if (code == 15) {  // sign_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     out[0] = v2;
     return;
   }
-  if (code == 15) {  // floor
+  if (code == 16) {  // floor
     const auto v0 = in[0];
     const auto v1 = floor(v0);
     out[0] = v1;
     return;
   }
-  if (code == 16) {  // floor_grad
+  if (code == 17) {  // floor_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     out[0] = v2;
     return;
   }
-  if (code == 17) {  // ceil
+  if (code == 18) {  // ceil
     const auto v0 = in[0];
     const auto v1 = -(v0);
     const auto v2 = floor(v1);
@@ -146,20 +165,20 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v3;
     return;
   }
-  if (code == 18) {  // ceil_grad
+  if (code == 19) {  // ceil_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     out[0] = v2;
     return;
   }
-  if (code == 19) {  // sqrt
+  if (code == 20) {  // sqrt
     const auto v0 = in[0];
     const auto v1 = sqrt(v0);
     out[0] = v1;
     return;
   }
-  if (code == 20) {  // sqrt_grad
+  if (code == 21) {  // sqrt_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = plus(v0, v0);
@@ -167,69 +186,69 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v3;
     return;
   }
-  if (code == 21) {  // square
+  if (code == 22) {  // square
     const auto v0 = in[0];
     const auto v1 = times(v0, v0);
     out[0] = v1;
     return;
   }
-  if (code == 22) {  // square_grad
+  if (code == 23) {  // square_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
-    const auto v2 = plus(v0, v0);
-    const auto v3 = times(v1, v2);
+    const auto v2 = times(v1, v0);
+    const auto v3 = plus(v2, v2);
     out[0] = v3;
     return;
   }
-  if (code == 23) {  // recip
+  if (code == 24) {  // recip
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = divide(v1, v0);
     out[0] = v2;
     return;
   }
-  if (code == 24) {  // recip_grad
+  if (code == 25) {  // recip_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v1);
-    const auto v3 = times(v0, v0);
-    const auto v4 = times(v2, v3);
+    const auto v3 = times(v2, v0);
+    const auto v4 = times(v3, v0);
     out[0] = v4;
     return;
   }
-  if (code == 25) {  // exp
+  if (code == 26) {  // exp
     const auto v0 = in[0];
     const auto v1 = exp(v0);
     out[0] = v1;
     return;
   }
-  if (code == 26) {  // exp_grad
+  if (code == 27) {  // exp_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = times(v1, v0);
     out[0] = v2;
     return;
   }
-  if (code == 27) {  // ln
+  if (code == 28) {  // ln
     const auto v0 = in[0];
     const auto v1 = log(v0);
     out[0] = v1;
     return;
   }
-  if (code == 28) {  // ln_grad
+  if (code == 29) {  // ln_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = divide(v1, v0);
     out[0] = v2;
     return;
   }
-  if (code == 29) {  // sin
+  if (code == 30) {  // sin
     const auto v0 = in[0];
     const auto v1 = sin(v0);
     out[0] = v1;
     return;
   }
-  if (code == 30) {  // sin_grad
+  if (code == 31) {  // sin_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = cos(v0);
@@ -237,13 +256,13 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v3;
     return;
   }
-  if (code == 31) {  // cos
+  if (code == 32) {  // cos
     const auto v0 = in[0];
     const auto v1 = cos(v0);
     out[0] = v1;
     return;
   }
-  if (code == 32) {  // cos_grad
+  if (code == 33) {  // cos_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v1);
@@ -252,13 +271,13 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v4;
     return;
   }
-  if (code == 33) {  // tanh
+  if (code == 34) {  // tanh
     const auto v0 = in[0];
     const auto v1 = tanh(v0);
     out[0] = v1;
     return;
   }
-  if (code == 34) {  // tanh_grad
+  if (code == 35) {  // tanh_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v0);
@@ -268,7 +287,7 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v5;
     return;
   }
-  if (code == 35) {  // sigmoid
+  if (code == 36) {  // sigmoid
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = -(v0);
@@ -278,7 +297,7 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v5;
     return;
   }
-  if (code == 36) {  // sigmoid_grad
+  if (code == 37) {  // sigmoid_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
@@ -288,13 +307,13 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v5;
     return;
   }
-  if (code == 37) {  // erf
+  if (code == 38) {  // erf
     const auto v0 = in[0];
     const auto v1 = erf(v0);
     out[0] = v1;
     return;
   }
-  if (code == 38) {  // erf_grad
+  if (code == 39) {  // erf_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.1283791670955126);
@@ -306,18 +325,22 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v7;
     return;
   }
-  if (code == 39) {  // gelu
+  if (code == 40) {  // gelu
     const auto v0 = in[0];
     const auto v1 = T(0.5);
     const auto v2 = T(-0.7071067811865476);
     const auto v3 = times(v0, v2);
     const auto v4 = erfc(v3);
     const auto v5 = times(v1, v4);
-    const auto v6 = times(v0, v5);
-    out[0] = v6;
+    const auto v6 = T(0.0);
+    const auto v7 = v5 == v6;
+    const auto v8 = T(-0.0);
+    const auto v9 = times(v0, v5);
+    const auto v10 = v7 ? v8 : v9;
+    out[0] = v10;
     return;
   }
-  if (code == 40) {  // gelu_grad
+  if (code == 41) {  // gelu_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.3989422804014327);
@@ -331,12 +354,15 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v10 = times(v0, v9);
     const auto v11 = erfc(v10);
     const auto v12 = times(v8, v11);
-    const auto v13 = fma(v0, v7, v12);
-    const auto v14 = times(v1, v13);
-    out[0] = v14;
+    const auto v13 = T(0.0);
+    const auto v14 = v7 == v13;
+    const auto v15 = fma(v7, v0, v12);
+    const auto v16 = v14 ? v12 : v15;
+    const auto v17 = times(v1, v16);
+    out[0] = v17;
     return;
   }
-  if (code == 41) {  // gelu_tanh
+  if (code == 42) {  // gelu_tanh
     const auto v0 = in[0];
     const auto v1 = times(v0, v0);
     const auto v2 = T(0.07135481627260024);
@@ -348,11 +374,15 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v8 = exp(v7);
     const auto v9 = plus(v6, v8);
     const auto v10 = divide(v6, v9);
-    const auto v11 = times(v0, v10);
-    out[0] = v11;
+    const auto v11 = T(0.0);
+    const auto v12 = v10 == v11;
+    const auto v13 = T(-0.0);
+    const auto v14 = times(v0, v10);
+    const auto v15 = v12 ? v13 : v14;
+    out[0] = v15;
     return;
   }
-  if (code == 42) {  // gelu_tanh_grad
+  if (code == 43) {  // gelu_tanh_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = times(v0, v0);
@@ -370,23 +400,30 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v14 = times(v0, v13);
     const auto v15 = minus(v7, v11);
     const auto v16 = times(v11, v15);
-    const auto v17 = fma(v16, v14, v11);
-    const auto v18 = times(v1, v17);
-    out[0] = v18;
+    const auto v17 = T(0.0);
+    const auto v18 = v16 == v17;
+    const auto v19 = fma(v16, v14, v11);
+    const auto v20 = v18 ? v11 : v19;
+    const auto v21 = times(v1, v20);
+    out[0] = v21;
     return;
   }
-  if (code == 43) {  // swish
+  if (code == 44) {  // swish
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = -(v0);
     const auto v3 = exp(v2);
     const auto v4 = plus(v1, v3);
     const auto v5 = divide(v1, v4);
-    const auto v6 = times(v0, v5);
-    out[0] = v6;
+    const auto v6 = T(0.0);
+    const auto v7 = v5 == v6;
+    const auto v8 = T(-0.0);
+    const auto v9 = times(v0, v5);
+    const auto v10 = v7 ? v8 : v9;
+    out[0] = v10;
     return;
   }
-  if (code == 44) {  // swish_grad
+  if (code == 45) {  // swish_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
@@ -396,9 +433,12 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v6 = divide(v2, v5);
     const auto v7 = minus(v2, v6);
     const auto v8 = times(v6, v7);
-    const auto v9 = fma(v8, v0, v6);
-    const auto v10 = times(v1, v9);
-    out[0] = v10;
+    const auto v9 = T(0.0);
+    const auto v10 = v8 == v9;
+    const auto v11 = fma(v8, v0, v6);
+    const auto v12 = v10 ? v6 : v11;
+    const auto v13 = times(v1, v12);
+    out[0] = v13;
     return;
   }
 }
@@ -428,18 +468,22 @@ template <class T> __device__ void adam_formula(const T* constants, const T* in,
     const auto v21 = v20 < v8;
     const auto v22 = v21 ? v16 : v19;
     const auto v23 = times(v17, v3);
-    const auto v24 = times(v13, v2);
-    const auto v25 = fma(v23, v17, v24);
-    const auto v26 = v25 < v9;
-    const auto v27 = v26 ? v16 : v25;
-    const auto v28 = sqrt(v27);
-    const auto v29 = fma(v28, v4, v5);
-    const auto v30 = divide(v22, v29);
-    const auto v31 = times(v10, v0);
-    const auto v32 = fma(v30, v6, v31);
-    out[0] = v32;
+    const auto v24 = v2 == v16;
+    const auto v25 = times(v13, v2);
+    const auto v26 = v24 ? v16 : v25;
+    const auto v27 = fma(v23, v17, v26);
+    const auto v28 = v27 < v9;
+    const auto v29 = v28 ? v16 : v27;
+    const auto v30 = sqrt(v29);
+    const auto v31 = fma(v30, v4, v5);
+    const auto v32 = divide(v22, v31);
+    const auto v33 = times(v10, v0);
+    const auto v34 = v6 == v16;
+    const auto v35 = fma(v6, v32, v33);
+    const auto v36 = v34 ? v33 : v35;
+    out[0] = v36;
     out[1] = v22;
-    out[2] = v27;
+    out[2] = v29;
 }
 
 template <class T> __device__ void sgd_formula(const T* constants, const T* in, T* out) {
@@ -449,10 +493,16 @@ template <class T> __device__ void sgd_formula(const T* constants, const T* in, 
     const auto v3 = constants[3];
     const auto v4 = in[0];
     const auto v5 = in[1];
-    const auto v6 = fma(v4, v2, v5);
-    const auto v7 = fma(v6, v0, v4);
-    out[0] = v7;
-    out[1] = v6;
+    const auto v6 = T(0.0);
+    const auto v7 = times(v4, v6);
+    const auto v8 = v7 == v6;
+    const auto v9 = fma(v4, v2, v5);
+    const auto v10 = v8 ? v9 : v5;
+    const auto v11 = v0 == v6;
+    const auto v12 = fma(v0, v10, v4);
+    const auto v13 = v11 ? v4 : v12;
+    out[0] = v13;
+    out[1] = v10;
 }
 
 template <class T> __device__ void momentum_formula(const T* constants, const T* in, T* out) {
@@ -463,13 +513,18 @@ template <class T> __device__ void momentum_formula(const T* constants, const T*
     const auto v4 = constants[3];
     const auto v5 = in[0];
     const auto v6 = in[1];
-    const auto v7 = fma(v5, v3, v6);
-    const auto v8 = fma(v0, v2, v7);
-    const auto v9 = fabs(v8);
-    const auto v10 = v9 < v4;
-    const auto v11 = T(0.0);
-    const auto v12 = v10 ? v11 : v8;
-    const auto v13 = fma(v12, v1, v5);
-    out[0] = v13;
-    out[1] = v12;
+    const auto v7 = T(0.0);
+    const auto v8 = times(v5, v7);
+    const auto v9 = v8 == v7;
+    const auto v10 = fma(v5, v3, v6);
+    const auto v11 = v9 ? v10 : v6;
+    const auto v12 = fma(v0, v2, v11);
+    const auto v13 = fabs(v12);
+    const auto v14 = v13 < v4;
+    const auto v15 = v14 ? v7 : v12;
+    const auto v16 = v1 == v7;
+    const auto v17 = fma(v1, v15, v5);
+    const auto v18 = v16 ? v5 : v17;
+    out[0] = v18;
+    out[1] = v15;
 }

@@ -18,22 +18,37 @@ __device__ inline Span covering(const Window& w, u32 axis, u64 pixel) {
   return {start, minimum<u64>(at / w.stride[axis] + 1, w.output[axis])};
 }
 
+// A mean over a window, which is exact if all its values are equal.
+struct Average {
+  T sum = 0, first = 0;
+  u64 repeats = 0;
+
+  __device__ void add(T value) {
+    if (repeats == 0) first = value;
+    repeats += value == first;
+    sum += value;
+  }
+
+  __device__ T over(u64 taps) const { return repeats == taps ? first : sum / T(taps); }
+};
+
 // The mean of each window, or else its last NaN or first largest value. `winners` may be null.
 KERNEL(pool2d)(u64 count, Window w, bool mean, const T* x, T* y, u32* winners) {
   FOR_EACH(i, count) {
     u64 plane = i;
     Span cols = covered(w, 1, peel(plane, w.output[1])), rows = covered(w, 0, peel(plane, w.output[0]));
-    T sum = 0, best = T(-infinity());
+    Average values;
+    T best = T(-infinity());
     u64 winner = rows.start * w.input[1] + cols.start;
     NO_UNROLL for (u64 row = rows.start; row < rows.end; ++row) {
       NO_UNROLL for (u64 col = cols.start; col < cols.end; ++col) {
         u64 pixel = row * w.input[1] + col;
         T value = x[plane * w.pixels() + pixel];
-        sum += value;
+        values.add(value);
         if (value > best || value != value) best = value, winner = pixel;
       }
     }
-    y[i] = mean ? sum / T(w.taps()) : best;
+    y[i] = mean ? values.over(w.taps()) : best;
     if (winners) winners[i] = u32(winner);
   }
 }
@@ -43,13 +58,13 @@ KERNEL(pool2d_grad)(u64 count, Window w, const T* dy, const u32* winners, T* dx)
   FOR_EACH(i, count) {
     u64 plane = i, pixel = peel(plane, w.pixels());
     Span downs = covering(w, 0, pixel / w.input[1]), acrosses = covering(w, 1, pixel % w.input[1]);
-    T sum = 0;
+    Average values;
     NO_UNROLL for (u64 down = downs.start; down < downs.end; ++down) {
       NO_UNROLL for (u64 across = acrosses.start; across < acrosses.end; ++across) {
         u64 at = plane * w.places() + down * w.output[1] + across;
-        if (!winners || winners[at] == pixel) sum += dy[at];
+        if (!winners || winners[at] == pixel) values.add(dy[at]);
       }
     }
-    dx[i] = winners ? sum : sum / T(w.taps());
+    dx[i] = winners ? values.sum : values.over(w.taps());
   }
 }

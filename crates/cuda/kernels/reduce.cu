@@ -8,15 +8,17 @@ typedef f64 Total;
 typedef T Total;
 #endif
 
+enum Reduce : u32 { SUM, MAX, MIN, MEAN };
+
 struct Combine {
   u32 how;
 
   __device__ Total operator()(Total a, Total b) const {
-    return how == 0 ? plus(a, b) : how == 1 ? maximum(a, b) : minimum(a, b);
+    return how == MAX ? maximum(a, b) : how == MIN ? minimum(a, b) : plus(a, b);
   }
 
   // Any of the values can start an extreme.
-  __device__ Total start(const T* first) const { return how == 0 ? Total(0) : Total(*first); }
+  __device__ Total start(const T* first) const { return how == MAX || how == MIN ? Total(*first) : Total(0); }
 };
 
 // One result per block, of the elements of `a`, or of their products with `b` unless it is null.
@@ -31,21 +33,26 @@ KERNEL(fold)(u32 how, Walk walk, const T* a, const T* b, T* out) {
   if (threadIdx.x == 0) out[blockIdx.x] = T(total);
 }
 
-// From `[outer, len, inner]` to `[outer, parts, inner]`.
+// From `[outer, len, inner]` to `[outer, parts, inner]`. A mean is measured from its column's first
+// value, so that equal values give it exactly, and is weighted so that the parts' mean is the whole's.
 KERNEL(reduce)(u32 how, u64 outer, u64 len, u64 inner, u64 parts, u32 team_size, const T* x, T* out) {
   Team team(team_size, inner > 1);
   Combine combine = {how};
   bool active = team.item < outer * parts * inner;
-  Total total = 0;
+  Total total = 0, origin = 0;
   if (active) {
     u64 row = team.item / inner, o = row / parts, part = row - o * parts;
     const T* column = x + o * len * inner + (team.item - row * inner);
     total = combine.start(column);
+    if (how == MEAN && len > 0 && minus(*column, *column) == 0) origin = *column;
     NO_UNROLL for (u64 i = part * team.size + team.member; i < len; i += parts * team.size) {
-      total = combine(total, column[i * inner]);
+      total = combine(total, minus<Total>(column[i * inner], origin));
     }
   }
   total = team.fold(total, combine);
+#if IS_FLOAT
+  if (how == MEAN) total = origin + total / len * parts;
+#endif
   if (active && team.member == 0) out[team.item] = T(total);
 }
 

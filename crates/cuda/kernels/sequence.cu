@@ -11,11 +11,15 @@ __device__ inline u32 mix(u32 h) {
 KERNEL(dropout)(u64 count, u32 first, u32 second, u32 threshold, T scale, const T* x, T* out) {
   FOR_EACH(i, count) {
     u32 hash = mix(mix(u32(i & 0xfffff) ^ first) ^ (second + mix(u32(i >> 20))));
-    out[i] = x[i] * (hash >= threshold ? scale : T(0));
+    out[i] = hash >= threshold ? x[i] * scale : T(0);
   }
 }
 
 struct Moments {
+  // The distance from 1 to the next number, and the smallest normal number.
+  static constexpr T EPSILON = sizeof(T) == 4 ? 1.1920928955078125e-7 : 2.220446049250313e-16;
+  static constexpr T TINY = sizeof(T) == 4 ? 1.1754943508222875e-38 : 2.2250738585072014e-308;
+
   T mean, inverse_deviation;
 
   __device__ Moments(const Team& team, const T* row, u64 len, T eps) {
@@ -23,7 +27,27 @@ struct Moments {
     FOR_SHARE(i, team, len) sum += row[i];
     mean = team.sum(sum) / len;
     FOR_SHARE(i, team, len) squares += (row[i] - mean) * (row[i] - mean);
-    inverse_deviation = 1 / sqrt(team.sum(squares) / len + eps);
+    T variance = team.sum(squares) / len, square = variance + eps;
+    inverse_deviation = 1 / sqrt(square);
+    // The twin of `is_well_conditioned` in ndspace-ops.
+    bool spread = variance > mean * mean * EPSILON || mean == 0;
+    if (len > 0 && !(spread && square > TINY && square < T(infinity()))) rescale(row, len, eps);
+  }
+
+  // For the rare row that is nearly constant, huge or tiny. Values are scaled by the largest and measured
+  // from the first. Each thread does all of it, since the other teams of the block are not here to fold.
+  __device__ void rescale(const T* row, u64 len, T eps) {
+    f64 unit = TINY, shift = 0, squares = 0;
+    NO_UNROLL for (u64 i = 0; i < len; ++i) unit = maximum(unit, fabs(f64(row[i])));
+    f64 first = row[0] / unit;
+    NO_UNROLL for (u64 i = 0; i < len; ++i) shift += row[i] / unit - first;
+    shift /= len;
+    NO_UNROLL for (u64 i = 0; i < len; ++i) {
+      f64 centred = row[i] / unit - first - shift;
+      squares += centred * centred;
+    }
+    mean = T(shift == 0 ? f64(row[0]) : (first + shift) * unit);
+    inverse_deviation = T(1 / maximum(hypot(sqrt(squares / len) * unit, sqrt(f64(eps))), f64(TINY)));
   }
 
   __device__ T normalised(T x) const { return (x - mean) * inverse_deviation; }

@@ -40,6 +40,7 @@ impl<T> NumberKernels<T> {
 pub struct FloatKernels<T> {
     pub(crate) unary: fn(Unary, &[Src<'_, T>; 1], Dst<'_, T>),
     pub(crate) unary_grad: fn(Unary, &[Src<'_, T>; 2], Dst<'_, T>),
+    pub(crate) power: fn(&[Src<'_, T>; 2], Dst<'_, T>),
     pub(crate) mul_add: fn(&[Src<'_, T>; 3], Dst<'_, T>),
     pub(crate) sequence: crate::sequence::Kernels<T>,
     pub(crate) dot: fn(&[T], &[T]) -> T,
@@ -58,6 +59,7 @@ impl<T> FloatKernels<T> {
         Self {
             unary: formula::unary_kernel::<B>,
             unary_grad: formula::unary_grad_kernel::<B>,
+            power: formula::power_kernel::<B>,
             mul_add: formula::mul_add_kernel::<B>,
             sequence: crate::sequence::Kernels::of::<B>(),
             dot: reduce::dot_kernel::<B>,

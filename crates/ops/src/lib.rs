@@ -40,7 +40,7 @@ mod softmax;
 mod threads;
 
 pub use element::{DType, Element, Float, Number};
-pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Real, Unary, UnaryGrad};
+pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Power, Real, Unary, UnaryGrad};
 pub use image::{
     ConvPass, Convolution, PoolPass, Window, centred_affine, centred_dots, conv2d, conv2d_scratch,
     max_pool2d_grad, pool2d, pool2d_scratch,

@@ -2,8 +2,10 @@
 //!
 //! A moment that gets no gradient decays through the denormal numbers, where many processors
 //! are a hundred times slower. So values are set to zero before they get there.
+//!
+//! A setting of zero switches its term off, even where that term is infinite.
 
-use crate::formula::flush;
+use crate::formula::{add_product, flush};
 use crate::simd::{FloatBackend, MAX_LANES, Vector, for_each_chunk};
 use crate::threads::take;
 use crate::{DType, Element, Float, Real, Team};
@@ -64,7 +66,8 @@ impl AdamStep {
             self.beta2,
             1.0 - self.beta2,
             (1.0 - decay2).sqrt().recip(),
-            self.eps,
+            // Without any gradient so far, the update would be 0 / 0.
+            self.eps.max(tiny),
             -self.lr / (1.0 - decay1),
             (2.0 * v_floor / (1.0 - self.beta2)).sqrt(),
             tiny.sqrt(),
@@ -89,10 +92,11 @@ impl AdamStep {
         ] = constants;
         let grad = flush(grad, grad_floor);
         let m = flush((grad - m).mul_add(m_rate, m), m_floor);
-        let v = (grad * v_rate).mul_add(grad, v * beta2);
-        let v = R::select(v.less(v_floor), v.constant(0.0), v);
+        let zero = v.constant(0.0);
+        let v = (grad * v_rate).mul_add(grad, R::select(beta2.equal(zero), zero, v * beta2));
+        let v = R::select(v.less(v_floor), zero, v);
         let direction = m / v.sqrt().mul_add(unbias, eps);
-        [direction.mul_add(rate, param * shrink), m, v]
+        [add_product(param * shrink, rate, direction), m, v]
     }
 }
 
@@ -198,11 +202,14 @@ impl SgdStep {
     #[inline(always)]
     pub fn eval<R: Real>(constants: [R; 4], [param, grad]: [R; 2], velocity: Option<R>) -> [R; 2] {
         let [rate, momentum, weight_decay, floor] = constants;
-        let mut direction = param.mul_add(weight_decay, grad);
+        // An infinite parameter, such as the -∞ of a mask, stays as it is under any decay.
+        let zero = param.constant(0.0);
+        let is_finite = (param * zero).equal(zero);
+        let mut direction = R::select(is_finite, param.mul_add(weight_decay, grad), grad);
         if let Some(velocity) = velocity {
             direction = flush(velocity.mul_add(momentum, direction), floor);
         }
-        [direction.mul_add(rate, param), direction]
+        [add_product(param, rate, direction), direction]
     }
 }
 

@@ -52,7 +52,7 @@ impl<'s, T: Float> Var<'s, T> {
         bias: &Self,
         eps: f64,
     ) -> Result<(Self, [Array<'s, T>; 2])> {
-        let [batch, _, plane] = raw::per_channel(self.value(), &[])?;
+        let dims @ [batch, channels, plane] = raw::per_channel(self.value(), &[])?;
         let count = batch * plane;
         if count == 1 {
             bail!(
@@ -65,7 +65,11 @@ impl<'s, T: Float> Var<'s, T> {
         }
         let (x, share) = (self.value().contiguous()?, 1.0 / count.max(1) as f64);
         let over = |count: usize| T::from_f64(count.max(1) as f64);
-        let mean = raw::sum_per_channel(&x)?.div(over(count))?;
+        let mean = match (count, plane) {
+            (0, _) => raw::sum_per_channel(&x)?,
+            (_, 1) => x.reshape([batch, channels])?.mean_axis(0)?,
+            _ => x.reshape(dims)?.mean_axis([0, 2])?,
+        };
         let squares = raw::centred_dot(&x, &mean, None)?;
         let statistics = [&mean, &squares.div(over(count))?];
         let y = normalise([self, weight, bias], &x, statistics, eps, Some(share))?;
@@ -111,6 +115,12 @@ fn normalise<'s, T: Float>(
         ],
     )?;
     let variance = variance.within(inputs[0].tape().scope());
+    // With no epsilon at all, a constant channel would give 0 / 0.
+    let eps = if eps == 0.0 {
+        f32::MIN_POSITIVE.into()
+    } else {
+        eps
+    };
     let inverse = variance.add(T::from_f64(eps))?.sqrt()?.recip()?;
     let scale = inverse.mul(weight)?;
     let y = raw::centred_affine(x, [mean, &scale, bias], None)?;

@@ -53,7 +53,13 @@ impl<T: Float> Op<1, T> for Power<T> {
         } else {
             self.0 - T::ONE
         };
-        let slope = raw::binary(Binary::Mul, pass.saved::<T>()?.pow(lower)?, self.0)?;
+        let power = pass.saved::<T>()?.pow(lower)?;
+        let slope = if self.0.to_f64().is_infinite() {
+            // Where the power has vanished, so has its slope.
+            power.equal(T::ZERO)?.select(T::ZERO, power.mul(self.0)?)?
+        } else {
+            raw::binary(Binary::Mul, power, self.0)?
+        };
         pass.give(0, raw::binary(Binary::Mul, dy, slope)?)
     }
 }

@@ -1,13 +1,17 @@
 //! Powers, built from the element-wise formulas.
 
 use ndspace_arena::Result;
-use ndspace_ops::{Binary, Float, Unary};
+use ndspace_ops::{Binary, Float, Power, Unary};
 
-use super::elementwise::{binary, unary};
+use super::{
+    elementwise::{apply, binary, unary},
+    operand::Arg,
+};
 use crate::{Array, site::Site};
 
 impl<'s, T: Float> Array<'s, T> {
     /// Each element to the power `exponent`. A negative element needs a whole exponent, else it gives NaN.
+    /// Zeros, ones, infinities and NaN follow IEEE 754's `pow`.
     ///
     /// The relative error is within `|exponent|` ε for a whole exponent, and within
     /// `4 (1 + |exponent · ln x|)` ε for any other.
@@ -17,8 +21,8 @@ impl<'s, T: Float> Array<'s, T> {
         if p == 0.0 {
             return Site::of("pow", self).full(self.shape(), T::ONE);
         }
-        if p.fract() != 0.0 || p.abs() > u64::MAX as f64 {
-            return unary(Unary::Exp, binary(Binary::Mul, self.ln()?, exponent)?);
+        if p.fract() != 0.0 || p.abs() >= u64::MAX as f64 {
+            return apply(Power, [Arg::Borrowed(self), Arg::Scalar(exponent)]);
         }
         let (whole, mut power) = (p.abs() as u64, self.clone());
         for bit in (0..whole.ilog2()).rev() {

@@ -93,7 +93,7 @@ impl<'s, T: Number> Array<'s, T> {
     /// Reduces each group of neighbouring axes in one pass, and gives the result `shape`.
     #[track_caller]
     fn reduce(&self, op: &'static str, how: Reduce, axes: AxisSet, shape: &Shape) -> Result<Self> {
-        if !matches!(how, Reduce::Sum) {
+        if matches!(how, Reduce::Max | Reduce::Min) {
             self.require_elements(op, axes.count(self.dims()))?;
         }
         let site = Site::of(op, self);
@@ -102,7 +102,8 @@ impl<'s, T: Number> Array<'s, T> {
         };
         if self.is_empty() {
             // A partial result could be as large as the other axes.
-            return site.full(shape, T::ZERO);
+            let value = if how == Reduce::Mean { f64::NAN } else { 0.0 };
+            return site.full(shape, T::from_f64(value));
         }
         let mut partial = None;
         if !self.is_contiguous() {
@@ -157,14 +158,25 @@ impl<'s, T: Number> Array<'s, T> {
 impl<'s, T: Float> Array<'s, T> {
     /// The mean of all elements, or NaN if there are none. It takes nothing from a workspace.
     pub fn mean(&self) -> Result<T> {
-        Ok(self.sum()? / T::from_f64(self.len() as f64))
+        let mean = self.sum()? / T::from_f64(self.len() as f64);
+        if self.is_empty() {
+            return Ok(mean);
+        }
+        // A rounded sum can miss the mean of equal values by a little, or overflow.
+        let first = self.get(&[0; MAX_RANK][..self.ndim()])?;
+        let error = (mean.to_f64() / first.to_f64() - 1.0).abs();
+        let suspect = mean != first && (error < 1e-4 || mean.to_f64().is_infinite());
+        Ok(if suspect && self.min()? == self.max()? {
+            first
+        } else {
+            mean
+        })
     }
 
     /// Means over `axes`. The result lacks those axes.
     #[track_caller]
     pub fn mean_axis(&self, axes: impl Axes) -> Result<Self> {
-        let axes = AxisSet::new("mean_axis", self.dims(), axes)?;
-        self.average("mean_axis", axes, 0, &axes.remove(self.dims()))
+        self.reduce_axes("mean_axis", Reduce::Mean, axes)
     }
 
     /// Variances over `axes`, divided by the count less `ddof`: 0 is NumPy's default, 1 PyTorch's.
@@ -173,7 +185,8 @@ impl<'s, T: Float> Array<'s, T> {
     pub fn var_axis(&self, axes: impl Axes, ddof: usize) -> Result<Self> {
         let op = "var_axis";
         let axes = AxisSet::new(op, self.dims(), axes)?;
-        let centred = self.sub(self.average(op, axes, 0, &axes.collapse(self.dims()))?)?;
+        let centred =
+            self.sub(self.reduce(op, Reduce::Mean, axes, &axes.collapse(self.dims()))?)?;
         unary(Unary::Square, centred)?.average(op, axes, ddof, &axes.remove(self.dims()))
     }
 

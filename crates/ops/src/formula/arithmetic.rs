@@ -77,7 +77,13 @@ pub(crate) fn normal_cdf<R: Real>(x: R) -> R {
 pub(crate) fn gelu_slope<R: Real>(x: R) -> R {
     let density =
         x.constant(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (x.constant(-0.5) * x * x).exp();
-    x.mul_add(density, normal_cdf(x))
+    add_product(normal_cdf(x), density, x)
+}
+
+/// `term + factor * x`, in which a factor of zero cancels even an infinite `x`.
+#[inline(always)]
+pub(crate) fn add_product<R: Real>(term: R, factor: R, x: R) -> R {
+    R::select(factor.equal(x.constant(0.0)), term, factor.mul_add(x, term))
 }
 
 /// Zero where `|x| < floor`, else `x`. It only compares, so a denormal costs no time.

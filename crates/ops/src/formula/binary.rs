@@ -92,3 +92,38 @@ pub(crate) fn mul_add_kernel<B: FloatBackend>(
         );
     });
 }
+
+/// `x` to the power `p`, with the special cases of IEEE 754, where `p` is neither 0 nor odd.
+/// Repeated squaring serves those better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Power;
+
+impl Power {
+    /// The op's name in snake case.
+    pub const fn name(self) -> &'static str {
+        "pow"
+    }
+
+    /// The op's formula.
+    #[inline(always)]
+    pub fn eval<R: Real>(self, [x, p]: [R; 2]) -> R {
+        // The sign is dropped under a whole exponent, and from the values that equal their double.
+        let base = R::select(p.floor().equal(p), x.abs(), x);
+        let base = R::select((x + x).equal(x), x.abs(), base);
+        let one = x.constant(1.0);
+        R::select(base.equal(one), one, (base.ln() * p).exp())
+    }
+}
+
+pub(crate) fn power_kernel<B: FloatBackend>(
+    inputs: &[Src<'_, B::Scalar>; 2],
+    out: Dst<'_, B::Scalar>,
+) {
+    Operands::with(inputs, out, |operands| {
+        operands.map(
+            B::new(),
+            #[inline(always)]
+            |values| Power.eval(values),
+        );
+    });
+}

@@ -6,9 +6,9 @@ mod map;
 mod unary;
 
 pub use arithmetic::{Arithmetic, Real};
-pub(crate) use arithmetic::{flush, gelu_slope, normal_cdf};
-pub use binary::{Binary, MulAdd};
-pub(crate) use binary::{binary_kernel, mul_add_kernel};
+pub(crate) use arithmetic::{add_product, flush, gelu_slope, normal_cdf};
+pub use binary::{Binary, MulAdd, Power};
+pub(crate) use binary::{binary_kernel, mul_add_kernel, power_kernel};
 pub use unary::{Keeps, Unary, UnaryGrad};
 pub(crate) use unary::{unary_grad_kernel, unary_kernel};
 
@@ -92,5 +92,6 @@ formulas! {
     Unary: Float, 1, |op, inputs, out| (T::float_kernels().unary)(op, &inputs, out);
     UnaryGrad: Float, 2, |op, inputs, out| (T::float_kernels().unary_grad)(op.0, &inputs, out);
     Binary: Number, 2, |op, inputs, out| (T::number_kernels().binary)(op, &inputs, out);
+    Power: Float, 2, |_, inputs, out| (T::float_kernels().power)(&inputs, out);
     MulAdd: Float, 3, |_, inputs, out| (T::float_kernels().mul_add)(&inputs, out);
 }

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::add_product;
 use super::map::Operands;
 use crate::simd::FloatBackend;
 use crate::{Dst, Real, Src};
@@ -31,6 +32,7 @@ macro_rules! unary_ops {
         ///
         /// The error bounds are measured against scalar `f64` maths, for `f32` and `f64` alike.
         /// An ULP is one unit in the last place of the result, and ε is the type's `EPSILON`.
+        /// At an infinity, a function and its gradient give their limit, if they have one.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Unary {
@@ -158,11 +160,11 @@ unary_ops! { $
 
     /// `x * x`.
     Square square = |x| x * x,
-    Input |x, dy| dy * (x + x);
+    Input |x, dy| twice(dy * x);
 
     /// `1 / x`, correctly rounded.
     Recip recip = |x| x.constant(1.0) / x,
-    Output |y, dy| -dy * (y * y);
+    Output |y, dy| -dy * y * y;
 
     /// The exponential, within 1.5 ULP. A result that would be denormal is 0.
     Exp exp = |x| x.exp(),
@@ -193,16 +195,16 @@ unary_ops! { $
     Input |x, dy| dy * (x.constant(FRAC_2_SQRT_PI) * (-x * x).exp());
 
     /// GELU: `x` times the standard normal distribution function, within 3 ε `|x|`.
-    Gelu gelu = |x| x * x.normal_cdf(),
+    Gelu gelu = |x| gated(x, x.normal_cdf()),
     Input |x, dy| dy * x.gelu_slope();
 
     /// GELU in the tanh approximation that GPT-2 uses, within 3 ε `|x|` of that formula.
-    GeluTanh gelu_tanh = |x| x * sigmoid(x * gelu_polynomial(x, 1.0)),
+    GeluTanh gelu_tanh = |x| gated(x, sigmoid(x * gelu_polynomial(x, 1.0))),
     Input |x, dy| dy * gate_slope(sigmoid(x * gelu_polynomial(x, 1.0)), x * gelu_polynomial(x, 3.0));
 
     /// Swish, or SiLU: `x * sigmoid(x)`, within 3 ε `|x|`.
     #[doc(alias = "silu")]
-    Swish swish = |x| x * sigmoid(x),
+    Swish swish = |x| gated(x, sigmoid(x)),
     Input |x, dy| dy * gate_slope(sigmoid(x), x);
 }
 
@@ -224,10 +226,21 @@ fn sigmoid<R: Real>(x: R) -> R {
     one / (one + (-x).exp())
 }
 
+#[inline(always)]
+fn twice<R: Real>(x: R) -> R {
+    x + x
+}
+
+/// `x * gate`, for a gate that closes as `x` falls. At -∞ it gives the limit, not `0 · ∞`.
+#[inline(always)]
+fn gated<R: Real>(x: R, gate: R) -> R {
+    R::select(gate.equal(x.constant(0.0)), x.constant(-0.0), x * gate)
+}
+
 /// The derivative of `x * sigmoid(u(x))`, from `gate = sigmoid(u)` and `x * u'`.
 #[inline(always)]
 fn gate_slope<R: Real>(gate: R, x_times_slope: R) -> R {
-    (gate * (gate.constant(1.0) - gate)).mul_add(x_times_slope, gate)
+    add_product(gate, gate * (gate.constant(1.0) - gate), x_times_slope)
 }
 
 /// `√(8/π) (1 + weight · 0.044715 x²)`: with weight 1 it is `u / x`, and with 3 it is `u'`.

@@ -19,7 +19,7 @@ const MOST_BAND_ROWS: usize = 32;
 pub enum PoolPass {
     /// The largest value of each window, or NaN if it holds one. Padding takes no part.
     Max,
-    /// The mean of each window, in which padding counts as zeros.
+    /// The mean of each window, in which padding counts as zeros. Equal values give that value.
     Mean,
     /// The gradient of the input of `Mean`, from that of its output.
     MeanGrad,
@@ -243,6 +243,7 @@ fn gather<B: FloatBackend>(
     let (spans, width) = (&spans[..band.len()], plan.source[1]);
     let corner = spans[0].start * width;
     let area = plan.window.kernel[0] as f64 * plan.window.kernel[1] as f64;
+    let taps = count(&plan.window.kernel);
     cpu.enter(
         #[inline(always)]
         move || {
@@ -259,12 +260,31 @@ fn gather<B: FloatBackend>(
                     });
                     if plan.pass != PoolPass::Max {
                         let mut sum = zero;
-                        for (_, run) in runs {
+                        for (_, run) in runs.clone() {
                             for cell in run {
                                 sum = sum + zero.read(cell);
                             }
                         }
-                        (sum / area).write(&mut results[at..][..B::LANES]);
+                        let mut mean = sum / area;
+                        // A rounded sum can miss the mean of equal values.
+                        if rows.len() * columns.len() == taps {
+                            let cell = |row: usize, column: usize| {
+                                &cells[(row * width + column - corner) * B::LANES..][..B::LANES]
+                            };
+                            let first = zero.read(cell(rows.start, columns.start));
+                            let last = zero.read(cell(rows.end - 1, columns.end - 1));
+                            let repeated = Vector::select(first.equal(last), first, zero);
+                            if cpu.any(zero.less(repeated.abs())) {
+                                let rounded = std::mem::replace(&mut mean, first);
+                                for (_, run) in runs {
+                                    for cell in run {
+                                        let is_same = zero.read(cell).equal(first);
+                                        mean = Vector::select(is_same, mean, rounded);
+                                    }
+                                }
+                            }
+                        }
+                        mean.write(&mut results[at..][..B::LANES]);
                         continue;
                     }
                     let (mut best, mut winner) =

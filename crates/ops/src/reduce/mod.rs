@@ -3,6 +3,7 @@
 mod arg;
 mod columns;
 pub(crate) mod fold;
+mod mean;
 
 use std::mem::MaybeUninit;
 
@@ -23,6 +24,8 @@ pub enum Reduce {
     Max,
     /// The smallest value, or NaN if there is one.
     Min,
+    /// The sum over the length, for floats only. Equal values give exactly that value.
+    Mean,
 }
 
 /// Which value [`arg_reduce`] looks for.
@@ -35,10 +38,10 @@ pub enum Extreme {
 }
 
 /// Reduces the middle axis of `x`, whose shape is `[outer, len, inner]`, into `out`, whose
-/// shape is `[outer, inner]`. The sum of no values is 0.
+/// shape is `[outer, inner]`. The sum of no values is 0, and their mean NaN.
 ///
 /// # Panics
-/// If a length does not fit `dims`, or an extreme of no values is asked for.
+/// If a length does not fit `dims`, or an extreme of no values or a mean of integers is asked for.
 #[inline]
 #[allow(unsafe_code)]
 pub fn reduce<'o, T: Number>(
@@ -107,6 +110,9 @@ pub(crate) fn reduce_kernel<B: Backend>(
     dims: [usize; 3],
     out: &mut [MaybeUninit<B::Scalar>],
 ) {
+    if op == Reduce::Mean {
+        return mean::divide_sums(x, dims, reduce(Reduce::Sum, x, dims, out));
+    }
     check_dims(x.len(), dims, out.len());
     if x.is_empty() {
         assert!(
@@ -116,7 +122,7 @@ pub(crate) fn reduce_kernel<B: Backend>(
         return out.fill(MaybeUninit::new(B::Scalar::ZERO));
     }
     match op {
-        Reduce::Sum => fold_axis::<B, Sum>(x, dims, out),
+        Reduce::Sum | Reduce::Mean => fold_axis::<B, Sum>(x, dims, out),
         Reduce::Max => fold_axis::<B, Max>(x, dims, out),
         Reduce::Min => fold_axis::<B, Min>(x, dims, out),
     }

@@ -32,7 +32,7 @@ impl DropMask {
     }
 }
 
-/// Writes `x` times the mask, which is also the gradient's rule.
+/// Writes `x` times the mask, which is also the gradient's rule. A dropped infinity becomes 0.
 #[inline]
 #[allow(unsafe_code)]
 pub fn dropout<'o, T: Float>(
@@ -73,7 +73,7 @@ pub(super) fn kernel<B: FloatBackend>(
                 let second = second.wrapping_add(mix(stretch as u32));
                 for (i, (&x, out)) in x.iter().zip(out).enumerate() {
                     let survives = mix(mix(i as u32 ^ first) ^ second) >= threshold;
-                    out.write(x * if survives { scale } else { B::Scalar::ZERO });
+                    out.write(if survives { x * scale } else { B::Scalar::ZERO });
                 }
             }
         },

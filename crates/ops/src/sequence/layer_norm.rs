@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::operand::assume_init;
 use crate::reduce::fold::{Sum, fold_chunks, fold_slice};
-use crate::simd::{FloatBackend, Vector, for_each_chunk};
+use crate::simd::{FloatBackend, FloatScalar, Vector, for_each_chunk};
 use crate::threads::take;
 use crate::{Float, Real, Team};
 
@@ -26,6 +26,7 @@ pub struct NormGrads<'x, 'a, T> {
 }
 
 /// `(x - mean) / √(variance + eps) * weight + bias` for each row as long as `weight`.
+/// A constant row gives exactly `bias`, and no square overflows.
 #[inline]
 #[allow(unsafe_code)]
 pub fn layer_norm<'o, T: Float>(
@@ -88,6 +89,33 @@ fn has_rows(len: usize, width: usize, others: [usize; 4]) -> bool {
     len > 0
 }
 
+/// Whether a row's spread stands clear of the rounding of its mean, and its squares stayed in range.
+/// `sequence.cu` has its twin.
+#[inline(always)]
+fn is_well_conditioned<T: FloatScalar>(mean: T, variance: T, eps: T) -> bool {
+    let noise = mean * mean * T::from_f64(T::EPSILON);
+    let square = variance + eps;
+    (variance > noise || mean == T::ZERO) && square > T::from_f64(T::TINY) && square < T::HIGHEST
+}
+
+/// The mean and the inverse deviation of any row. Values are scaled by the largest and measured
+/// from the first, so that nothing overflows and equal values cancel exactly.
+#[cold]
+#[inline(never)]
+fn rescaled_statistics<T: FloatScalar>(row: &[T], eps: T) -> [T; 2] {
+    let values = row.iter().map(|x| x.to_f64());
+    let largest = values.clone().map(f64::abs).fold(T::TINY, f64::max);
+    // Its exponent alone, since a power of two divides without rounding.
+    let unit = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
+    let (first, count) = (row[0].to_f64() / unit, row.len() as f64);
+    let offsets = values.map(|x| x / unit - first);
+    let shift = offsets.clone().sum::<f64>() / count;
+    let variance = offsets.map(|x| (x - shift) * (x - shift)).sum::<f64>() / count;
+    let deviation = (variance.sqrt() * unit).hypot(eps.to_f64().sqrt());
+    let inverse = deviation.clamp(T::TINY, f64::INFINITY).recip();
+    [(first + shift) * unit, inverse].map(T::from_f64)
+}
+
 /// A row with its statistics, each in every lane.
 #[derive(Clone, Copy)]
 struct Row<'a, B: FloatBackend> {
@@ -108,7 +136,7 @@ impl<'a, B: FloatBackend> Row<'a, B> {
         eps: B::Scalar,
         mut body: impl FnMut(usize, Self),
     ) {
-        let (zero, eps) = (Vector::zero(cpu), Vector::splat(cpu, eps));
+        let zero = Vector::zero(cpu);
         let (count, mut start) = (zero.constant(width as f64), 0);
         let mut rows = [Self {
             x,
@@ -135,8 +163,14 @@ impl<'a, B: FloatBackend> Row<'a, B> {
                 );
             }
             for row in &mut *rows {
+                let variance = row.inverse_deviation / count;
                 row.inverse_deviation =
-                    zero.constant(1.0) / (row.inverse_deviation / count + eps).sqrt();
+                    zero.constant(1.0) / (variance + Vector::splat(cpu, eps)).sqrt();
+                if !is_well_conditioned(row.mean.first(), variance.first(), eps) {
+                    let [mean, inverse_deviation] = rescaled_statistics(row.x, eps);
+                    row.mean = Vector::splat(cpu, mean);
+                    row.inverse_deviation = Vector::splat(cpu, inverse_deviation);
+                }
             }
             for row in rows {
                 body(

@@ -382,8 +382,7 @@ pub(super) fn normal_cdf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 #[inline(always)]
 pub(super) fn gelu_slope<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
     if B::Scalar::IS_SINGLE {
-        // As in the formula, the slope at an infinity is NaN.
-        x.mul_add(x.constant(0.0), GELU_SLOPE.at(x))
+        GELU_SLOPE.at(x)
     } else {
         formula::gelu_slope(x)
     }

@@ -40,6 +40,8 @@ pub(crate) trait FloatScalar: Scalar + Float {
     const FRACTION_BITS: u32;
     /// The smallest normal number.
     const TINY: f64;
+    /// The distance from 1 to the next number.
+    const EPSILON: f64;
     const IS_SINGLE: bool = size_of::<Self>() == 4;
 
     fn bits(self) -> u64;
@@ -97,6 +99,7 @@ macro_rules! floats {
         impl FloatScalar for $type {
             const FRACTION_BITS: u32 = Self::MANTISSA_DIGITS - 1;
             const TINY: f64 = Self::MIN_POSITIVE as f64;
+            const EPSILON: f64 = <$type>::EPSILON as f64;
 
             #[inline(always)]
             fn bits(self) -> u64 {

@@ -21,6 +21,15 @@ fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
+/// `x * gate`, or its limit at -∞.
+fn gated(x: f64, gate: f64) -> f64 {
+    if x == f64::NEG_INFINITY {
+        -0.0
+    } else {
+        x * gate
+    }
+}
+
 fn reference(op: Unary) -> (fn(f64) -> f64, Bound) {
     match op {
         Unary::Relu => (|x| if x <= 0.0 { 0.0 } else { x }, Bound::Exact),
@@ -39,12 +48,20 @@ fn reference(op: Unary) -> (fn(f64) -> f64, Bound) {
         Unary::Tanh => (f64::tanh, Bound::Ulps(4.0)),
         Unary::Sigmoid => (sigmoid, Bound::FlushedUlps(4.0)),
         Unary::Erf => (libm::erf, Bound::Ulps(3.0)),
-        Unary::Gelu => (|x| x * (0.5 * libm::erfc(-x / SQRT_2)), Bound::OfInput(3.0)),
-        Unary::GeluTanh => (
-            |x| x * (0.5 + 0.5 * ((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        Unary::Gelu => (
+            |x| gated(x, 0.5 * libm::erfc(-x / SQRT_2)),
             Bound::OfInput(3.0),
         ),
-        Unary::Swish => (|x| x * sigmoid(x), Bound::OfInput(3.0)),
+        Unary::GeluTanh => (
+            |x| {
+                gated(
+                    x,
+                    0.5 + 0.5 * ((2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh(),
+                )
+            },
+            Bound::OfInput(3.0),
+        ),
+        Unary::Swish => (|x| gated(x, sigmoid(x)), Bound::OfInput(3.0)),
         _ => panic!("{op:?} needs a reference"),
     }
 }
