@@ -20,6 +20,7 @@
 
 mod metadata;
 mod model;
+mod old_names;
 mod optimizer;
 mod tensors;
 
@@ -121,7 +122,7 @@ impl Checkpoint {
     /// Loads `model` and `optimizer`, settings included, and gives the run's position.
     ///
     /// Each array goes to the device of the one that it replaces. Names, shapes and types must
-    /// match exactly, and the error lists every difference. After an error nothing has changed.
+    /// match exactly, and the error lists the differences. After an error nothing has changed.
     pub fn restore<T: Float>(
         &mut self,
         model: &mut (impl Module<T> + ?Sized),

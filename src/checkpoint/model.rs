@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use super::{
     MODEL, metadata,
+    old_names::OldNames,
     tensors::{Differences, Types},
 };
 use crate::{
@@ -31,7 +32,7 @@ pub fn save_model<T: Float>(
 /// Each array goes to the device of the one that it replaces, and `f16` and `bf16` are widened.
 /// Parameters stay trainable unless you [`freeze`](Module::freeze) them.
 ///
-/// The error lists every difference in names, shapes and types. After any error the model is
+/// The error lists the differences in names, shapes and types. After any error the model is
 /// unchanged, since its old values are kept until all new ones are read.
 pub fn load_model<T: Float>(
     file: impl Into<Source>,
@@ -55,10 +56,11 @@ pub fn load_model_in_place<T: Float>(
 ) -> Result<()> {
     let file = &mut Safetensors::open(file)?;
     let (prefix, mut result) = (matching_prefix(file, model)?, Ok(()));
+    let names = OldNames::of(file);
     for_each_array(model, |name, old| {
         if result.is_ok() {
             result = file
-                .read(&format!("{prefix}{name}"), &old.device())
+                .read(names.in_file(&format!("{prefix}{name}")), &old.device())
                 .map(|new| *old = new);
         }
     });
@@ -113,8 +115,9 @@ pub(super) fn expected<T: Float>(weights: &Weights<T>) -> Vec<(String, AnyArray<
 
 /// Replaces each of `weights` by the file's array of that name.
 pub(super) fn read<T: Float>(file: &mut Safetensors, weights: &mut Weights<T>) -> Result<()> {
+    let names = OldNames::of(file);
     for (name, array) in weights {
-        *array = file.read(name, &array.device())?;
+        *array = file.read(names.in_file(name), &array.device())?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use ndspace_array::bail;
 
 use super::{
     metadata,
+    old_names::OldNames,
     tensors::{Differences, Types},
 };
 use crate::{
@@ -56,9 +57,12 @@ pub(super) fn read<T: Float>(
     model: &(impl Module<T> + ?Sized),
     state: &mut OptimizerState<T>,
 ) -> Result<()> {
+    let names = OldNames::of(file);
     for (stem, (steps, moments)) in stems(model, state)?.iter().zip(&mut state.params) {
         let name = format!("{stem}.step");
-        let count = file.read::<i64>(&name, &Device::cpu())?.item()?;
+        let count = file
+            .read::<i64>(names.in_file(&name), &Device::cpu())?
+            .item()?;
         let Ok(count) = u64::try_from(count) else {
             bail!(
                 Format,
@@ -68,7 +72,8 @@ pub(super) fn read<T: Float>(
         };
         *steps = count;
         for (name, moment) in moments {
-            *moment = file.read(&format!("{stem}.{name}"), &moment.device())?;
+            let name = format!("{stem}.{name}");
+            *moment = file.read(names.in_file(&name), &moment.device())?;
         }
     }
     Ok(())

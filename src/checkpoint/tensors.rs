@@ -4,10 +4,15 @@ use std::collections::HashSet;
 
 use ndspace_array::bail;
 
+use super::old_names::OldNames;
 use crate::{
     AnyArray, DType, Result,
     files::{Safetensors, Stored},
 };
+
+/// An error gives this many differences, each in at most this many characters.
+const MAX_LISTED: usize = 20;
+const MAX_CHARS: usize = 300;
 
 /// Which stored types may stand for an expected one.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,9 +48,11 @@ impl Differences {
             .names()
             .filter(|name| name.starts_with(prefix))
             .collect();
+        let names = OldNames::of(file);
         for (name, array) in expected {
+            let name = names.in_file(name);
             let (shape, dtype) = (array.shape(), array.dtype());
-            if !unmatched.remove(name.as_str()) {
+            if !unmatched.remove(name) {
                 self.0.push(format!("{name:?} is missing"));
                 continue;
             }
@@ -75,14 +82,22 @@ impl Differences {
     }
 
     pub(super) fn into_result(self, file: &Safetensors) -> Result<()> {
-        if !self.0.is_empty() {
-            bail!(
-                Shape,
-                "{} does not fit, so nothing was loaded: {}",
-                file.name(),
-                self.0.join("; ")
-            );
+        if self.0.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let shown = self.0.iter().take(MAX_LISTED);
+        let mut shown: Vec<_> = shown.map(|text| format!("{text:.MAX_CHARS$}")).collect();
+        if self.0.len() > MAX_LISTED {
+            shown.push(format!(
+                "and {} more differences",
+                self.0.len() - MAX_LISTED
+            ));
+        }
+        bail!(
+            Shape,
+            "{} does not fit, so nothing was loaded: {}",
+            file.name(),
+            shown.join("; ")
+        );
     }
 }

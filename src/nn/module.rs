@@ -63,6 +63,16 @@ macro_rules! module {
     ($name:ident { $($fields:tt)* }) => {
         $crate::module!(@impl [] $name, f32, $($fields)*);
     };
+    // The field `r#type` is named `type`.
+    (@name $field:ident) => {
+        const {
+            let name = stringify!($field);
+            match name.as_bytes() {
+                [b'r', b'#', ..] => name.split_at(2).1,
+                _ => name,
+            }
+        }
+    };
     (@impl [$($generics:tt)*] $name:ty, $t:ty, $($field:ident),* $(,)? $(; skip $($skipped:ident),* $(,)?)?) => {
         #[allow(unused_variables)]
         impl<$($generics)*> $crate::nn::Module<$t> for $name {
@@ -72,7 +82,7 @@ macro_rules! module {
                 f: &mut dyn FnMut($crate::nn::Name<'_>, &$crate::autograd::Param<$t>),
             ) {
                 let Self { $($field: _,)* $($($skipped: _,)*)? } = self;
-                $($crate::nn::Module::visit(&self.$field, at.field(stringify!($field)), f);)*
+                $($crate::nn::Module::visit(&self.$field, at.field($crate::module!(@name $field)), f);)*
             }
 
             fn visit_mut(
@@ -80,7 +90,7 @@ macro_rules! module {
                 at: $crate::nn::Name<'_>,
                 f: &mut dyn FnMut($crate::nn::Name<'_>, &mut $crate::autograd::Param<$t>),
             ) {
-                $($crate::nn::Module::visit_mut(&mut self.$field, at.field(stringify!($field)), f);)*
+                $($crate::nn::Module::visit_mut(&mut self.$field, at.field($crate::module!(@name $field)), f);)*
             }
 
             fn visit_state(
@@ -88,7 +98,7 @@ macro_rules! module {
                 at: $crate::nn::Name<'_>,
                 f: &mut dyn FnMut($crate::nn::Name<'_>, &$crate::nn::State<$t>),
             ) {
-                $($crate::nn::Module::visit_state(&self.$field, at.field(stringify!($field)), f);)*
+                $($crate::nn::Module::visit_state(&self.$field, at.field($crate::module!(@name $field)), f);)*
             }
         }
     };

@@ -120,3 +120,72 @@ fn weights_come_from_a_checkpoint_but_a_run_does_not_come_from_weights() -> Resu
     assert_eq!(Checkpoint::resume(file, &mut resumed, adam)?, None);
     Ok(())
 }
+
+#[test]
+fn the_message_of_a_large_mismatch_is_short() -> Result<()> {
+    let folder = tempdir().unwrap();
+    let file = &folder.path().join("weights");
+    let model =
+        |len| Vec::from_iter((0..20_000).map(|_| Param::new(Array::<f32>::zeros([len]).unwrap())));
+    save_model(file, &model(1))?;
+    let message = load_model(file, &mut model(2)).unwrap_err().to_string();
+    assert!(message.len() < 2000 && message.contains("\"0\" has shape [1], not [2]"));
+    assert!(message.ends_with("and 19980 more differences"), "{message}");
+
+    Safetensors::save(file, [("n".repeat(100_000), Array::<f32>::zeros([1])?)])?;
+    let error = load_model(file, &mut Vec::<Param>::new()).unwrap_err();
+    assert!(error.to_string().len() < 2000);
+    Ok(())
+}
+
+#[test]
+fn a_raw_field_name_is_saved_plain_and_its_old_form_still_loads() -> Result<()> {
+    struct Raw {
+        r#type: Net,
+        r#fn: Option<Box<Raw>>,
+    }
+    module!(Raw { r#type, r#fn });
+
+    let (folder, cpu) = (tempdir().unwrap(), &Device::cpu());
+    let [weights, run, again] = &["weights", "run", "again"].map(|name| folder.path().join(name));
+    let new = |seed| -> Result<Raw> {
+        let inner = Raw {
+            r#type: Net::new(seed + 10, cpu)?,
+            r#fn: None,
+        };
+        Ok(Raw {
+            r#type: Net::new(seed, cpu)?,
+            r#fn: Some(Box::new(inner)),
+        })
+    };
+    let mut saved = new(0)?;
+    let (mut grads, mut adam) = (Grads::new(&saved)?, Adam::new(&saved, 0.1)?);
+    Workspace::new(&Config::learning())?.scoped(|scope| {
+        let x = Tape::train(scope).input(&Array::ones([2, 3])?);
+        saved.r#type.forward(&x)?.sum()?.backward(&mut grads)
+    })?;
+    adam.step(&mut saved, &mut grads)?;
+    save_model(weights, &saved)?;
+    Checkpoint::save(run, &saved, &adam, 1)?;
+    let names = Safetensors::open(weights)?;
+    assert!(names.info("type.out.weight").is_ok() && names.info("fn.type.centre").is_ok());
+
+    let expected = fs::read(run).unwrap();
+    for file in [weights, run] {
+        rewrite(file, file, |arrays, _| {
+            let old = |name: String| name.replace("type.", "r#type.").replace("fn.", "r#fn.");
+            let renamed = std::mem::take(arrays).into_iter();
+            arrays.extend(renamed.map(|(name, array)| (old(name), array)));
+        })?;
+        let (mut loaded, mut in_place) = (new(1)?, new(2)?);
+        load_model(file, &mut loaded)?;
+        load_model_in_place(file, &mut in_place)?;
+        assert!(bits(&loaded) == bits(&saved) && bits(&in_place) == bits(&saved));
+    }
+    let mut resumed = new(3)?;
+    let mut adam = Adam::new(&resumed, 0.5)?;
+    Checkpoint::resume(run, &mut resumed, &mut adam)?;
+    Checkpoint::save(again, &resumed, &adam, 1)?;
+    assert!(fs::read(again).unwrap() == expected);
+    Ok(())
+}
