@@ -32,6 +32,7 @@ mod blocks;
 mod buffers;
 mod config;
 mod debug;
+mod draft;
 mod error;
 mod events;
 mod named;
@@ -62,4 +63,5 @@ pub mod raw {
     pub use crate::buffers::buffer::{Buffer, Request};
     pub use crate::buffers::home::Home;
     pub use crate::buffers::records::Records;
+    pub use crate::draft::Draft;
 }

@@ -8,12 +8,14 @@ mod html;
 mod recorder;
 mod svg;
 
+use std::io::{self, Write};
 use std::panic::Location;
 use std::path::Path;
 use std::{fmt, fs};
 
 pub(crate) use self::recorder::Recorder;
 use crate::config::Kind;
+use crate::draft::Draft;
 use crate::{Error, ErrorKind, Result, Stats};
 
 /// Every buffer of one cycle: where it lay, when, and which line made it.
@@ -92,14 +94,14 @@ impl Recording {
     }
 
     /// Writes the [picture](Self::to_svg) if `path` ends in `.svg`, and else the
-    /// [page](Self::to_html).
+    /// [page](Self::to_html). If that fails, an old file stays whole.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let text = match path.extension() {
             Some(extension) if extension.eq_ignore_ascii_case("svg") => self.to_svg(),
             _ => self.to_html(),
         };
-        fs::write(path, text).map_err(|cause| {
+        write_whole(path, &text).map_err(|cause| {
             let message = format!("cannot write the memory report to {}", path.display());
             Error::new(ErrorKind::Io, message).with_source(cause)
         })
@@ -125,6 +127,16 @@ impl Recording {
     fn end_of(&self, buffer: &Placed) -> usize {
         buffer.freed.unwrap_or(self.live.len())
     }
+}
+
+fn write_whole(path: &Path, text: &str) -> io::Result<()> {
+    // A pipe or a terminal has no old content to keep.
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return fs::write(path, text);
+    }
+    let draft = Draft::of(path)?;
+    draft.file().write_all(text.as_bytes())?;
+    draft.publish()
 }
 
 impl fmt::Debug for Recording {

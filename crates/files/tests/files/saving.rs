@@ -76,3 +76,40 @@ fn a_save_keeps_links_and_permissions_and_clears_an_abandoned_draft() {
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert!(link.is_symlink() && !draft.exists());
 }
+
+#[test]
+fn a_name_may_be_as_long_as_the_file_system_allows() {
+    let folder = tempdir().unwrap();
+    for name in ["n".repeat(255), format!("n{}", "語".repeat(83))] {
+        let file = &folder.path().join(name);
+        save(file, 1);
+        save(file, 2);
+        assert_eq!(read(file), 2);
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_save_goes_through_links_to_a_file_that_is_not_there_yet() {
+    use std::os::unix::fs::symlink;
+
+    let folder = tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    fs::create_dir(path("runs")).unwrap();
+    let links = [
+        ("latest", "runs/best"),
+        ("runs/best", "7"),
+        ("lost", "gone/7"),
+        ("loop", "loop"),
+    ];
+    for (link, target) in links {
+        symlink(target, path(link)).unwrap();
+    }
+    save(&path("latest"), 3);
+    assert_eq!(read(&path("runs/7")), 3);
+    for link in ["lost", "loop"] {
+        assert!(save_npy(path(link), &Array::full([1], 0u8).unwrap()).is_err());
+    }
+    assert!(links.iter().all(|(link, _)| path(link).is_symlink()));
+}
