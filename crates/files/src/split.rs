@@ -25,6 +25,9 @@ pub struct Split {
     pub classes: Vec<String>,
     /// The shape of one example before it became a row, such as `[28, 28]`.
     pub example_shape: Vec<usize>,
+    /// The mean and the deviation by which each feature of a table was standardised. A feature
+    /// whose deviation is 0 became 0. It is empty for IDX files.
+    pub scaling: Vec<(f64, f64)>,
 }
 
 impl Split {
@@ -80,6 +83,7 @@ impl Split {
             test: test.examples,
             classes: (0..train.classes).map(|class| class.to_string()).collect(),
             example_shape: train.example_shape,
+            scaling: Vec::new(),
         })
     }
 }

@@ -92,7 +92,7 @@ impl Info {
     pub(crate) fn new(stored: Stored, shape: &[usize]) -> Result<Self> {
         let elements = match Shape::new("the header is refused", shape) {
             Ok(shape) => shape.size() as u64,
-            Err(error) => bail!(Format, "{error}"),
+            Err(error) => bail!(Format, "{:.300}", error.to_string()),
         };
         let Some(bytes) = elements.checked_mul(stored.size() as u64) else {
             bail!(

@@ -1,13 +1,17 @@
 //! From labels to classes, numbered in sorted order so that the order of rows does not matter.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, HashMap},
+};
 
 use ndspace_arena::Result;
 use ndspace_array::bail;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     layout::Layout,
-    number::{is_missing, is_number},
+    number::{exact_text, is_missing, is_number},
     rows::Row,
     values::Marks,
 };
@@ -15,8 +19,16 @@ use crate::{source::quoted, split::MAX_CLASSES};
 
 /// One spelling of a label.
 struct Spelling {
+    /// With accents composed, since macOS may store `é` as two characters.
+    text: String,
     first: Row,
     rows: usize,
+}
+
+pub(super) struct Classes {
+    pub(super) of_rows: Vec<u32>,
+    pub(super) names: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 pub(super) struct Labels<'a> {
@@ -53,18 +65,23 @@ impl<'a> Labels<'a> {
                     quoted(label)
                 ));
             }
-            None if self.known.len() == MAX_CLASSES => {
+            None if self.spellings.len() == MAX_CLASSES => {
                 return refuse(&format!(
                     "the limit is {MAX_CLASSES} classes; is this the label's column?"
                 ));
             }
             None => {
-                self.known.insert(label.into(), self.spellings.len());
-                self.spellings.push(Spelling {
-                    first: row,
-                    rows: 0,
-                });
-                self.spellings.len() - 1
+                let (text, next) = (String::from_iter(label.nfc()), self.spellings.len());
+                let at = *self.known.entry(text.clone()).or_insert(next);
+                self.known.insert(label.into(), at);
+                if at == next {
+                    self.spellings.push(Spelling {
+                        text,
+                        first: row,
+                        rows: 0,
+                    });
+                }
+                at
             }
         };
         self.spellings[at].rows += 1;
@@ -72,63 +89,97 @@ impl<'a> Labels<'a> {
         Ok(())
     }
 
-    /// The class of each row, and the name of each class.
-    pub(super) fn finish(self, marks: &Marks<'_>) -> Result<(Vec<u32>, Vec<String>)> {
+    pub(super) fn finish(self, marks: &Marks<'_>) -> Result<Classes> {
         self.check_first_and_last()?;
-        let numeric = |s: &Spelling| is_number(self.text(s)) || is_missing(self.text(s));
-        let is_flag = |s: &Spelling| self.text(s).starts_with(['t', 'T', 'f', 'F']);
-        let names = if self.spellings.iter().all(numeric) {
-            // `1`, `1.0` and `01` are one class, and 10 comes after 9.
-            let value = |s: &Spelling| Ok(marks.number(&s.first, self.layout.label)? + 0.0);
-            let values = self
-                .spellings
-                .iter()
-                .map(value)
-                .collect::<Result<Vec<f64>>>()?;
-            let name = |value: f64| match self.spellings.iter().take(8).all(is_flag) {
-                true => (value != 0.0).to_string(),
-                false => value.to_string(),
-            };
-            values
-                .into_iter()
-                .map(|value| (value, name(value)))
-                .collect()
+        let numeric = |s: &Spelling| is_number(&s.text) || is_missing(&s.text);
+        let are_numbers = self.spellings.iter().all(numeric);
+        let names = if are_numbers {
+            self.numbers(marks)?
         } else {
             self.check_spellings()?;
-            self.spellings
-                .iter()
-                .map(|s| (0.0, self.text(s).into()))
-                .collect::<Vec<_>>()
+            Vec::from_iter(self.spellings.iter().map(|s| (0.0, s.text.clone())))
         };
-        let order = |a: &(f64, String), b: &(f64, String)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+        let order = |a: &(f64, String), b: &(f64, String)| {
+            // Whole numbers that round to one `f64` are told apart by their digits.
+            let length = if are_numbers {
+                a.1.len().cmp(&b.1.len())
+            } else {
+                Ordering::Equal
+            };
+            let text = length.then(a.1.cmp(&b.1));
+            a.0.total_cmp(&b.0)
+                .then(if a.0 < 0.0 { text.reverse() } else { text })
+        };
         let mut classes = names.clone();
         classes.sort_by(order);
         classes.dedup();
-        let (rows, column) = (self.of_rows.len(), self.layout.label + 1);
-        if classes.len() < 2 || (rows >= 20 && classes.len() > rows / 2) {
+        let (rows, count, column) = (self.of_rows.len(), classes.len(), self.layout.label + 1);
+        let has_fractions = classes.iter().any(|(value, _)| value.fract() != 0.0);
+        let are_many = count > 20 && count * count > rows;
+        let is_continuous = are_numbers && count > 2 && (has_fractions || are_many);
+        let tally = format!("column {column} has {count} different labels in {rows} rows");
+        if count < 2 || (rows >= 20 && count > rows / 2) {
+            let cause = if is_continuous {
+                " and looks continuous"
+            } else {
+                ""
+            };
             bail!(
                 Format,
-                "column {column} has {} different labels in {rows} rows; \
-                 it takes at least 2 classes, with several rows each",
-                classes.len()
+                "{tally}{cause}; it takes at least 2 classes, with several rows each"
             );
+        }
+        let mut warnings = self.doubtful_classes();
+        if is_continuous {
+            warnings.push(format!(
+                "{tally} and looks continuous, but each value counts as a class"
+            ));
         }
         let class = |name| classes.partition_point(|class| order(class, name).is_lt()) as u32;
         let class_of: Vec<_> = names.iter().map(class).collect();
-        let labels = self
-            .of_rows
-            .iter()
-            .map(|&at| class_of[at as usize])
-            .collect();
-        Ok((labels, classes.into_iter().map(|(_, name)| name).collect()))
+        Ok(Classes {
+            of_rows: Vec::from_iter(self.of_rows.iter().map(|&at| class_of[at as usize])),
+            names: classes.into_iter().map(|(_, name)| name).collect(),
+            warnings,
+        })
     }
 
-    fn text<'s>(&self, spelling: &'s Spelling) -> &'s str {
-        spelling.first.cell(self.layout.label)
+    /// Each spelling's value and name: `1`, `1.0` and `01` are one class, and 10 comes after 9.
+    fn numbers(&self, marks: &Marks<'_>) -> Result<Vec<(f64, String)>> {
+        let is_flag = |s: &Spelling| s.text.starts_with(['t', 'T', 'f', 'F']);
+        let are_flags = self.spellings.iter().take(8).all(is_flag);
+        let named = |s: &Spelling| {
+            let value = marks.number(&s.first, self.layout.label)? + 0.0;
+            Ok(match are_flags {
+                true => (value, (value != 0.0).to_string()),
+                false => (value, exact_text(&s.text, value)),
+            })
+        };
+        self.spellings.iter().map(named).collect()
+    }
+
+    /// A label such as `NA` or `None` may well be a class, so it is no error.
+    fn doubtful_classes(&self) -> Vec<String> {
+        let is_doubtful = |s: &&Spelling| is_missing(s.text.trim_matches(['<', '>']));
+        let warning = |s: &Spelling| {
+            let cause = format!(
+                "{} may be a missing value, but counts as a class, with {} of {} rows",
+                quoted(&s.text),
+                s.rows,
+                self.of_rows.len()
+            );
+            let place = self.layout.error(&s.first, self.layout.label, &cause);
+            place.to_string()
+        };
+        self.spellings
+            .iter()
+            .filter(is_doubtful)
+            .map(warning)
+            .collect()
     }
 
     fn refuse(&self, spelling: &Spelling, cause: &str) -> Result<()> {
-        let cause = format!("{} {cause}", quoted(self.text(spelling)));
+        let cause = format!("{} {cause}", quoted(&spelling.text));
         Err(self
             .layout
             .error(&spelling.first, self.layout.label, &cause))
@@ -140,7 +191,7 @@ impl<'a> Labels<'a> {
             return Ok(());
         };
         let totals = ["total", "totals", "grand total", "sum", "mean", "average"];
-        let word = self.text(last).trim_end_matches(':').to_lowercase();
+        let word = last.text.trim_end_matches(':').to_lowercase();
         if last.rows == 1 && totals.contains(&word.as_str()) {
             return self.refuse(last, "looks like a summary, not an example; remove the row");
         }
@@ -162,7 +213,7 @@ impl<'a> Labels<'a> {
     fn check_spellings(&self) -> Result<()> {
         let mut seen = BTreeMap::new();
         let (numbers, words): (Vec<_>, Vec<_>) =
-            self.spellings.iter().partition(|s| is_number(self.text(s)));
+            self.spellings.iter().partition(|s| is_number(&s.text));
         if let [stray] = words.as_slice()
             && stray.rows == 1
             && numbers.len() > 1
@@ -173,12 +224,9 @@ impl<'a> Labels<'a> {
             );
         }
         // Single letters are classes of their own in either case.
-        for spelling in words
-            .into_iter()
-            .filter(|s| self.text(s).chars().count() > 1)
-        {
-            if let Some(other) = seen.insert(folded(self.text(spelling)), spelling) {
-                let (other, line) = (quoted(self.text(other)), other.first.line);
+        for spelling in words.into_iter().filter(|s| s.text.chars().count() > 1) {
+            if let Some(other) = seen.insert(folded(&spelling.text), spelling) {
+                let (other, line) = (quoted(&other.text), other.first.line);
                 let cause = format!(
                     "differs from {other} on line {line} only in case, spacing or markup; spell them alike, or clearly apart"
                 );

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ndspace_arena::{Error, ErrorKind, Result};
 use ndspace_array::bail;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     Csv,
@@ -39,6 +40,13 @@ impl<'a> Layout<'a> {
             columns.extend(header.filled().map(|(column, _)| column));
             columns.sort_unstable();
             columns.dedup();
+        } else if numbers_its_columns(&sample[first]) {
+            bail!(
+                Format,
+                "line {first_line} counts 0, 1, 2 as the header of pandas does, so it may be a \
+                 header or data, and a column's number may count from 0 or from 1; \
+                 give the columns names, and use the label's name"
+            );
         }
         let mut layout = Self {
             sheet,
@@ -139,6 +147,11 @@ impl<'a> Layout<'a> {
         self.header.is_some()
     }
 
+    /// Whether `row` was taken for data although it stands where a header or a title could.
+    pub(super) fn may_be_heading(&self, row: &Row) -> bool {
+        !self.has_header() && row.line == self.first_line
+    }
+
     /// The column's name, which is empty if there is no header.
     pub(super) fn name(&self, column: usize) -> &str {
         self.header.as_ref().map_or("", |row| row.cell(column))
@@ -186,6 +199,12 @@ impl<'a> Layout<'a> {
         let message = format!("line {}, column {}{name}: {cause}", row.line, column + 1);
         Error::new(ErrorKind::Format, message)
     }
+}
+
+/// Whether `row` is `0,1,2` and so on. Two cells are too few to tell from data.
+fn numbers_its_columns(row: &Row) -> bool {
+    let counts = |(n, (_, cell)): (usize, (usize, &str))| cell == n.to_string();
+    row.filled().count() > 2 && row.filled().enumerate().all(counts)
 }
 
 /// The index of the header, given that of the first row that looks like data.
@@ -252,11 +271,12 @@ fn data_in(sample: &[Row]) -> Result<(Vec<usize>, usize)> {
     Ok((counts.keys().copied().collect(), first - damaged.count()))
 }
 
-/// Whether two names differ only in case, spaces and punctuation.
+/// Whether two names differ only in case, spaces, punctuation and the form of their accents.
 fn same_name(a: &str, b: &str) -> bool {
     let folded = |name: &str| {
-        name.to_lowercase()
-            .replace(|c: char| !c.is_alphanumeric(), "")
+        let mut name = String::from_iter(name.nfc()).to_lowercase();
+        name.retain(char::is_alphanumeric);
+        name
     };
     folded(a) == folded(b) && !folded(a).is_empty()
 }

@@ -16,6 +16,7 @@ use ndspace_arena::Result;
 use ndspace_array::{Array, bail};
 pub use number::Decimal;
 pub use table::Table;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Source, source::read_error};
 
@@ -96,17 +97,19 @@ impl Csv {
             }
             labels.push(row)?;
         }
-        let (labels, classes) = labels.finish(&marks)?;
+        let classes = labels.finish(&marks)?;
+        let labels = classes.of_rows;
         let name = |&column: &usize| match layout.name(column) {
             "" => (column + 1).to_string(),
-            name => name.into(),
+            name => name.nfc().collect(),
         };
         Ok(Table {
             values: Array::from_slice([labels.len(), layout.features.len()], &values)?,
             labels: Array::from_slice([labels.len()], &labels)?,
             columns: layout.features.iter().map(name).collect(),
             left_out: layout.left_out.iter().map(name).collect(),
-            classes,
+            classes: classes.names,
+            warnings: classes.warnings,
         })
     }
 }

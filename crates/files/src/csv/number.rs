@@ -56,6 +56,25 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
     f64::is_finite(value).then_some(value)
 }
 
+/// The plain spelling of `cell`, whose [parsed](parse) value is `value`. A whole number keeps the
+/// digits that an `f64` rounds away, since they tell identifiers apart.
+pub(super) fn exact_text(cell: &str, value: f64) -> String {
+    let rounded = value.to_string();
+    if value.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64 {
+        return rounded;
+    }
+    let mantissa = cell.chars().map(narrow).take_while(|c| !"eE".contains(*c));
+    let digits: String = mantissa.filter(char::is_ascii_digit).collect();
+    let (sign, digits) = (if value < 0.0 { "-" } else { "" }, digits.trim_matches('0'));
+    // Rounding may have carried into one more digit.
+    let width = rounded.len() - sign.len();
+    [width, width - 1]
+        .map(|width| format!("{sign}{digits:0<width$}"))
+        .into_iter()
+        .find(|text| text.parse() == Ok(value))
+        .unwrap_or(rounded)
+}
+
 /// Whether `c` is the wide form of an ASCII character, as East Asian keyboards type them.
 fn is_wide(c: char) -> bool {
     ('！'..='～').contains(&c)

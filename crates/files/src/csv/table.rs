@@ -11,6 +11,7 @@ pub struct Table {
     pub(super) columns: Vec<String>,
     pub(super) left_out: Vec<String>,
     pub(super) classes: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl Table {
@@ -37,6 +38,12 @@ impl Table {
     /// The distinct labels, sorted.
     pub fn classes(&self) -> &[String] {
         &self.classes
+    }
+
+    /// What was read as it stands but may be a mistake, in sentences for the user: a label such
+    /// as `NA`, with its line, or labels that look continuous.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Holds back a random `test_share` of the rows, and standardises the features.
@@ -74,6 +81,7 @@ impl Table {
             test: part(test)?,
             classes: self.classes.clone(),
             example_shape: vec![width],
+            scaling: scales.iter().map(Scale::mean_and_deviation).collect(),
         })
     }
 }
@@ -105,6 +113,11 @@ impl Scale {
             }
         }
         scales
+    }
+
+    fn mean_and_deviation(&self) -> (f64, f64) {
+        let deviation = (self.squares.max(0.0) / self.count).sqrt();
+        (self.mean * self.unit, deviation * self.unit)
     }
 
     fn apply(&self, value: f64) -> f32 {

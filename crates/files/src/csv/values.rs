@@ -59,6 +59,10 @@ impl<'a> Marks<'a> {
             _ if is_missing(cell) => {
                 format!("the value is missing ({text}); fill it in or remove the row")
             }
+            _ if !is_number(cell) && self.layout.may_be_heading(row) => format!(
+                "{text} is not a number, but the row counts as data since it holds numbers too; \
+                 if it is a title or a header, remove it, and else correct the cell"
+            ),
             _ if !is_number(cell) => {
                 format!("{text} is not a number; correct it or ignore the column")
             }

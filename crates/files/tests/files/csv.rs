@@ -247,6 +247,19 @@ fn the_unclear_gets_its_line_column_and_cause() {
             "w,x,y\nkg,m,-\n1,2,a\n3,4,b\n",
             "line 2, column 1 (\"w\"): the row holds no number",
         ),
+        ("2", "0,1,2\n5.5,1,0\n3.5,0,2\n", "line 1 counts 0, 1, 2"),
+        ("3", "0,1,2\n5.5,1,2\n3.5,0,0\n", "line 1 counts 0, 1, 2"),
+        (
+            "2",
+            ",0,1,2\n0,5.5,1,a\n1,3.5,0,b\n",
+            "line 1 counts 0, 1, 2",
+        ),
+        (
+            "5",
+            "150,4,setosa,versicolor,virginica\n5.1,3.5,1.4,0.2,0\n7,3.2,4.7,1.4,1\n6,3,5,2,2\n",
+            "line 1, column 3: \"setosa\" is not a number, but the row counts as data",
+        ),
+        ("2", &many, "looks continuous"),
         ("y", "x,y\n1,a\n2,a\n", "at least 2 classes"),
         ("2", &many, "30 different labels in 30 rows"),
         ("y", "x,y\n", "found no table"),
@@ -273,6 +286,12 @@ fn a_split_is_seeded_and_standardised_by_its_training_rows() {
         assert!(values.iter().sum::<f32>().abs() < 1e-4);
         assert!((values.iter().map(|v| v * v).sum::<f32>() / 40.0 - variance).abs() < 1e-4);
     }
+    let (mean, deviation) = split.scaling[0];
+    for value in column(&split.test.0, 0) {
+        let original = f64::from(value) * deviation + mean;
+        assert!((original - original.round()).abs() < 1e-4 && (-0.5..49.5).contains(&original));
+    }
+    assert_eq!(split.scaling[1], (7.0, 0.0));
     // Every row is in one part, with its label.
     let pairs =
         |(x, y): &ndspace_files::Labelled| column(x, 0).into_iter().zip(y.to_vec().unwrap());
@@ -289,4 +308,52 @@ fn a_split_is_seeded_and_standardised_by_its_training_rows() {
 fn a_class_may_have_the_name_of_its_column() {
     let table = read("y", "x,y\n1,y\n2,n\n3,y\n");
     assert_eq!(table.labels().to_vec().unwrap(), [1, 0, 1]);
+}
+
+#[test]
+fn long_whole_numbers_keep_every_digit() {
+    let labels = [
+        "1234567890123456790",
+        "1234567890123456789",
+        "+01234567890123456789.0",
+        "1.23456789012345679e18",
+        "99999999999999999999",
+        "1e20",
+        "-9007199254740993",
+    ];
+    let table = read("2", String::from_iter(labels.map(|y| format!("5,{y}\n"))));
+    assert_eq!(table.labels().to_vec().unwrap(), [2, 1, 1, 2, 3, 4, 0]);
+    let names = [
+        labels[6],
+        labels[1],
+        labels[0],
+        labels[4],
+        "100000000000000000000",
+    ];
+    assert_eq!(table.classes(), names);
+}
+
+#[test]
+fn an_accent_may_be_decomposed() {
+    let clean = format!("{HEADER}{BODY}");
+    let decomposed = clean.replace('é', "e\u{301}").replace('è', "e\u{300}");
+    assert_clean("espèce", &decomposed);
+    assert_clean("espe\u{300}ce", &clean);
+    assert_clean("espèce", clean.replacen('é', "e\u{301}", 1));
+    assert_eq!(read("y", "e\u{301},y\n1,a\n2,b\n").columns(), ["é"]);
+}
+
+#[test]
+fn doubtful_labels_are_read_with_a_warning() {
+    let table = read("y", "x,y\n1,cat\n2,dog\n3,NA\n4,cat\n");
+    assert_eq!(table.classes(), ["NA", "cat", "dog"]);
+    let expected = "line 4, column 2 (\"y\"): \"NA\" may be a missing value";
+    assert!(matches!(table.warnings(), [only] if only.starts_with(expected)));
+
+    let warns = |rows: usize, label: fn(usize) -> f64| {
+        let text = String::from_iter((0..rows).map(|row| format!("7,{}\n", label(row))));
+        read("2", text).warnings().concat().contains("continuous")
+    };
+    assert!(warns(60, |row| (row % 5) as f64 / 4.0) && warns(400, |row| (row % 60) as f64));
+    assert!(!warns(60, |row| (row % 10) as f64) && !warns(2000, |row| (row % 40) as f64));
 }
