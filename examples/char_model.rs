@@ -81,6 +81,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (mut out, mut loss) = (io::stdout().lock(), Mean::default());
     for step in 1..=flags.steps {
         loss.add(learner.train(schedule.at(step - 1))?, 1);
+        if !loss.get().is_finite() {
+            let message = format!("the loss of step {step} is {}; lower --lr", loss.get());
+            return Err(Error::new(ErrorKind::Gradient, message).into());
+        }
         if step % 50 == 0 || step == flags.steps {
             writeln!(
                 out,

@@ -9,16 +9,21 @@
 mod exit;
 mod train {
     pub mod data;
+    pub mod divergence;
     pub mod flags;
     pub mod model;
     pub mod output;
     pub mod report;
+    pub mod resume;
+    pub mod targets;
 }
 
 use std::{process::ExitCode, sync::Mutex, time::Instant};
 
 use ndspace::{files::Labelled, prelude::*};
-use train::{data::Data, flags::Flags, output::Output, report::Report};
+use train::{
+    data::Data, divergence, flags::Flags, output::Output, report::Report, resume, targets,
+};
 
 fn main() -> ExitCode {
     exit::exit_code(launch())
@@ -26,7 +31,12 @@ fn main() -> ExitCode {
 
 fn launch() -> Result<()> {
     let (flags, checkpoint) = Flags::read()?;
-    let (data, checkpoint) = (train::data::load(&flags)?, checkpoint.map(Mutex::new));
+    let mut data = train::data::load(&flags)?;
+    if let (Some(file), Some(checkpoint)) = (&flags.resume, &checkpoint) {
+        let warning = resume::check(file, checkpoint.progress(), &data, flags.seed)?;
+        data.notes.extend(warning);
+    }
+    let checkpoint = checkpoint.map(Mutex::new);
     let work = |replica: &Replica| run(replica, &flags, data.clone(), checkpoint.as_ref());
     if flags.mpi {
         parallel::mpi(work)
@@ -44,6 +54,9 @@ fn run(
 ) -> Result<()> {
     if let Some(threads) = flags.threads {
         ndspace::set_threads(threads);
+    }
+    if replica.rank() == 0 {
+        data.notes.extend(targets::check(flags)?);
     }
     let device = replica.device(&flags.device)?;
     let init = &mut Init::new(flags.seed, &device);
@@ -106,8 +119,18 @@ fn run(
             let message = format!("the loss of epoch {} is {loss}; lower --lr", epoch + 1);
             return Err(Error::new(ErrorKind::Gradient, message));
         }
+        if !divergence::still_computes(&model, &data.split.train, flags.batch, &device)?
+            || flags.save.is_some() && !divergence::is_finite(&model, &adam)?
+        {
+            let message = format!(
+                "after epoch {}, the loss or a weight is not finite; lower --lr",
+                epoch + 1
+            );
+            return Err(Error::new(ErrorKind::Gradient, message));
+        }
         if let (Some(file), 0) = (&flags.save, replica.rank()) {
-            Checkpoint::save(file, &model, &adam, flags.progress(epoch + 1))?;
+            let progress = resume::with_notes_on(&data, flags.progress(epoch + 1));
+            Checkpoint::save(file, &model, &adam, progress)?;
         }
         let accuracy = accuracy(replica, &model, &mut test, &workspace)?;
         output.epoch(epoch + 1, loss, accuracy, &workspace.stats())?;

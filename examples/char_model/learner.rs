@@ -125,6 +125,10 @@ impl Learner {
                 .softmax(1)?
                 .copy_to_slice(&mut self.odds)
         })?;
+        if self.odds.iter().any(|odds| odds.is_nan()) {
+            let message = "the model's output is not a number; lower --lr";
+            return Err(Error::new(ErrorKind::Gradient, message));
+        }
         let (odds, mut left) = (&self.odds, self.rng.uniform::<f32>());
         let drawn = odds.iter().position(|odds| {
             left -= odds;

@@ -6,9 +6,11 @@ use std::{
 };
 
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use ndspace::{Stats, prelude::*};
+use ndspace::{Stats, files::Split, prelude::*};
 
 use super::{data::Data, flags::Flags};
+
+const MAX_LISTED_CLASSES: usize = 20;
 
 /// On every rank but 0, it prints nothing.
 pub struct Output<'a> {
@@ -41,11 +43,7 @@ impl<'a> Output<'a> {
         if replica.rank() > 0 {
             return Ok(output);
         }
-        for column in &data.left_out {
-            note(&format!(
-                "column {column:?} holds no numbers and is left out"
-            ));
-        }
+        data.notes.iter().for_each(|text| note(text));
         let epochs = flags.epochs.saturating_sub(epochs_done);
         if epochs == 0 {
             note(&format!(
@@ -75,6 +73,7 @@ impl<'a> Output<'a> {
                 data.split.classes.len(),
                 HumanCount(model.param_count() as u64),
             ))?;
+            output.line(&format!("classes: {}", classes_with_counts(&data.split)?))?;
         }
         Ok(output)
     }
@@ -139,6 +138,23 @@ impl<'a> Output<'a> {
             Error::new(ErrorKind::Io, "cannot write the output").with_source(error)
         })
     }
+}
+
+/// The counts are of training and test examples together.
+fn classes_with_counts(split: &Split) -> Result<String> {
+    let mut counts = vec![0; split.classes.len()];
+    for labels in [&split.train.1, &split.test.1] {
+        for &label in labels.as_slice()? {
+            counts[label as usize] += 1;
+        }
+    }
+    let classes = split.classes.iter().zip(counts).take(MAX_LISTED_CLASSES);
+    let entry = |(name, count)| format!("{name:.80} ({})", HumanCount(count));
+    let mut list = Vec::from_iter(classes.map(entry));
+    if split.classes.len() > list.len() {
+        list.push(format!("and {} more", split.classes.len() - list.len()));
+    }
+    Ok(list.join(", "))
 }
 
 /// Tells the user something, apart from the results.

@@ -6,8 +6,8 @@ use ndspace::prelude::*;
 
 use super::flags::Flags;
 
-/// Records the first two full steps. The first is all spills, but it shows at once whether the file
-/// can be written, and it may be the only one. The second is steady, and replaces it.
+/// Records the first two full steps. The first is all spills, but it may be the only one.
+/// The second is steady, and replaces it.
 pub struct Report<'a> {
     file: Option<&'a Path>,
     full_batch: usize,

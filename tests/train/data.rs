@@ -114,3 +114,15 @@ fn flags_settle_what_a_table_leaves_open() {
     assert_refused(&mut train(here, &flags), &["line 3, column 1", "ignore"]);
     assert_eq!(epochs(here, &format!("{flags} --ignore id")).len(), 1);
 }
+
+#[test]
+fn classes_are_printed_with_their_counts_and_doubts() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("t.csv"), table() + "5000,0,NA\n").unwrap();
+    let mut command = train(folder.path(), "--epochs 1 --data t.csv --label species");
+    let output = command.output().unwrap();
+    let [text, notes] = [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
+    let classes = "classes: Adélie (50), Gentoo (50), King (50), NA (1)\n";
+    assert!(text.contains(classes), "{text}");
+    assert!(notes.starts_with("note: line 152, column 3") && notes.contains("missing value"));
+}

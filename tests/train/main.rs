@@ -10,4 +10,5 @@ mod report;
 mod resume;
 mod runs;
 mod support;
+mod targets;
 mod workers;

@@ -84,6 +84,14 @@ fn char_model_learns_a_text_however_it_was_saved() {
 }
 
 #[test]
+fn char_model_does_not_sample_from_a_model_that_has_diverged() {
+    for steps in [1, 3] {
+        let flags = format!("--model transformer --width 8 --lr 1e38 --steps {steps}");
+        assert_fails(&mut example("char_model", &flags), &["lower --lr"]);
+    }
+}
+
+#[test]
 fn gpt2_prints_only_new_ids_and_refuses_what_cannot_fit() {
     let gpt2 = |flags: &str| {
         example(

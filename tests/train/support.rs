@@ -30,6 +30,25 @@ pub fn epochs_of(command: &mut Command) -> Vec<Value> {
     objects(&output.stdout)
 }
 
+/// What a run that must succeed writes to standard error.
+#[track_caller]
+pub fn notes(folder: &Path, flags: &str) -> String {
+    let output = train(folder, flags).output().unwrap();
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{notes}");
+    notes
+}
+
+/// The example under a limit on file sizes, which fails a write half-way as a full disk does.
+#[cfg(unix)]
+pub fn train_on_a_full_disk(folder: &Path, flags: &str) -> Command {
+    let mut command = Command::new("sh");
+    let script = format!("trap '' XFSZ; ulimit -f 4; exec \"$0\" {flags}");
+    command.args(["-c", &script]).arg(example("train"));
+    command.current_dir(folder);
+    command
+}
+
 /// The loss of each epoch. Its text is exact, so equal text means equal bits.
 #[track_caller]
 pub fn losses(folder: &Path, flags: &str) -> Vec<String> {
