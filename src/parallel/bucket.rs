@@ -66,7 +66,7 @@ impl Buckets {
 }
 
 /// A walk along arrays that are laid end to end. It copies the stretch that `B`, a slice, holds now.
-pub(super) struct Window<B> {
+pub(super) struct BucketCursor<B> {
     bucket: B,
     /// The positions of the slice's values.
     stretch: Range<usize>,
@@ -76,7 +76,7 @@ pub(super) struct Window<B> {
     pub(super) device: Device,
 }
 
-impl<T, B: Deref<Target = [T]>> Window<B> {
+impl<T, B: Deref<Target = [T]>> BucketCursor<B> {
     pub(super) fn new(bucket: B, start: usize) -> Self {
         Self {
             stretch: start..start + bucket.len(),
@@ -95,7 +95,7 @@ impl<T, B: Deref<Target = [T]>> Window<B> {
     }
 }
 
-impl<T: Float> Window<&mut [T]> {
+impl<T: Float> BucketCursor<&mut [T]> {
     /// Contributes `weight` times `x` to the sum. With a weight of 0, `x` is not read.
     pub(super) fn put(&mut self, x: &Array<'_, T>, weight: T) -> Result<()> {
         let is_on_host = x.device().is_cpu();
@@ -128,7 +128,7 @@ impl<T: Float> Window<&mut [T]> {
     }
 }
 
-impl<T: Float> Window<&[T]> {
+impl<T: Float> BucketCursor<&[T]> {
     /// Writes the sum to `x`.
     pub(super) fn take(&mut self, x: &mut Array<'static, T>) -> Result<()> {
         match self.pass(x.len()) {

@@ -30,9 +30,9 @@
 //! ```
 
 mod bucket;
+mod handshake;
 mod launch;
 mod link;
-mod meeting;
 mod payload;
 mod replica;
 

@@ -1,6 +1,6 @@
 //! What replicas exchange, as one run of values to be summed.
 
-use super::bucket::Window;
+use super::bucket::BucketCursor;
 use crate::{
     Array, Float, Result,
     autograd::Grads,
@@ -9,8 +9,8 @@ use crate::{
 
 /// Both methods walk the same arrays in the same order, once for each stretch of the run.
 pub(super) trait Payload<T> {
-    fn pack(&mut self, window: &mut Window<&mut [T]>) -> Result<()>;
-    fn unpack(&mut self, window: &mut Window<&[T]>) -> Result<()>;
+    fn pack(&mut self, cursor: &mut BucketCursor<&mut [T]>) -> Result<()>;
+    fn unpack(&mut self, cursor: &mut BucketCursor<&[T]>) -> Result<()>;
 }
 
 /// The parameters and state of the replica that `leads`.
@@ -20,15 +20,15 @@ pub(super) struct Weights<'a, M: ?Sized> {
 }
 
 impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Weights<'_, M> {
-    fn pack(&mut self, window: &mut Window<&mut [T]>) -> Result<()> {
+    fn pack(&mut self, cursor: &mut BucketCursor<&mut [T]>) -> Result<()> {
         let weight = if self.leads { T::ONE } else { T::ZERO };
-        try_visit(self.model, |_, param| window.put(param.value(), weight))?;
-        pack_state(self.model, self.leads, window)
+        try_visit(self.model, |_, param| cursor.put(param.value(), weight))?;
+        pack_state(self.model, self.leads, cursor)
     }
 
-    fn unpack(&mut self, window: &mut Window<&[T]>) -> Result<()> {
-        try_visit_mut(self.model, |_, param| window.take(param.value_mut()))?;
-        unpack_state(self.model, window)
+    fn unpack(&mut self, cursor: &mut BucketCursor<&[T]>) -> Result<()> {
+        try_visit_mut(self.model, |_, param| cursor.take(param.value_mut()))?;
+        unpack_state(self.model, cursor)
     }
 }
 
@@ -57,41 +57,41 @@ impl<T: Float, M: Module<T> + ?Sized> Gradients<'_, T, M> {
 
 // A gradient's flag comes after it, so that it changes only when all the values have been packed.
 impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Gradients<'_, T, M> {
-    fn pack(&mut self, window: &mut Window<&mut [T]>) -> Result<()> {
+    fn pack(&mut self, cursor: &mut BucketCursor<&mut [T]>) -> Result<()> {
         let weight = self.weight;
         self.for_each(|gradient, filled| {
             let weight = if *filled { weight } else { T::ZERO };
-            window.put(gradient, weight)?;
-            window.put_flag(weight != T::ZERO);
+            cursor.put(gradient, weight)?;
+            cursor.put_flag(weight != T::ZERO);
             Ok(())
         })?;
-        pack_state(self.model, self.leads, window)
+        pack_state(self.model, self.leads, cursor)
     }
 
-    fn unpack(&mut self, window: &mut Window<&[T]>) -> Result<()> {
+    fn unpack(&mut self, cursor: &mut BucketCursor<&[T]>) -> Result<()> {
         self.for_each(|gradient, filled| {
-            window.take(gradient)?;
-            window.take_flag(filled);
+            cursor.take(gradient)?;
+            cursor.take_flag(filled);
             Ok(())
         })?;
-        unpack_state(self.model, window)
+        unpack_state(self.model, cursor)
     }
 }
 
 fn pack_state<T: Float>(
     model: &(impl Module<T> + ?Sized),
     leads: bool,
-    window: &mut Window<&mut [T]>,
+    cursor: &mut BucketCursor<&mut [T]>,
 ) -> Result<()> {
     let weight = if leads { T::ONE } else { T::ZERO };
-    try_visit_state(model, |_, state| window.put(&state.value(), weight))
+    try_visit_state(model, |_, state| cursor.put(&state.value(), weight))
 }
 
 fn unpack_state<T: Float>(
     model: &(impl Module<T> + ?Sized),
-    window: &mut Window<&[T]>,
+    cursor: &mut BucketCursor<&[T]>,
 ) -> Result<()> {
-    try_visit_state(model, |_, state| state.update(|value| window.take(value)))
+    try_visit_state(model, |_, state| state.update(|value| cursor.take(value)))
 }
 
 /// A line for each array of `model`, with all that replicas must have in common.

@@ -5,9 +5,9 @@ use std::{cell::RefCell, fmt, marker::PhantomData};
 use ndspace_array::{bail, raw};
 
 use super::{
-    bucket::Window,
+    bucket::BucketCursor,
+    handshake::handshake,
     link::Port,
-    meeting::meet,
     payload::{Gradients, Payload, Weights, describe},
 };
 use crate::{
@@ -89,7 +89,7 @@ impl Replica {
         let mut weights = Weights { model, leads };
         let (len, device) = measure(&mut weights)?;
         let port = &mut *self.port.borrow_mut();
-        meet(port, format_args!("`broadcast`"), &facts, 0)?;
+        handshake(port, format_args!("`broadcast`"), &facts, 0)?;
         port.sum_payload(&mut weights, len, &device)
     }
 
@@ -119,7 +119,7 @@ impl Replica {
         let (len, device) = measure(&mut gradients)?;
         let port = &mut *self.port.borrow_mut();
         let facts = format_args!("{len} values of {} to send", T::DTYPE);
-        let all_rows = meet(port, format_args!("`average`"), &facts, rows)?;
+        let all_rows = handshake(port, format_args!("`average`"), &facts, rows)?;
         if all_rows == 0.0 {
             bail!(
                 Argument,
@@ -133,7 +133,7 @@ impl Replica {
     /// The sum of each of `values` over all replicas, for metrics such as counts.
     pub fn sum<const N: usize>(&self, mut values: [f64; N]) -> Result<[f64; N]> {
         let port = &mut *self.port.borrow_mut();
-        meet(port, format_args!("`sum`"), &format_args!("{N} values"), 0)?;
+        handshake(port, format_args!("`sum`"), &format_args!("{N} values"), 0)?;
         port.sum_values(&mut values).map(|()| values)
     }
 
@@ -148,21 +148,21 @@ impl Replica {
     pub fn agree(&self, what: &str, value: impl fmt::Display) -> Result<()> {
         let (what, value) = (what.escape_debug(), value.to_string());
         let port = &mut *self.port.borrow_mut();
-        meet(port, format_args!("the check of {what}"), &value, 0).map(drop)
+        handshake(port, format_args!("the check of {what}"), &value, 0).map(drop)
     }
 
     /// The last joint call, which tells those that go on that this replica has not.
     pub(super) fn finish(&self) -> Result<()> {
         let port = &mut *self.port.borrow_mut();
-        meet(port, format_args!("the end of its work"), &"", 0).map(drop)
+        handshake(port, format_args!("the end of its work"), &"", 0).map(drop)
     }
 }
 
 /// The number of values in `payload`, and where they are.
 fn measure<T: Float>(payload: &mut impl Payload<T>) -> Result<(usize, Device)> {
-    let mut window = Window::new(&mut [][..], 0);
-    payload.pack(&mut window)?;
-    Ok((window.passed, window.device))
+    let mut cursor = BucketCursor::new(&mut [][..], 0);
+    payload.pack(&mut cursor)?;
+    Ok((cursor.passed, cursor.device))
 }
 
 /// As in messages: `worker 1 of 4` for a thread, and `rank 1 of 4` under MPI.

@@ -14,7 +14,7 @@ pub(super) use ranks::Ranks;
 pub(super) use workers::Workers;
 
 use super::{
-    bucket::{Bucket, Buckets, Window},
+    bucket::{Bucket, BucketCursor, Buckets},
     payload::Payload,
 };
 use crate::{Device, Float, Result};
@@ -63,8 +63,8 @@ impl Port {
         self.in_buckets(values.len(), &Device::cpu(), |start, stage| {
             let values = &mut values[start..];
             match stage {
-                Stage::Pack(bucket) => bucket.copy_from_slice(&values[..bucket.len()]),
-                Stage::Unpack(sums) => values[..sums.len()].copy_from_slice(sums),
+                BucketCopy::Pack(bucket) => bucket.copy_from_slice(&values[..bucket.len()]),
+                BucketCopy::Unpack(sums) => values[..sums.len()].copy_from_slice(sums),
             }
             Ok(())
         })
@@ -78,8 +78,8 @@ impl Port {
         device: &Device,
     ) -> Result<()> {
         self.in_buckets(len, device, |start, stage| match stage {
-            Stage::Pack(bucket) => payload.pack(&mut Window::new(bucket, start)),
-            Stage::Unpack(sums) => payload.unpack(&mut Window::new(sums, start)),
+            BucketCopy::Pack(bucket) => payload.pack(&mut BucketCursor::new(bucket, start)),
+            BucketCopy::Unpack(sums) => payload.unpack(&mut BucketCursor::new(sums, start)),
         })
     }
 
@@ -88,7 +88,7 @@ impl Port {
         &mut self,
         len: usize,
         device: &Device,
-        mut copy: impl FnMut(usize, Stage<'_, T>) -> Result<()>,
+        mut copy: impl FnMut(usize, BucketCopy<'_, T>) -> Result<()>,
     ) -> Result<()> {
         if std::mem::replace(&mut self.broken, true) {
             bail!(
@@ -102,9 +102,9 @@ impl Port {
             let len = step.min(len - start);
             copy(
                 start,
-                Stage::Pack(&mut bucket.values.as_slice_mut()?[..len]),
+                BucketCopy::Pack(&mut bucket.values.as_slice_mut()?[..len]),
             )?;
-            let unpack = |at, sums: &[T]| copy(start + at, Stage::Unpack(sums));
+            let unpack = |at, sums: &[T]| copy(start + at, BucketCopy::Unpack(sums));
             match &self.link {
                 Link::Workers(workers) => workers.sum(self.rank, bucket, len, unpack)?,
                 #[cfg(feature = "mpi")]
@@ -116,7 +116,7 @@ impl Port {
     }
 }
 
-enum Stage<'a, T> {
+enum BucketCopy<'a, T> {
     Pack(&'a mut [T]),
     Unpack(&'a [T]),
 }

@@ -14,14 +14,14 @@ use crate::Result;
 
 /// Checks that all replicas give the same `call` and `facts`, and sums their `rows`. It allocates
 /// only if they differ, and then every replica gets the same error.
-pub(super) fn meet(
+pub(super) fn handshake(
     port: &mut Port,
     call: fmt::Arguments<'_>,
     facts: &dyn fmt::Display,
     rows: usize,
 ) -> Result<f64> {
     let text = format_args!("{call}\n{facts}");
-    let mut hash = Hash(DefaultHasher::new());
+    let mut hash = HashWriter(DefaultHasher::new());
     // A `Display` that fails has still written the same on every replica.
     hash.write_fmt(text).ok();
     // Numbers are all equal if the mean of their squares is the square of their mean. The pieces
@@ -83,9 +83,9 @@ fn text_of(port: &mut Port, rank: usize, text: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-struct Hash(DefaultHasher);
+struct HashWriter(DefaultHasher);
 
-impl Write for Hash {
+impl Write for HashWriter {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.write(text.as_bytes());
         Ok(())
