@@ -23,7 +23,7 @@ use ndspace::{
     files::read_text,
     pack::{Effort, pack},
 };
-use pack::table::{COLUMNS, MAX_ROWS, Table};
+use pack::table::{BufferTable, COLUMNS, MAX_ROWS};
 
 /// Gives each buffer an offset, so that no two overlap while both are alive.
 ///
@@ -55,7 +55,7 @@ fn main() -> ExitCode {
 
 fn run(flags: &Flags) -> Result<()> {
     let started = Instant::now();
-    let table = Table::parse(&read_text(&flags.file)?).map_err(|cause| {
+    let table = BufferTable::parse(&read_text(&flags.file)?).map_err(|cause| {
         Error::new(
             ErrorKind::Format,
             format!("{}: {cause}", flags.file.display()),
@@ -81,7 +81,7 @@ fn run(flags: &Flags) -> Result<()> {
     Ok(())
 }
 
-fn print(table: &Table, offsets: &[usize]) -> io::Result<()> {
+fn print(table: &BufferTable, offsets: &[usize]) -> io::Result<()> {
     let mut rows = csv::Writer::from_writer(Vec::new());
     rows.write_record(COLUMNS.iter().chain(&["offset"]))?;
     for ((id, buffer), offset) in table.ids.iter().zip(&table.buffers).zip(offsets) {

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use ndspace::pack::Buffer;
+use ndspace::{
+    files::raw::{Sheet, SheetRow},
+    pack::Buffer,
+};
 
 pub const COLUMNS: [&str; 4] = ["id", "lower", "upper", "size"];
 pub const MAX_ROWS: usize = 100_000;
@@ -10,22 +13,23 @@ pub const MAX_ROWS: usize = 100_000;
 const HEADER_ROWS: usize = 100;
 
 #[derive(Default)]
-pub struct Table {
+pub struct BufferTable {
     pub ids: Vec<String>,
     pub buffers: Vec<Buffer>,
     /// In quotes.
     pub ignored_columns: Vec<String>,
 }
 
-impl Table {
+impl BufferTable {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let header = Header::find(text)?;
+        let sheet = Sheet::new(text, &COLUMNS);
+        let header = Header::find(sheet)?;
         let mut table = Self {
             ignored_columns: header.ignored_columns(),
             ..Self::default()
         };
         let (mut lines_by_id, mut total) = (HashMap::new(), 0usize);
-        for row in rows(text, header.delimiter).filter(|row| header.is_data(row)) {
+        for row in sheet.rows().filter(|row| header.is_data(row)) {
             let at_line = |cause: String| format!("line {}: {cause}", row.line);
             if table.ids.len() == MAX_ROWS {
                 return Err(at_line(format!("the limit is {MAX_ROWS} buffers")));
@@ -67,78 +71,19 @@ impl Table {
     }
 }
 
-struct Row {
-    line: usize,
-    cells: csv::StringRecord,
-    has_open_quote: bool,
-}
-
-impl Row {
-    fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).unwrap_or("")
-    }
-
-    fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.cells
-            .iter()
-            .enumerate()
-            .filter(|(_, cell)| !cell.is_empty())
-    }
-
-    fn columns_named(&self, name: &str) -> impl Iterator<Item = usize> {
-        let named = self
-            .filled()
-            .filter(move |(_, cell)| cell.eq_ignore_ascii_case(name));
-        named.map(|(column, _)| column)
-    }
-}
-
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes());
-    std::iter::from_fn(move || {
-        let (start, mut cells) = (reader.position().clone(), csv::StringRecord::new());
-        let found = reader
-            .read_record(&mut cells)
-            .expect("text in memory is valid UTF-8");
-        let source = &text[start.byte() as usize..reader.position().byte() as usize];
-        let blank_lines = source.bytes().take_while(|&byte| byte == b'\n').count();
-        let source = source.trim_matches('\n');
-        found.then(|| Row {
-            line: start.line() as usize + blank_lines,
-            cells,
-            has_open_quote: source.contains('\n') && source.matches('"').count() % 2 == 1,
-        })
-    })
-}
-
 struct Header {
-    row: Row,
+    row: SheetRow,
     delimiter: u8,
     /// Where each of [`COLUMNS`] is.
     columns: [usize; 4],
 }
 
 impl Header {
-    fn find(text: &str) -> Result<Self, String> {
-        let candidates = b",;\t|".iter().flat_map(|&delimiter| {
-            rows(text, delimiter)
-                .take(HEADER_ROWS)
-                .map(move |row| (row, delimiter))
-        });
-        let missing = |row: &Row| {
-            COLUMNS
-                .iter()
-                .filter(|name| row.columns_named(name).next().is_none())
-                .count()
-        };
-        let best = candidates.min_by_key(|(row, _)| (missing(row), row.line));
+    fn find(sheet: Sheet<'_>) -> Result<Self, String> {
+        let candidates = sheet.rows().take(HEADER_ROWS);
+        let best = candidates.min_by_key(|row| COLUMNS.len() - row.count_named(&COLUMNS));
         let expected = COLUMNS.join(",");
-        let Some((row, delimiter)) = best else {
+        let Some(row) = best else {
             return Err(format!("the file is empty; it needs the header {expected}"));
         };
         let mut columns = [0; 4];
@@ -153,11 +98,11 @@ impl Header {
         }
         let header = Self {
             row,
-            delimiter,
+            delimiter: sheet.delimiter,
             columns,
         };
         // Skipping a buffer as if it were a title would give a packing that is too low.
-        let above = rows(text, delimiter).take_while(|row| row.line < header.row.line);
+        let above = sheet.rows().take_while(|row| row.line < header.row.line);
         match above.filter(|row| header.read(row).is_ok()).last() {
             Some(row) => Err(format!(
                 "line {}: a buffer stands above the header",
@@ -175,21 +120,18 @@ impl Header {
         ignored.map(|(_, name)| quoted(name)).collect()
     }
 
-    /// Whether `row` lies below the header and is not blank, a comment or the header again.
-    fn is_data(&self, row: &Row) -> bool {
+    /// Whether `row` lies below the header and is not a comment or the header again.
+    fn is_data(&self, row: &SheetRow) -> bool {
         let has_number = || {
             self.columns[1..]
                 .iter()
                 .any(|&column| row.cell(column).starts_with(|c: char| c.is_ascii_digit()))
         };
         let is_comment = row.cell(0).starts_with('#') && !row.has_open_quote && !has_number();
-        row.line > self.row.line
-            && row.filled().next().is_some()
-            && !is_comment
-            && !row.filled().eq(self.row.filled())
+        row.line > self.row.line && !is_comment && !row.filled().eq(self.row.filled())
     }
 
-    fn read<'r>(&self, row: &'r Row) -> Result<(&'r str, Buffer), String> {
+    fn read<'r>(&self, row: &'r SheetRow) -> Result<(&'r str, Buffer), String> {
         if row.has_open_quote {
             return Err("a quote is never closed".into());
         }
@@ -200,7 +142,7 @@ impl Header {
                 "{cell} lies beyond the last column; a cell that holds {delimiter:?} needs quotes"
             ));
         }
-        let cell = |index: usize| match row.cell(self.columns[index]) {
+        let cell = |index: usize| match row.trimmed(self.columns[index]) {
             "" => Err(format!("{} is missing", COLUMNS[index])),
             cell => Ok(cell),
         };

@@ -49,10 +49,11 @@ fn it_prints_offsets_and_reports_the_height() {
         "{report}"
     );
 
-    assert_eq!(
-        run("id,lower,upper,size", 0).0,
-        "id,lower,upper,size,offset\n"
-    );
+    for header in ["id,lower,upper,size", "id;lower;upper;size"] {
+        assert_eq!(run(header, 0).0, "id,lower,upper,size,offset\n");
+    }
+    let (rows, _) = run("id;lower;upper;size\nx,1,2,3,4,5,y;0;1;8\n", 0);
+    assert!(rows.ends_with("\"x,1,2,3,4,5,y\",0,1,8,0\n"), "{rows}");
 }
 
 #[test]
@@ -101,6 +102,7 @@ fn ids_stay_text() {
         "\"say \"\"x\"\"\"",
         "\"two\nlines\"",
         "<b>",
+        "\"\"\"quoted\"\"\"",
     ];
     let rows = |end: &str| {
         String::from_iter(

@@ -64,5 +64,5 @@ fn a_failed_report_leaves_the_old_one_whole() {
 
     let mut to_a_pipe = train(here, "--hidden 8 --epochs 1 --report /dev/stdout");
     let printed = String::from_utf8(to_a_pipe.output().unwrap().stdout).unwrap();
-    assert!(printed.contains("<svg"));
+    assert!(printed.contains("<table"));
 }

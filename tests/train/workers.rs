@@ -47,7 +47,7 @@ fn rank_zero_alone_prints() {
             .lines()
             .count()
     };
-    assert_eq!((lines("--workers 3"), lines("")), (6, 6));
+    assert_eq!((lines("--workers 3"), lines("")), (7, 7));
 }
 
 #[test]

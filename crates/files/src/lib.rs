@@ -44,3 +44,9 @@ pub use source::Source;
 pub use split::{Labelled, Split};
 pub use stored::{Info, Stored};
 pub use text::read_text;
+
+/// The cells of a CSV file as text, for the `pack` example. It may change in any release.
+#[doc(hidden)]
+pub mod raw {
+    pub use crate::csv::rows::{Sheet, SheetRow};
+}

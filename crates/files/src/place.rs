@@ -3,23 +3,23 @@ use ndspace_array::{Array, Device, Element};
 
 /// Where a reader puts an array: pass a `&Device` for its heap, or a `&Scope`.
 #[derive(Clone, Debug)]
-pub struct Place<'s>(Kind<'s>);
+pub struct Place<'s>(Destination<'s>);
 
 #[derive(Clone, Debug)]
-enum Kind<'s> {
+enum Destination<'s> {
     Heap(Device),
     Scope(&'s Scope),
 }
 
 impl From<&Device> for Place<'static> {
     fn from(device: &Device) -> Self {
-        Self(Kind::Heap(device.clone()))
+        Self(Destination::Heap(device.clone()))
     }
 }
 
 impl<'s> From<&'s Scope> for Place<'s> {
     fn from(scope: &'s Scope) -> Self {
-        Self(Kind::Scope(scope))
+        Self(Destination::Scope(scope))
     }
 }
 
@@ -32,9 +32,11 @@ impl<'s> Place<'s> {
     ) -> Result<Array<'s, T>> {
         let filled = |mut array: Array<'s, T>| write(array.as_slice_mut()?).map(|()| array);
         match self.0 {
-            Kind::Heap(ref device) => filled(Array::zeros(shape)?)?.to_device(device),
-            Kind::Scope(scope) if is_on_host(scope)? => filled(Array::zeros_in(shape, scope)?),
-            Kind::Scope(scope) => {
+            Destination::Heap(ref device) => filled(Array::zeros(shape)?)?.to_device(device),
+            Destination::Scope(scope) if is_on_host(scope)? => {
+                filled(Array::zeros_in(shape, scope)?)
+            }
+            Destination::Scope(scope) => {
                 let staged = filled(Array::zeros(shape)?)?;
                 Array::from_slice_in(shape, staged.as_slice()?, scope)
             }

@@ -57,7 +57,7 @@ impl Split {
 
     /// Reads two pairs of IDX files, each images and then labels. Bytes are scaled to `0.0..=1.0`.
     pub fn from_idx(train: [Source; 2], test: [Source; 2]) -> Result<Self> {
-        let (train, test) = (Part::read(train)?, Part::read(test)?);
+        let (train, test) = (IdxPair::read(train)?, IdxPair::read(test)?);
         if test.example_shape != train.example_shape {
             bail!(
                 Format,
@@ -106,7 +106,7 @@ fn find(folder: &Path, stem: &str, ending: &str) -> Result<PathBuf> {
     }
 }
 
-struct Part {
+struct IdxPair {
     examples: Labelled,
     example_shape: Vec<usize>,
     classes: usize,
@@ -114,7 +114,7 @@ struct Part {
     labels_name: String,
 }
 
-impl Part {
+impl IdxPair {
     fn read([images, labels]: [Source; 2]) -> Result<Self> {
         let (images_name, labels_name, cpu) = (images.name(), labels.name(), Device::cpu());
         let (mut images, stored) = idx::read::<f32>(images, &(&cpu).into())?;

@@ -1,12 +1,10 @@
 //! From bytes in any common encoding to text with `\n` line ends.
 
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use ndspace_arena::Result;
 use ndspace_array::bail;
 
 use crate::source::{Source, read_error};
-
-/// What Windows puts at 0x80 to 0x9f, where Latin-1 has control codes that no table uses.
-const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
 
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -39,10 +37,10 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<String> {
             )
         }
         [0x1f, 0x8b, ..] => bail!(Format, "this file is gzipped; unpack it first"),
-        [0xff, 0xfe, ..] => utf16(&bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(&bytes, u16::from_be_bytes)?,
-        _ if zeros_at(1) => utf16(&bytes, u16::from_le_bytes)?,
-        _ if zeros_at(0) => utf16(&bytes, u16::from_be_bytes)?,
+        [0xff, 0xfe, ..] => utf16(&bytes, UTF_16LE)?,
+        [0xfe, 0xff, ..] => utf16(&bytes, UTF_16BE)?,
+        _ if zeros_at(1) => utf16(&bytes, UTF_16LE)?,
+        _ if zeros_at(0) => utf16(&bytes, UTF_16BE)?,
         _ => String::from_utf8(bytes).unwrap_or_else(|error| mixed(error.as_bytes())),
     };
     if text.contains('\r') {
@@ -62,32 +60,22 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<String> {
     Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    match char::decode_utf16(pairs.iter().copied().map(unit)).collect() {
-        Ok(text) if odd.is_empty() => Ok(text),
-        _ => bail!(
+fn utf16(bytes: &[u8], encoding: &'static Encoding) -> Result<String> {
+    match encoding.decode_without_bom_handling_and_without_replacement(bytes) {
+        Some(text) => Ok(text.into()),
+        None => bail!(
             Format,
             "it starts as UTF-16 text, but is truncated or damaged"
         ),
     }
 }
 
-/// UTF-8 where it is valid, and Latin-1 elsewhere.
+/// UTF-8 where it is valid, and Latin-1 elsewhere, as in a file that several programs added to.
 fn mixed(bytes: &[u8]) -> String {
-    let latin = |&byte: &u8| {
-        let special = byte.checked_sub(0x80).map(usize::from);
-        special
-            .and_then(|at| WINDOWS_1252.chars().nth(at))
-            .unwrap_or(byte.into())
-    };
-    bytes
-        .utf8_chunks()
-        .flat_map(|chunk| {
-            chunk
-                .valid()
-                .chars()
-                .chain(chunk.invalid().iter().map(latin))
-        })
-        .collect()
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text += &WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0;
+    }
+    text
 }

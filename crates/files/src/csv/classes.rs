@@ -10,9 +10,9 @@ use ndspace_array::bail;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    layout::Layout,
+    layout::TableLayout,
     number::{exact_text, is_missing, is_number},
-    rows::Row,
+    rows::SheetRow,
     values::Marks,
 };
 use crate::{source::quoted, split::MAX_CLASSES};
@@ -21,7 +21,7 @@ use crate::{source::quoted, split::MAX_CLASSES};
 struct Spelling {
     /// With accents composed, since macOS may store `é` as two characters.
     text: String,
-    first: Row,
+    first: SheetRow,
     rows: usize,
 }
 
@@ -32,14 +32,14 @@ pub(super) struct Classes {
 }
 
 pub(super) struct Labels<'a> {
-    layout: &'a Layout<'a>,
+    layout: &'a TableLayout<'a>,
     spellings: Vec<Spelling>,
     known: HashMap<String, usize>,
     of_rows: Vec<u32>,
 }
 
 impl<'a> Labels<'a> {
-    pub(super) fn new(layout: &'a Layout<'a>) -> Self {
+    pub(super) fn new(layout: &'a TableLayout<'a>) -> Self {
         Self {
             layout,
             spellings: Vec::new(),
@@ -48,7 +48,7 @@ impl<'a> Labels<'a> {
         }
     }
 
-    pub(super) fn push(&mut self, row: Row) -> Result<()> {
+    pub(super) fn push(&mut self, row: SheetRow) -> Result<()> {
         let label = row.cell(self.layout.label);
         let refuse = |cause| Err(self.layout.error(&row, self.layout.label, cause));
         let at = match self.known.get(label) {

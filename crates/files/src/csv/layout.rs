@@ -9,16 +9,16 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     Csv,
     number::is_number,
-    rows::{Row, Sheet},
+    rows::{Sheet, SheetRow},
 };
 use crate::source::{listed, quoted};
 
 /// The layout is judged from this many rows. The rest must agree with it.
 const SAMPLE_ROWS: usize = 200;
 
-pub(super) struct Layout<'a> {
+pub(super) struct TableLayout<'a> {
     pub(super) sheet: Sheet<'a>,
-    header: Option<Row>,
+    header: Option<SheetRow>,
     first_line: usize,
     /// The columns that hold anything, in order.
     columns: Vec<usize>,
@@ -28,7 +28,7 @@ pub(super) struct Layout<'a> {
     pub(super) left_out: Vec<usize>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> TableLayout<'a> {
     pub(super) fn find(sheet: Sheet<'a>, options: &Csv) -> Result<Self> {
         let mut sample: Vec<_> = sheet.rows().take(SAMPLE_ROWS).collect();
         let (mut columns, first) = data_in(&sample)?;
@@ -148,7 +148,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Whether `row` was taken for data although it stands where a header or a title could.
-    pub(super) fn may_be_heading(&self, row: &Row) -> bool {
+    pub(super) fn may_be_heading(&self, row: &SheetRow) -> bool {
         !self.has_header() && row.line == self.first_line
     }
 
@@ -158,9 +158,9 @@ impl<'a> Layout<'a> {
     }
 
     /// The rows of data: not comments, repeats of the header, or notes set apart from the table.
-    pub(super) fn rows(&self) -> impl Iterator<Item = Row> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = SheetRow> {
         let mut in_notes = false;
-        let header: Vec<_> = self.header.iter().flat_map(Row::filled).collect();
+        let header: Vec<_> = self.header.iter().flat_map(SheetRow::filled).collect();
         self.sheet.rows().filter(move |row| {
             let is_note = row.filled().count() == 1 && !row.has_number();
             in_notes = is_note && (in_notes || row.after_gap);
@@ -173,7 +173,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Checks that `row` has no value outside the table.
-    pub(super) fn check_width(&self, row: &Row) -> Result<()> {
+    pub(super) fn check_width(&self, row: &SheetRow) -> Result<()> {
         match row
             .filled()
             .find(|(c, _)| self.columns.binary_search(c).is_err())
@@ -191,7 +191,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub(super) fn error(&self, row: &Row, column: usize, cause: &str) -> Error {
+    pub(super) fn error(&self, row: &SheetRow, column: usize, cause: &str) -> Error {
         let name = match self.name(column) {
             "" => String::new(),
             name => format!(" ({})", quoted(name)),
@@ -202,18 +202,18 @@ impl<'a> Layout<'a> {
 }
 
 /// Whether `row` is `0,1,2` and so on. Two cells are too few to tell from data.
-fn numbers_its_columns(row: &Row) -> bool {
+fn numbers_its_columns(row: &SheetRow) -> bool {
     let counts = |(n, (_, cell)): (usize, (usize, &str))| cell == n.to_string();
     row.filled().count() > 2 && row.filled().enumerate().all(counts)
 }
 
 /// The index of the header, given that of the first row that looks like data.
-fn header_in(sample: &[Row], first: usize, width: usize, label: &str) -> Option<usize> {
-    let is_wide = |row: &Row| row.filled().count() > (width / 2).max(1);
-    let names_label = |row: &Row| row.filled().any(|(_, cell)| same_name(cell, label));
+fn header_in(sample: &[SheetRow], first: usize, width: usize, label: &str) -> Option<usize> {
+    let is_wide = |row: &SheetRow| row.filled().count() > (width / 2).max(1);
+    let names_label = |row: &SheetRow| row.filled().any(|(_, cell)| same_name(cell, label));
     // The label's name is the surest sign, since a title or a header may hold numbers, such as
     // years. Among numbers it counts only if it cannot be a class that has the same name.
-    let is_header = |row: &Row| {
+    let is_header = |row: &SheetRow| {
         let is_class = || {
             sample.iter().any(|other| {
                 names_label(other) && !other.filled().eq(row.filled()) && other.has_number()
@@ -236,7 +236,7 @@ fn header_in(sample: &[Row], first: usize, width: usize, label: &str) -> Option<
 }
 
 /// The columns of the data, and the index of its first row.
-fn data_in(sample: &[Row]) -> Result<(Vec<usize>, usize)> {
+fn data_in(sample: &[SheetRow]) -> Result<(Vec<usize>, usize)> {
     let mut counts = BTreeMap::<usize, (usize, usize)>::new();
     let mut rows = 0;
     for row in sample.iter().filter(|row| row.has_number()) {
@@ -248,13 +248,13 @@ fn data_in(sample: &[Row]) -> Result<(Vec<usize>, usize)> {
         }
     }
     counts.retain(|_, (filled, _)| *filled * 2 > rows);
-    let is_full = |row: &Row| counts.keys().all(|&column| !row.cell(column).is_empty());
+    let is_full = |row: &SheetRow| counts.keys().all(|&column| !row.cell(column).is_empty());
     let is_numeric = |column| {
         counts
             .get(&column)
             .is_some_and(|(all, numbers)| numbers * 2 > *all)
     };
-    let has_data = |row: &Row| {
+    let has_data = |row: &SheetRow| {
         row.filled()
             .any(|(c, cell)| is_numeric(c) && is_number(cell))
     };

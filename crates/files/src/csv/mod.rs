@@ -6,7 +6,7 @@
 mod classes;
 mod layout;
 mod number;
-mod rows;
+pub(crate) mod rows;
 mod table;
 mod values;
 
@@ -84,7 +84,7 @@ impl Csv {
     }
 
     fn parse(&self, text: &str) -> Result<Table> {
-        let layout = layout::Layout::find(rows::Sheet::new(text), self)?;
+        let layout = layout::TableLayout::find(rows::Sheet::new(text, &[]), self)?;
         let marks = values::Marks::survey(&layout, self.decimal);
         let (mut values, mut labels) = (Vec::new(), classes::Labels::new(&layout));
         for row in layout.rows() {

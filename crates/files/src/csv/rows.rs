@@ -5,34 +5,57 @@ use csv::{ReaderBuilder, StringRecord};
 use super::number::is_number;
 
 /// Text and the delimiter between its cells.
-#[derive(Clone, Copy)]
-pub(super) struct Sheet<'a> {
+#[derive(Clone, Copy, Debug)]
+pub struct Sheet<'a> {
     text: &'a str,
-    pub(super) delimiter: u8,
+    /// An ASCII character.
+    pub delimiter: u8,
 }
 
 /// A row with at least one cell that is not empty.
-pub(super) struct Row {
+#[derive(Debug)]
+pub struct SheetRow {
     /// Where it starts in the file, counted from 1.
-    pub(super) line: usize,
+    pub line: usize,
     /// Whether an empty row lies between it and the one before.
     pub(super) after_gap: bool,
+    /// Whether a quote that is never closed has swallowed the lines below it.
+    pub has_open_quote: bool,
     cells: StringRecord,
 }
 
-impl Row {
-    /// The cell in `column`, which is empty past the row's end.
-    pub(super) fn cell(&self, column: usize) -> &str {
-        let cell = self.cells.get(column).unwrap_or_default().trim();
+impl SheetRow {
+    /// The cell in `column` without spaces around it. It is empty past the row's end.
+    pub fn trimmed(&self, column: usize) -> &str {
+        self.cells.get(column).unwrap_or_default().trim()
+    }
+
+    /// As [`trimmed`](Self::trimmed), and without quotes around it.
+    pub fn cell(&self, column: usize) -> &str {
+        let cell = self.trimmed(column);
         // After `, ` a quote is no longer at the start of its cell, so the parser has left it.
         let unquoted = cell.strip_prefix('"').and_then(|c| c.strip_suffix('"'));
         unquoted.map_or(cell, str::trim)
     }
 
     /// The cells that are not empty, with their columns.
-    pub(super) fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
         let cells = (0..self.cells.len()).map(|column| (column, self.cell(column)));
         cells.filter(|(_, cell)| !cell.is_empty())
+    }
+
+    /// The columns that hold `name`, in any letter case.
+    pub fn columns_named(&self, name: &str) -> impl Iterator<Item = usize> {
+        let named = self
+            .filled()
+            .filter(move |(_, cell)| cell.eq_ignore_ascii_case(name));
+        named.map(|(column, _)| column)
+    }
+
+    /// How many of `names` it holds.
+    pub fn count_named(&self, names: &[&str]) -> usize {
+        let is_held = |name: &&&str| self.columns_named(name).next().is_some();
+        names.iter().filter(is_held).count()
     }
 
     pub(super) fn has_number(&self) -> bool {
@@ -47,26 +70,30 @@ impl Row {
 }
 
 impl<'a> Sheet<'a> {
-    /// Takes the delimiter under which most cells are numbers.
+    /// Takes the delimiter under which a row holds most of the expected `header`, if there is one,
+    /// and then that under which most cells are numbers.
     ///
     /// Equal row lengths would not tell: `1,5;2,5` splits evenly at commas too. A tie goes against
     /// the comma, which also occurs inside cells.
-    pub(super) fn new(text: &'a str) -> Self {
-        let numbers = |sheet: &Self| {
-            let rows = sheet.rows().take(200).filter(|row| row.cells.len() > 1);
-            let count = |row: Row| row.filled().filter(|(_, cell)| is_number(cell)).count();
-            rows.map(count).sum::<usize>()
+    pub fn new(text: &'a str, header: &[&str]) -> Self {
+        let scored = |delimiter| {
+            let (sheet, mut names, mut numbers) = (Self { text, delimiter }, 0, 0);
+            for row in sheet.rows().take(200).filter(|row| row.cells.len() > 1) {
+                names = names.max(row.count_named(header));
+                numbers += row.filled().filter(|(_, cell)| is_number(cell)).count();
+            }
+            (names + numbers > 0).then_some(((names, numbers), sheet))
         };
-        let sheet = |delimiter| Self { text, delimiter };
-        let scored = [b',', b'|', b';', b'\t'].map(|d| (numbers(&sheet(d)), sheet(d)));
-        match scored.into_iter().max_by_key(|(numbers, _)| *numbers) {
-            Some((1.., best)) => best,
-            _ if numbers(&sheet(b' ')) > 0 => sheet(b' '),
-            _ => sheet(b','),
-        }
+        let candidates = [b',', b'|', b';', b'\t'].into_iter().filter_map(scored);
+        let best = candidates.max_by_key(|(score, _)| *score);
+        let delimiter = best
+            .or_else(|| scored(b' '))
+            .map_or(b',', |(_, sheet)| sheet.delimiter);
+        Self { text, delimiter }
     }
 
-    pub(super) fn rows(self) -> impl Iterator<Item = Row> + 'a {
+    /// The rows that hold anything.
+    pub fn rows(self) -> impl Iterator<Item = SheetRow> + 'a {
         let bytes = self.text.as_bytes();
         let mut reader = ReaderBuilder::new()
             .delimiter(self.delimiter)
@@ -82,7 +109,9 @@ impl<'a> Sheet<'a> {
                 let start = std::mem::replace(&mut end, reader.position().byte() as usize);
                 let raw = &bytes[start..end];
                 let skipped = raw.iter().take_while(|&&byte| byte == b'\n').count();
-                let row = Row {
+                let quotes = || raw.iter().filter(|&&byte| byte == b'"').count();
+                let row = SheetRow {
+                    has_open_quote: raw.trim_ascii().contains(&b'\n') && quotes() % 2 == 1,
                     line: line + skipped,
                     after_gap: after_gap || skipped > 0,
                     cells: match self.delimiter {

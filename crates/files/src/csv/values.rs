@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use ndspace_arena::Result;
 
 use super::{
-    layout::Layout,
+    layout::TableLayout,
     number::{Decimal, has_mark, is_missing, is_number, parse},
-    rows::Row,
+    rows::SheetRow,
 };
 use crate::source::quoted;
 
 /// The decimal marks that the table's cells show.
 pub(super) struct Marks<'a> {
-    layout: &'a Layout<'a>,
+    layout: &'a TableLayout<'a>,
     /// For each column, the first mark that is beyond doubt, and its line.
     shown: BTreeMap<usize, (Decimal, usize)>,
     /// The mark of a column that shows none.
@@ -21,7 +21,7 @@ pub(super) struct Marks<'a> {
 }
 
 impl<'a> Marks<'a> {
-    pub(super) fn survey(layout: &'a Layout<'a>, stated: Option<Decimal>) -> Self {
+    pub(super) fn survey(layout: &'a TableLayout<'a>, stated: Option<Decimal>) -> Self {
         let mut shown = BTreeMap::new();
         let is_read =
             |column| column == layout.label || layout.features.binary_search(&column).is_ok();
@@ -41,7 +41,7 @@ impl<'a> Marks<'a> {
         }
     }
 
-    pub(super) fn number(&self, row: &Row, column: usize) -> Result<f64> {
+    pub(super) fn number(&self, row: &SheetRow, column: usize) -> Result<f64> {
         let (cell, shown) = (row.cell(column), self.shown.get(&column));
         // Semicolons are the delimiter of countries that write a thousand as `1.000`.
         let plain =

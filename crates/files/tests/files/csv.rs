@@ -1,6 +1,6 @@
 //! A table as people save it reads like the clean one, or gets a message with the cause.
 
-use ndspace_files::{Csv, Decimal, Table};
+use ndspace_files::{Csv, Decimal, Table, read_text};
 
 use crate::support::{assert_refused, source};
 
@@ -356,4 +356,13 @@ fn doubtful_labels_are_read_with_a_warning() {
     };
     assert!(warns(60, |row| (row % 5) as f64 / 4.0) && warns(400, |row| (row % 60) as f64));
     assert!(!warns(60, |row| (row % 10) as f64) && !warns(2000, |row| (row % 40) as f64));
+}
+
+#[test]
+fn text_may_mix_encodings_but_not_be_cut_short() {
+    let mixed = ["é€ ".as_bytes(), b"\x80\x81\x9f\xe9"].concat();
+    assert_eq!(read_text(source(mixed)).unwrap(), "é€ €\u{81}Ÿé");
+    for cut in [&b"\xff\xfea\0b"[..], b"\xfe\xff\0a\xd8\x3d"] {
+        assert_refused("truncated or damaged", || read_text(source(cut)));
+    }
 }
