@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::blocks::mapped::MappedFile;
+use crate::blocks::file::MappedFile;
 use crate::debug::DebugModes;
 use crate::{DebugMode, Error, ErrorKind, Memory, Result};
 
@@ -40,7 +40,7 @@ pub enum Spill {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum WorkspaceKind {
     Scoped,
     Ring,
     Bypass,
@@ -63,7 +63,7 @@ pub(crate) enum Kind {
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Config {
-    pub(crate) kind: Kind,
+    pub(crate) kind: WorkspaceKind,
     pub(crate) is_planned: bool,
     pub(crate) learning: Learning,
     pub(crate) spill: Spill,
@@ -76,14 +76,14 @@ pub struct Config {
     size: usize,
     overallocation: f64,
     min_size: usize,
-    max_size: Option<usize>,
+    pub(crate) max_size: Option<usize>,
 }
 
 impl Config {
     /// A block of `bytes`, taken at creation. What does not fit is [`Spill::External`].
     pub fn strict(bytes: usize) -> Self {
         Self {
-            kind: Kind::Scoped,
+            kind: WorkspaceKind::Scoped,
             is_planned: false,
             learning: Learning::Off,
             spill: Spill::External,
@@ -129,7 +129,7 @@ impl Config {
     /// `circular(0).learn(Learning::FirstLoop).overallocate(3.0)` learns a ring of four cycles.
     pub fn circular(bytes: usize) -> Self {
         Self {
-            kind: Kind::Ring,
+            kind: WorkspaceKind::Ring,
             ..Self::strict(bytes)
         }
     }
@@ -138,7 +138,7 @@ impl Config {
     /// workspaces.
     pub fn bypass() -> Self {
         Self {
-            kind: Kind::Bypass,
+            kind: WorkspaceKind::Bypass,
             ..Self::strict(0)
         }
     }
@@ -179,7 +179,10 @@ impl Config {
 
     /// Caps the block and the spills together, at every moment. A request past that is an error.
     ///
-    /// Under [`Spill::Reallocate`] the block then grows to the limit, so a retry has all of it.
+    /// Where the unused block stands in the way of a spill, it is given up until the cycle ends.
+    /// Under [`Spill::Reallocate`], a refusal makes the block grow to the limit, so a retry has all
+    /// of it. [Bookkeeping](crate::Stats::bookkeeping_bytes), the autograd graph included, and heap
+    /// arrays are not capped.
     pub fn limit(self, bytes: usize) -> Self {
         Self {
             limit: Some(bytes),

@@ -15,6 +15,24 @@
 //! # Ok::<(), ndspace_arena::Error>(())
 //! ```
 //!
+//! # How it is laid out
+//!
+//! Start at `arena`, whose head shows the ways that an allocation can go.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `workspace`, `config`, `stats` | What users hold, set and read |
+//! | `buffers` | The counted handle, its header, and its way back from any thread |
+//! | `arena` | A workspace's state: cycles, the fast and slow paths, spills and resizing |
+//! | `ledger` | Which memory each live buffer uses, and the counters |
+//! | `strategy` | The choice of offsets: online, planned or ring |
+//! | `placer`, `plan`, `pack` | The online placer; plans and their replay; the packer |
+//! | `sizing` | How large the block should be |
+//! | `blocks`, `pool` | Where the memory for arrays comes from, and that for bookkeeping |
+//! | `recording` | One cycle, buffer by buffer, as a page or a picture |
+//! | `registry` | Workspaces by name, and the table of all threads' counters |
+//! | `events`, `messages` | What `tracing` is told, and the text of errors |
+//!
 //! # Why it is sound
 //!
 //! 1. Whatever points into a cycle borrows one of its guards, and a guard keeps its workspace
@@ -35,14 +53,20 @@ mod debug;
 mod draft;
 mod error;
 mod events;
-mod named;
+mod ledger;
+mod messages;
+mod out_of_memory;
 pub mod pack;
-mod placement;
+mod placer;
 mod plan;
+mod pool;
 mod recording;
-mod report;
+mod registry;
+mod sizing;
 mod stats;
+mod strategy;
 mod sync;
+mod table;
 mod thread;
 mod workspace;
 
@@ -53,15 +77,16 @@ pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
 pub use plan::PlanStats;
 pub use recording::Recording;
-pub use report::{Report, ReportEntry};
+pub use registry::report::{Report, ReportEntry};
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
 
 /// The byte-level interface on which the other ndspace crates build. It may change in any release.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::buffers::buffer::{Buffer, Request};
+    pub use crate::buffers::buffer::Buffer;
     pub use crate::buffers::home::Home;
-    pub use crate::buffers::records::Records;
+    pub use crate::buffers::request::Request;
     pub use crate::draft::Draft;
+    pub use crate::pool::node_pool::{NodePool, NodePool as Records};
 }

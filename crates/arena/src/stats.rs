@@ -11,8 +11,8 @@ pub struct Stats {
     pub cycles: u64,
     /// The size of the block.
     pub capacity: usize,
-    /// All the memory taken now, which is what [`limit`](crate::Config::limit) caps: the block,
-    /// the live spills, and a ring's earlier blocks that leases still use.
+    /// The memory taken for arrays now, which is what [`limit`](crate::Config::limit) caps: the block,
+    /// the live spills, and earlier blocks that leases or other live arrays still use.
     pub held_bytes: usize,
     /// The bytes alive now, spills included.
     pub live_bytes: usize,
@@ -33,6 +33,14 @@ pub struct Stats {
     /// How many writes first copied their array into an outer scope, because it was shared or
     /// strided, while this was the thread's newest open cycle.
     pub outer_copies: u64,
+    /// The host memory that tracks the arrays: their headers, the autograd graph, and the tables
+    /// of the placer and the plans. It is kept for the next cycle until the workspace shrinks, and
+    /// [`limit`](crate::Config::limit) does not cap it.
+    pub bookkeeping_bytes: usize,
+    /// The pages of large freed spills, which are kept for the next ones. They are at most 64 MiB,
+    /// stay within the [`limit`](crate::Config::limit) together with `held_bytes`, and are
+    /// returned after a cycle that does not spill.
+    pub cached_bytes: usize,
 }
 
 impl fmt::Display for Stats {
@@ -51,10 +59,14 @@ impl fmt::Display for Stats {
             Bytes(self.spilled_bytes),
             self.heap_fallbacks,
         )?;
-        match self.outer_copies {
-            0 => Ok(()),
-            copies => write!(f, ", copies into outer scopes {copies}"),
+        if self.outer_copies > 0 {
+            write!(f, ", copies into outer scopes {}", self.outer_copies)?;
         }
+        write!(f, "; bookkeeping {}", Bytes(self.bookkeeping_bytes))?;
+        if self.cached_bytes > 0 {
+            write!(f, ", cached for spills {}", Bytes(self.cached_bytes))?;
+        }
+        Ok(())
     }
 }
 

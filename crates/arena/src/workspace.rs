@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use crate::arena::Arena;
-use crate::placement::sizing::Ask;
+use crate::sizing::SizeRequest;
 use crate::{Config, PlanStats, Recording, Result, Stats, events, thread};
 
 /// Memory that is taken once and reused on every cycle. It belongs to the thread that made it.
@@ -115,7 +115,7 @@ impl Workspace {
     ///
     /// In an open cycle it acts when that ends. If the memory cannot be had, the old size stays.
     pub fn learn(&self) -> Result<()> {
-        self.0.ask(Ask::Learn)
+        self.0.request_size(SizeRequest::Learn)
     }
 
     /// Shrinks the block to what the latest cycle required, and returns the rest to the system.
@@ -124,7 +124,7 @@ impl Workspace {
     ///
     /// In an open cycle it acts when that ends. Leases keep the old block until they drop.
     pub fn trim(&self) -> Result<()> {
-        self.0.ask(Ask::Trim)
+        self.0.request_size(SizeRequest::Trim)
     }
 }
 

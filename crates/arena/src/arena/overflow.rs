@@ -1,13 +1,11 @@
-//! Requests that do not go to the block: they spill, wait, fail, or fall back to the heap.
+//! Requests that do not fit the block: they spill, wait or fail.
 
 use std::time::{Duration, Instant};
 
 use super::Arena;
-use crate::config::Kind;
-use crate::placement::ledger::Grant;
+use crate::ledger::Grant;
 use crate::raw::Request;
-use crate::sync::Arc;
-use crate::{Result, Spill, events};
+use crate::{Error, Result, Spill, events, messages};
 
 impl Arena {
     #[cold]
@@ -19,27 +17,50 @@ impl Arena {
             Spill::Fail => None,
             Spill::Wait(limit) => self.wait(size, limit),
         };
-        grant.ok_or_else(|| events::full(self, request, size))
+        grant.ok_or_else(|| {
+            let has_tables = size > self.capacity() || self.ledger.borrow_mut().reserve().is_some();
+            match has_tables {
+                true => messages::full(self, request, size),
+                false => messages::no_bookkeeping(self, request.op, super::HEADER.size()),
+            }
+        })
     }
 
     /// Takes `bytes` of their own for a request that counts as `size`.
     fn spill(&self, request: &Request<'_>, size: usize, bytes: usize) -> Result<Grant> {
-        if bytes > self.room() {
-            let needed = self.ledger.borrow().stats.live_bytes.saturating_add(size);
-            self.sizing.borrow_mut().hit_limit |= self.config.capped(needed) == needed;
-            if let Some(planner) = &mut self.ledger.borrow_mut().planner {
-                planner.was_refused = true;
-            }
-            return Err(events::over_limit(self, request, size));
+        if !self.make_room(bytes) {
+            return Err(self.refuse_over_limit(request, size));
         }
-        let unavailable = |cause| events::unavailable(request, self.config.memory, cause);
-        let block = Arc::new(self.new_block(bytes, None).map_err(unavailable)?);
+        let spill = self.blocks.spill(bytes);
+        let spill = spill.map_err(|cause| messages::no_spill(self, request, cause))?;
+        self.poison_new(&spill);
         // Before the ledger knows of it, so that a subscriber's panic strands nothing.
         events::spill(self, request);
         self.release_parked();
-        let grant = self.ledger.borrow_mut().spill(&block, size);
+        let grant = self.ledger.borrow_mut().place_spill(spill, size);
         self.publish();
-        grant.ok_or_else(|| self.refusal(request))
+        grant.map_err(|_| messages::no_bookkeeping(self, request.op, super::HEADER.size()))
+    }
+
+    /// Frees what it can until the limit has room for `bytes`, and says whether it has.
+    fn make_room(&self, bytes: usize) -> bool {
+        if self.config.limit.is_none() {
+            return true;
+        }
+        self.drop_retired();
+        if let missing @ 1.. = bytes.saturating_sub(self.blocks.room()) {
+            self.give_up_unused_block(missing);
+        }
+        bytes <= self.blocks.room()
+    }
+
+    fn refuse_over_limit(&self, request: &Request<'_>, size: usize) -> Error {
+        let needed = self.ledger.borrow().stats.live_bytes.saturating_add(size);
+        self.sizing.borrow_mut().hit_limit |= self.config.capped(needed) == needed;
+        if let Some(planner) = self.ledger.borrow_mut().planner() {
+            planner.was_refused = true;
+        }
+        messages::over_limit(self, request, size)
     }
 
     fn wait(&self, size: usize, limit: Duration) -> Option<Grant> {
@@ -56,38 +77,6 @@ impl Arena {
             if grant.is_some() || left.is_zero() {
                 return grant;
             }
-        }
-    }
-
-    /// Counts a result that is about to reach the heap unasked, or refuses it.
-    pub(crate) fn admit_heap_fallback(&self, request: &Request<'_>) -> Result<()> {
-        if self.kind == Kind::Bypass {
-            return Ok(());
-        }
-        let cycles = self.ledger.borrow().stats.cycles;
-        if let Some(warm_up) = self.config.forbid_heap_after
-            && cycles >= warm_up
-        {
-            return Err(events::forbidden_heap(self, request, warm_up));
-        }
-        self.ledger.borrow_mut().stats.heap_fallbacks += 1;
-        self.watch_fallback(request);
-        let is_new = self.reported_fallbacks.borrow_mut().insert(request.caller);
-        if is_new {
-            events::heap_fallback(self, request);
-        }
-        Ok(())
-    }
-
-    /// Counts the copy that a write has made in `outer`, whose cycle began before this one.
-    pub(crate) fn note_outer_copy(&self, outer: &Self, request: &Request<'_>) {
-        if self.kind == Kind::Bypass {
-            return;
-        }
-        self.ledger.borrow_mut().stats.outer_copies += 1;
-        let is_new = self.reported_copies.borrow_mut().insert(request.caller);
-        if is_new {
-            events::outer_copy(self, outer, request);
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Where plans meet the sizing of the block.
 
 use super::Arena;
-use crate::placement::ledger::Ledger;
-use crate::placement::sizing::{Sizing, Usage};
-use crate::plan::{Ending, Notice};
+use crate::ledger::Ledger;
+use crate::plan::{CycleEnd, Notice};
+use crate::sizing::{Sizing, Usage};
 use crate::{PlanStats, Spill};
 
 impl Arena {
     pub(crate) fn plans(&self) -> Option<PlanStats> {
-        Some(self.ledger.borrow().planner.as_ref()?.stats())
+        Some(self.ledger.borrow_mut().planner()?.stats())
     }
 
     /// Plans the cycle if it calls for that, and puts what it needs in place of the online mark.
@@ -19,10 +19,11 @@ impl Arena {
         sizing: &mut Sizing,
         usage: &mut Usage,
     ) -> Option<Notice> {
-        let planner = ledger.planner.as_mut()?;
-        let ceiling = sizing.ceiling(&self.config, ledger.stats.capacity);
-        let need = planner.end_cycle(&Ending {
-            has_spilled: ledger.stats.spilled_bytes > 0,
+        let stats = ledger.stats;
+        let planner = ledger.planner()?;
+        let ceiling = sizing.ceiling(&self.config, stats.capacity);
+        let need = planner.end_cycle(&CycleEnd {
+            has_spilled: stats.spilled_bytes > 0,
             online: usage.required,
             ceiling,
         });
@@ -30,7 +31,7 @@ impl Arena {
         // nothing, and leaving one midway could fail a retry that would fit.
         if sizing.hit_limit
             && self.config.spill == Spill::Reallocate
-            && ledger.stats.required_bytes <= ceiling
+            && stats.required_bytes <= ceiling
         {
             planner.forget_plans();
         }
@@ -40,7 +41,7 @@ impl Arena {
 
     /// Before the block shrinks: keeps a plan for the latest cycle only, and gives the size for it.
     pub(super) fn plan_anew(&self) -> usize {
-        match &mut self.ledger.borrow_mut().planner {
+        match self.ledger.borrow_mut().planner() {
             // A source may have opened a cycle, whose plans must stay as they are.
             Some(planner) if self.guards.get() == 0 => {
                 let height = planner.start_over();

@@ -1,13 +1,10 @@
-//! Taking blocks, and exchanging the workspace's block between cycles.
+//! Exchanging the workspace's block between cycles.
 
 use super::Arena;
 use crate::blocks::block::Block;
-use crate::blocks::host;
-use crate::blocks::mapped::MappedFile;
-use crate::config::Kind;
-use crate::placement::sizing::{Ask, Change};
-use crate::sync::Arc;
-use crate::{Result, events};
+use crate::config::WorkspaceKind;
+use crate::sizing::{Resize, SizeRequest};
+use crate::{Result, events, messages};
 
 impl Arena {
     pub(super) fn take_first_block(&self) -> Result<()> {
@@ -17,38 +14,46 @@ impl Arena {
         Ok(())
     }
 
-    pub(crate) fn ask(&self, ask: Ask) -> Result<()> {
+    /// Learns or trims now, or else when the open cycle ends.
+    pub(crate) fn request_size(&self, request: SizeRequest) -> Result<()> {
         let capacity = self.stats().capacity;
+        let mut sizing = self.sizing.borrow_mut();
         if self.guards.get() > 0 {
-            self.sizing.borrow_mut().deferred = Some(ask);
+            sizing.deferred = Some(request);
             return Ok(());
         }
-        let change = self.sizing.borrow_mut().answer(&self.config, ask, capacity);
-        self.ledger
-            .borrow_mut()
-            .want_slot(self.sizing.borrow().slot());
-        change.map_or(Ok(()), |change| self.resize(change))
+        let capacity = sizing.settled(capacity);
+        let resize = sizing.answer(&self.config, request, capacity);
+        self.ledger.borrow_mut().want_slot(sizing.slot());
+        drop(sizing);
+        resize.map_or(Ok(()), |resize| self.resize(resize))
     }
 
     #[cold]
-    pub(super) fn resize(&self, change: Change) -> Result<()> {
-        if !self.has_a_block() || self.config.maps_a_named_file() {
+    pub(super) fn resize(&self, resize: Resize) -> Result<()> {
+        if matches!(resize, Resize::Shrink(_)) {
+            self.blocks.clear_cache();
+        }
+        if !self.may_resize() {
             return Ok(());
         }
         let from = self.capacity();
-        match change {
-            Change::Grow(to) if to > from => {
-                self.exchange_within_limit(from, to)?;
-                self.sizing.borrow_mut().has_learned |= self.capacity() > from;
-            }
-            Change::Grow(_) => {}
-            Change::Shrink(to) => {
-                let to = to.max(self.plan_anew());
-                if to < from {
-                    self.exchange_within_limit(from, to)?;
-                }
-                self.trim_bookkeeping();
-            }
+        let settled = self.sizing.borrow().settled(from);
+        let to = match resize {
+            Resize::Grow(to) => to.max(settled),
+            Resize::Shrink(to) => to.max(self.plan_anew()).min(settled),
+            Resize::Restore => settled,
+        };
+        if to != from {
+            self.exchange_within_limit(from, to)?;
+        }
+        if self.capacity() == to && self.guards.get() == 0 {
+            let mut sizing = self.sizing.borrow_mut();
+            sizing.settled_capacity = None;
+            sizing.has_learned |= to > settled;
+        }
+        if matches!(resize, Resize::Shrink(_)) {
+            self.trim_bookkeeping();
         }
         if self.capacity() != from {
             events::resize(self, from, self.capacity());
@@ -58,7 +63,7 @@ impl Arena {
 
     /// The limit holds even for a moment, so where two blocks do not fit the old one goes first.
     fn exchange_within_limit(&self, from: usize, to: usize) -> Result<()> {
-        if to <= self.room() {
+        if self.config.limit.is_none() || to <= self.blocks.room() {
             return self.exchange_block(to);
         }
         if self.ledger.borrow().stats.live_bytes > 0 {
@@ -66,59 +71,61 @@ impl Arena {
             return Ok(());
         }
         self.exchange_block(0)?;
-        let outcome = self.exchange_block(to.min(self.room()));
-        outcome.inspect_err(|_| drop(self.exchange_block(from.min(self.room()))))
+        let outcome = self.exchange_block(to.min(self.blocks.room()));
+        outcome.inspect_err(|_| drop(self.exchange_block(from.min(self.blocks.room()))))
     }
 
     fn exchange_block(&self, bytes: usize) -> Result<()> {
-        let config = &self.config;
-        let block = (bytes > 0).then(|| self.new_block(bytes, config.file.as_ref()));
-        let block = block
-            .transpose()
-            .map_err(|cause| events::no_block(self.id(), bytes, config, cause))?;
+        let block = self.new_block(bytes)?;
         // A source or a subscriber may have opened a cycle meanwhile. A later one will ask again.
-        if self.guards.get() > 0 {
-            return Ok(());
-        }
-        let old = self.ledger.borrow_mut().install(block);
-        self.publish();
-        if let Some(Ok(old)) = old.map(Arc::try_unwrap) {
-            old.discard();
+        if self.guards.get() == 0 {
+            self.install(block);
         }
         Ok(())
     }
 
-    /// A block or a spill. The caller has checked that there is [`room`](Self::room).
-    pub(super) fn new_block(&self, bytes: usize, file: Option<&MappedFile>) -> Result<Block> {
-        let charge = self.board.charge(bytes).ok_or_else(host::refusal)?;
-        let block = match file {
-            Some(file) => Block::mapped(file, bytes, charge)?,
-            None => Block::new(self.config.memory, bytes, Some(charge))?,
-        };
-        if self.debug.poisons {
-            // SAFETY: `poisons` is set for host memory only, and the block is new.
-            unsafe { block.poison(bytes) }
+    /// A block of `bytes`, or none for zero. The caller has checked that the limit has room.
+    pub(super) fn new_block(&self, bytes: usize) -> Result<Option<Block>> {
+        if bytes == 0 {
+            return Ok(None);
         }
-        Ok(block)
+        let block = self.blocks.block(bytes, self.config.file.as_ref());
+        let block = block.map_err(|cause| messages::no_block(self, bytes, cause))?;
+        self.poison_new(&block);
+        Ok(Some(block))
     }
 
-    /// How many more bytes the limit allows.
-    pub(super) fn room(&self) -> usize {
-        let room = |limit: usize| limit.saturating_sub(self.board.held());
-        self.config.limit.map_or(usize::MAX, room)
+    /// `block` has not been handed out yet.
+    pub(super) fn poison_new(&self, block: &Block) {
+        if self.debug.poisons {
+            // SAFETY: `poisons` is set for host memory only, and the block is new.
+            unsafe { block.poison(block.len()) }
+        }
+    }
+
+    /// Replaces the block. The old one is freed with the last buffer in it.
+    pub(super) fn install(&self, block: Option<Block>) {
+        self.release_parked();
+        let old = self.ledger.borrow_mut().install(block);
+        self.publish();
+        drop(old);
     }
 
     fn trim_bookkeeping(&self) {
         if self.guards.get() == 0 {
             self.records.trim();
             self.ledger.borrow_mut().trim_tables();
-            self.ring_headers.borrow_mut().spare = Vec::new();
+            self.ring_headers.borrow_mut().trim();
+            self.publish();
         }
-        host::trim_allocator();
     }
 
     fn has_a_block(&self) -> bool {
-        self.kind != Kind::Bypass && !self.debug.spills_everything
+        self.kind != WorkspaceKind::Bypass && !self.debug.spills_everything
+    }
+
+    pub(super) fn may_resize(&self) -> bool {
+        self.has_a_block() && !self.config.maps_a_named_file()
     }
 
     pub(super) fn capacity(&self) -> usize {

@@ -2,26 +2,32 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
+use allocator_api2::boxed::Box;
+
+use crate::blocks::allocator::BlockAllocator;
+use crate::blocks::file::FileMapping;
 use crate::blocks::host;
-use crate::blocks::mapped::{MappedFile, Mapping};
+use crate::blocks::pages::{self, Pages};
 use crate::debug::POISON;
-use crate::report::board::Charge;
-use crate::{Memory, Result};
+use crate::{Result, out_of_memory};
 
-/// A workspace's block, a spill, or a heap buffer of a device. Making or dropping one runs its
-/// source's code.
+/// A workspace's block or a spill, which counts as held while it lives. Making or dropping one
+/// runs its source's code. It is four words, since a first cycle has one for each live array.
 pub(crate) struct Block {
-    start: NonNull<u8>,
-    bytes: usize,
-    origin: Origin,
-    /// Last, so that the bytes count until they are gone.
-    _charge: Option<Charge>,
+    /// The bytes begin at the first aligned address from here on.
+    base: NonNull<u8>,
+    len: usize,
+    allocator: Arc<BlockAllocator>,
+    mapping: Option<Box<Mapping>>,
 }
 
-enum Origin {
-    Source(Memory),
-    File { _mapping: Mapping },
+pub(super) enum Mapping {
+    Pages(Pages),
+    /// These go to the cache afterwards.
+    SpillPages(Pages),
+    File(FileMapping),
 }
 
 // SAFETY: a block only lends its address, and a source releases on any thread.
@@ -30,35 +36,54 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    pub(crate) fn new(memory: Memory, bytes: usize, charge: Option<Charge>) -> Result<Self> {
-        assert!(bytes > 0, "empty buffers have no block");
+    /// A block from the allocator's source, or else from the heap.
+    pub(super) fn allocated(allocator: &Arc<BlockAllocator>, len: usize) -> Result<Self> {
+        assert!(len > 0, "empty buffers have no block");
+        // The bytes count first, since a source may use the workspace.
+        let charge = allocator.counters.charge(len);
+        let charge = charge.ok_or_else(out_of_memory::error)?;
+        let base = match allocator.source {
+            Some(memory) => memory.source().allocate(len)?,
+            None => host::allocate_padded(len).ok_or_else(out_of_memory::error)?,
+        };
+        charge.keep();
         Ok(Self {
-            start: memory.source().allocate(bytes)?,
-            bytes,
-            origin: Origin::Source(memory),
-            _charge: charge,
+            base,
+            len,
+            allocator: Arc::clone(allocator),
+            mapping: None,
         })
     }
 
-    pub(crate) fn mapped(file: &MappedFile, bytes: usize, charge: Charge) -> Result<Self> {
-        let mapping = Mapping::new(file, bytes)?;
+    /// The first `len` bytes of `mapping`.
+    pub(super) fn mapped(
+        allocator: &Arc<BlockAllocator>,
+        mapping: Mapping,
+        len: usize,
+    ) -> Result<Self> {
+        let base = match &mapping {
+            Mapping::Pages(pages) | Mapping::SpillPages(pages) => pages.start(),
+            Mapping::File(file) => file.start(),
+        };
+        let mapping = Box::try_new(mapping).map_err(|_| out_of_memory::error())?;
+        let charge = allocator.counters.charge(len);
+        charge.ok_or_else(out_of_memory::error)?.keep();
         Ok(Self {
-            start: mapping.start(),
-            bytes,
-            origin: Origin::File { _mapping: mapping },
-            _charge: Some(charge),
+            base,
+            len,
+            allocator: Arc::clone(allocator),
+            mapping: Some(mapping),
         })
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.bytes
+        self.len
     }
 
     /// Plain address arithmetic, since a device's block is no allocation of the host.
-    #[inline]
-    pub(crate) fn at(&self, offset: usize) -> NonNull<u8> {
-        debug_assert!(offset < self.bytes);
-        self.start.map_addr(|start| start.saturating_add(offset))
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        let padding = self.base.addr().get().wrapping_neg() % host::ALIGNMENT;
+        self.base.map_addr(|base| base.saturating_add(padding))
     }
 
     /// Overwrites the block up to the offset `end`, which may lie past it.
@@ -69,23 +94,52 @@ impl Block {
     #[cold]
     pub(crate) unsafe fn poison(&self, end: usize) {
         // SAFETY: the range lies in the block, and the caller vouches for the rest.
-        unsafe { self.start.write_bytes(POISON, end.min(self.bytes)) }
+        unsafe { self.start().write_bytes(POISON, end.min(self.len)) }
     }
 
-    /// Frees the block, and sees to it that its pages do not stay resident.
-    pub(crate) fn discard(self) {
-        if matches!(self.origin, Origin::Source(memory) if memory == Memory::host()) {
-            // SAFETY: it is a block of the host, and this is its only owner.
-            unsafe { host::discard_pages(self.start, self.bytes) }
+    /// The least length that [`truncate`](Self::truncate) can give the block and keep `bytes`.
+    pub(crate) fn shortest_with(&self, bytes: usize) -> usize {
+        match self.mapping.as_deref() {
+            Some(Mapping::Pages(_)) if pages::CAN_DISCARD => {
+                let start = self.base.addr().get();
+                ((start + bytes).next_multiple_of(pages::PAGE) - start).min(self.len)
+            }
+            _ => self.len,
+        }
+    }
+
+    /// Returns the pages past the first `bytes` to the system, as far as the block allows.
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the block past `bytes`.
+    pub(crate) unsafe fn truncate(&mut self, bytes: usize) {
+        let len = self.shortest_with(bytes);
+        if len < self.len {
+            // SAFETY: only a mapping of the host gets shorter, and the caller vouches for its end.
+            unsafe { pages::discard(self.base.add(len), self.len - len) };
+            drop(self.allocator.counters.resume_charge(self.len - len));
+            self.len = len;
         }
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Origin::Source(memory) = self.origin {
-            // SAFETY: `new` got the block from this source, and this is its only owner.
-            unsafe { memory.source().release(self.start, self.bytes) }
+        // The bytes count until they are gone, and no longer, even if the source panics.
+        let _charge = self.allocator.counters.resume_charge(self.len);
+        match (
+            self.mapping.take().map(Box::into_inner),
+            self.allocator.source,
+        ) {
+            (Some(Mapping::SpillPages(pages)), _) => {
+                self.allocator.with_cache(|cache| cache.put(pages));
+            }
+            (Some(mapping), _) => drop(mapping),
+            // SAFETY: `allocated` got the block from this source, and this is its only owner.
+            (None, Some(memory)) => unsafe { memory.source().release(self.base, self.len) },
+            // SAFETY: the same, from the heap.
+            (None, None) => unsafe { host::release_padded(self.base, self.len) },
         }
     }
 }

@@ -1,77 +1,44 @@
-//! Blocks of ordinary host memory.
+//! Host memory from the global allocator.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
 use std::fmt;
 use std::ptr::NonNull;
 
-use crate::{BlockSource, Error, ErrorKind, Result};
+use crate::{BlockSource, Result, out_of_memory};
 
 /// A cache line, and the widest SIMD vector.
 pub(crate) const ALIGNMENT: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
+/// What `malloc` gives unasked.
+const MALLOC_ALIGNMENT: usize = 16;
+/// The extra bytes that [`allocate_padded`] takes.
+pub(crate) const PADDING: usize = ALIGNMENT - MALLOC_ALIGNMENT;
 
-pub(crate) struct Host;
-
-fn layout(bytes: usize) -> Option<Layout> {
-    let alignment = if bytes >= HUGE_PAGE {
-        HUGE_PAGE
-    } else {
-        ALIGNMENT
-    };
-    Layout::from_size_align(bytes.max(1), alignment).ok()
+fn padded_layout(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes.checked_add(PADDING)?, MALLOC_ALIGNMENT).ok()
 }
 
-pub(crate) fn refusal() -> Error {
-    Error::new(ErrorKind::OutOfMemory, "the system refused the allocation")
+/// Takes memory that has `bytes` from its first aligned address on. An over-aligned `malloc` is
+/// several times slower, and fragments glibc's heap.
+pub(super) fn allocate_padded(bytes: usize) -> Option<NonNull<u8>> {
+    // SAFETY: the layout's size is not zero.
+    NonNull::new(unsafe { alloc::alloc(padded_layout(bytes)?) })
 }
 
-/// The start and the bytes of the pages of this size that lie wholly in a range, if any do.
-fn whole_pages(start: NonNull<u8>, bytes: usize, page: usize) -> Option<(*mut u8, usize)> {
-    let padding = start.addr().get().wrapping_neg() % page;
-    let whole = bytes.saturating_sub(padding) / page * page;
-    (whole > 0).then(|| (start.as_ptr().wrapping_add(padding), whole))
-}
-
-/// Returns the pages of a block to the system. An allocator may keep a freed block resident.
-///
 /// # Safety
 ///
-/// The range is a live block of [`Host`], whose content is not needed.
-pub(crate) unsafe fn discard_pages(start: NonNull<u8>, bytes: usize) {
-    // A multiple of every page size in use.
-    const PAGES: usize = 64 << 10;
-    if let Some(_pages) = whole_pages(start, bytes, PAGES) {
-        #[cfg(all(target_os = "linux", not(miri)))]
-        // SAFETY: the pages lie inside the block, so losing their content harms nobody.
-        unsafe {
-            libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_DONTNEED);
-        }
-    }
+/// `base` came from `allocate_padded(bytes)`, and is not used again.
+pub(super) unsafe fn release_padded(base: NonNull<u8>, bytes: usize) {
+    let layout = padded_layout(bytes).expect("it was allocated with this layout");
+    // SAFETY: the caller says so.
+    unsafe { alloc::dealloc(base.as_ptr(), layout) }
 }
 
-/// Asks for the huge pages that lie wholly in a new allocation. They make far fewer faults.
-pub(crate) fn ask_for_huge_pages(start: NonNull<u8>, bytes: usize) {
-    if let Some(_pages) = whole_pages(start, bytes, HUGE_PAGE) {
-        #[cfg(all(target_os = "linux", not(miri)))]
-        // SAFETY: this advice changes no content, and a kernel that declines it does no harm.
-        unsafe {
-            libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_HUGEPAGE);
-        }
-    }
-}
+/// Allocations of exactly the size asked for, in which a sanitizer sees an overrun of one byte.
+pub(crate) struct ExactHost;
 
-/// Asks glibc to return its free pages, among which are those of freed spills.
-pub(crate) fn trim_allocator() {
-    #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
-    // SAFETY: the call has no precondition, and touches only free memory.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
-// SAFETY: blocks come from the global allocator, aligned to at least `ALIGNMENT`.
-unsafe impl BlockSource for Host {
+// SAFETY: blocks come from the global allocator, aligned to `ALIGNMENT`.
+unsafe impl BlockSource for ExactHost {
     fn device(&self) -> Option<u32> {
         None
     }
@@ -81,21 +48,21 @@ unsafe impl BlockSource for Host {
     }
 
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        let layout = layout(bytes).ok_or_else(refusal)?;
+        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok();
         // SAFETY: the layout's size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(refusal)?;
-        ask_for_huge_pages(start, bytes);
-        Ok(start)
+        let start = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
+        start.ok_or_else(out_of_memory::error)
     }
 
     unsafe fn release(&self, start: NonNull<u8>, bytes: usize) {
-        let layout = layout(bytes).expect("the block was allocated with this layout");
+        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT);
+        let layout = layout.expect("the block was allocated with this layout");
         // SAFETY: the caller passes what `allocate` took and gave, so the layout is the same.
         unsafe { alloc::dealloc(start.as_ptr(), layout) }
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for ExactHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("cpu")
     }

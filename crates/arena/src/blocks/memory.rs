@@ -6,7 +6,7 @@ use std::fmt;
 use std::ptr::{self, NonNull};
 
 use crate::Result;
-use crate::blocks::host::{self, Host};
+use crate::blocks::host::{self, ExactHost};
 
 /// A supplier of blocks, such as a device. `Display` gives its name for messages.
 ///
@@ -68,7 +68,7 @@ impl Memory {
     }
 
     pub(crate) fn source(self) -> &'static dyn BlockSource {
-        self.0.unwrap_or(&Host)
+        self.0.unwrap_or(&ExactHost)
     }
 }
 

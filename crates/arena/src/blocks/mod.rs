@@ -1,6 +1,11 @@
-//! The large runs of bytes that a workspace owns, and where they come from.
+//! The runs of bytes that a workspace owns, and where they come from.
 
+pub(crate) mod allocator;
 pub(crate) mod block;
+mod cache;
+pub(crate) mod file;
+#[cfg(all(target_os = "linux", not(miri)))]
+mod fork;
 pub(crate) mod host;
-pub(crate) mod mapped;
 pub(crate) mod memory;
+pub(crate) mod pages;

@@ -6,13 +6,14 @@ use std::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
-use crate::raw::{Buffer, Home, Records, Request};
+use crate::raw::{Buffer, Home, NodePool, Request};
 use crate::{Memory, Scope};
 
 /// Collections of the `allocator-api2` crate, and hashbrown's, can live in a scope.
 ///
 /// They are placed, reused, spilled and counted as arrays are, with one more word each. The host
-/// cannot use a device's block, so there they get recycled host memory, which is not counted.
+/// cannot use a device's block, so there they get recycled host memory, which counts as
+/// bookkeeping.
 ///
 /// A collection aborts the process when its allocator refuses, as under
 /// [`Spill::Fail`](crate::Spill::Fail) or a [`limit`](crate::Config::limit), unless it asked with
@@ -33,8 +34,8 @@ use crate::{Memory, Scope};
 unsafe impl Allocator for &Scope {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        if uses_records(self, layout) {
-            return Records::of(self).allocate(layout);
+        if uses_node_pool(self, layout) {
+            return NodePool::of(self).allocate(layout);
         }
         let front = layout.align().max(size_of::<Buffer<'_>>());
         let shape = [layout.size()];
@@ -54,9 +55,9 @@ unsafe impl Allocator for &Scope {
 
     #[inline]
     unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
-        if uses_records(self, layout) {
-            // SAFETY: `allocate` left it to these records.
-            return unsafe { Records::of(self).deallocate(start, layout) };
+        if uses_node_pool(self, layout) {
+            // SAFETY: `allocate` left it to this pool.
+            return unsafe { NodePool::of(self).deallocate(start, layout) };
         }
         // SAFETY: `allocate` left the handle there, and an allocation is given back only once.
         drop(unsafe { start.cast::<Buffer<'_>>().sub(1).read() });
@@ -65,6 +66,6 @@ unsafe impl Allocator for &Scope {
 
 /// An empty allocation can have no handle: a `Box` gives back one that it never asked for.
 #[inline]
-fn uses_records(scope: &Scope, layout: Layout) -> bool {
-    layout.size() == 0 || scope.arena().device.is_some()
+fn uses_node_pool(scope: &Scope, layout: Layout) -> bool {
+    layout.size() == 0 || scope.arena().flags.device().is_some()
 }

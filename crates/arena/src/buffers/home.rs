@@ -34,7 +34,7 @@ impl<'s> Home<'s> {
         if self.0.map(ptr::from_ref) == other.0.map(ptr::from_ref) {
             return self;
         }
-        let rank = |home: Self| home.local().map_or(0, |arena| arena.rank.get());
+        let rank = |home: Self| home.local().map_or(0, |arena| arena.open_cycle.rank());
         if rank(other) > rank(self) {
             other
         } else {

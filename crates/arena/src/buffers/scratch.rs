@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
 use crate::blocks::host;
-use crate::events::Name;
+use crate::messages::Name;
 use crate::raw::{Buffer, Home, Request};
 use crate::{Error, ErrorKind, Memory, Result, Scope};
 
@@ -48,7 +48,7 @@ impl Scope {
         let padding = align_of::<T>().saturating_sub(host::ALIGNMENT);
         let bytes = len.checked_mul(size_of::<T>());
         let bytes = bytes.and_then(|bytes| bytes.checked_add(padding));
-        let Some(bytes) = bytes.filter(|_| self.arena().device.is_none()) else {
+        let Some(bytes) = bytes.filter(|_| self.arena().flags.device().is_none()) else {
             return Err(self.refuse_scratch(len, size_of::<T>()));
         };
         let shape = [len];
@@ -70,7 +70,7 @@ impl Scope {
     #[cold]
     fn refuse_scratch(&self, len: usize, size: usize) -> Error {
         let (name, memory) = (Name(self.arena().id()), self.arena().config.memory);
-        if self.arena().device.is_some() {
+        if self.arena().flags.device().is_some() {
             let message = format!(
                 "scratch: {name} is on {memory}, which the host cannot read; use a CPU workspace"
             );

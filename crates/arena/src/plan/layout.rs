@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use super::{Event, Plan, height};
 use crate::pack::{Buffer, Effort, pack};
-use crate::placement::placer::Placer;
+use crate::placer::Placer;
+use crate::table;
 
 /// The packer's steps for each buffer, so that a short cycle is never held up for long.
 const STEPS_PER_BUFFER: u64 = 200_000;
@@ -60,6 +61,10 @@ impl Cycle {
 
     pub(super) fn buffers(&self) -> usize {
         self.lives.len()
+    }
+
+    pub(super) fn table_bytes(&self) -> usize {
+        table::bytes(&self.events) + table::bytes(&self.lives)
     }
 
     /// The most bytes alive at once.

@@ -4,14 +4,15 @@
 //! that fits the block, by whatever route, never costs a packing or a heap allocation.
 #![forbid(unsafe_code)]
 
+mod exact;
+mod general;
 mod layout;
-mod lead;
-mod replay;
 
+use self::exact::ExactReplay;
+pub(crate) use self::general::Spot;
+use self::general::{GeneralReplay, MOST_BUFFERS};
 use self::layout::Cycle;
-use self::lead::Lead;
-pub(crate) use self::replay::Spot;
-use self::replay::{MOST_BUFFERS, Replay};
+use crate::table;
 
 const MOST_PLANS: usize = 8;
 /// After this many, the block grows geometrically instead, so that creeping demand stays cheap.
@@ -71,7 +72,7 @@ pub(crate) enum Notice {
 }
 
 /// What the workspace knows of a cycle that has ended.
-pub(crate) struct Ending {
+pub(crate) struct CycleEnd {
     pub(crate) has_spilled: bool,
     /// What the online placer alone would have required.
     pub(crate) online: usize,
@@ -90,8 +91,8 @@ pub(crate) struct Need {
 pub(crate) struct Planner {
     /// The one with the most bytes alive comes first, since it has the least room to give way.
     plans: Vec<Plan>,
-    replay: Replay,
-    lead: Lead,
+    general: GeneralReplay,
+    exact: ExactReplay,
     alignment: usize,
     packings: u32,
     has_given_up: bool,
@@ -104,8 +105,8 @@ impl Planner {
     pub(crate) fn new(alignment: usize) -> Self {
         Self {
             plans: Vec::new(),
-            replay: Replay::new(),
-            lead: Lead::default(),
+            general: GeneralReplay::new(),
+            exact: ExactReplay::default(),
             alignment,
             packings: 0,
             has_given_up: false,
@@ -124,47 +125,62 @@ impl Planner {
 
     pub(crate) fn begin_cycle(&mut self) {
         self.was_refused = false;
-        self.replay.begin(self.plans.len());
-        self.lead.begin();
+        self.general.begin(self.plans.len());
+        self.exact.begin();
     }
 
     /// Chooses where `size` bytes go, unless that would end past `limit`. [`keep`](Self::keep) must
     /// follow.
     #[inline]
     pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<Spot> {
-        self.replay.place(&self.plans, size, limit)
+        self.general.place(&self.plans, size, limit)
     }
 
     /// Notes the spot under `key`, a small number that no other live buffer has.
     #[inline]
     pub(crate) fn keep(&mut self, key: usize, spot: Spot) {
-        self.replay.keep(key, spot);
+        self.general.keep(key, spot);
     }
 
     #[inline]
     pub(crate) fn release(&mut self, key: usize) {
-        self.replay.release(&self.plans, key);
+        self.general.release(&self.plans, key);
     }
 
-    pub(crate) fn offset(&self, key: usize) -> Option<usize> {
-        Some(self.replay.live[key]?.offset)
+    /// The offset at which the live buffer of this key ends.
+    pub(crate) fn end_of(&self, key: usize) -> usize {
+        let spot = self.general.live[key].expect("every live buffer was kept");
+        spot.offset + spot.size
+    }
+
+    /// Makes room for one more buffer, whose key is below `keys`, unless the host is out of memory.
+    #[inline]
+    pub(crate) fn reserve_one(&mut self, keys: usize) -> Option<()> {
+        self.general.reserve_one(keys)
+    }
+
+    /// The memory of the plans and of their replay.
+    pub(crate) fn table_bytes(&self) -> usize {
+        let plan_bytes = |plan: &Plan| plan.cycle.table_bytes() + table::bytes(&plan.offsets);
+        let plans: usize = self.plans.iter().map(plan_bytes).sum();
+        plans + self.general.table_bytes() + self.exact.table_bytes()
     }
 
     /// An offset that no buffer of this cycle ends above.
     pub(crate) fn high_water(&self) -> usize {
-        let led = self.lead.progress(&self.plans);
-        led.map_or(self.replay.high_water, |(plan, _)| plan.height)
+        let exact = self.exact.progress(&self.plans);
+        exact.map_or(self.general.high_water, |(plan, _)| plan.height)
     }
 
-    pub(crate) fn end_cycle(&mut self, ending: &Ending) -> Need {
-        self.end_lead();
-        let (is_online, is_overlong) = (self.replay.is_online, self.replay.log().is_none());
-        self.stats.replayed_cycles += u64::from(!is_online && self.replay.buffers > 0);
+    pub(crate) fn end_cycle(&mut self, ending: &CycleEnd) -> Need {
+        self.end_exact_replay();
+        let (is_online, is_overlong) = (self.general.is_online, self.general.log().is_none());
+        self.stats.replayed_cycles += u64::from(!is_online && self.general.buffers > 0);
         self.stats.online_cycles += u64::from(is_online);
         self.stats.overlong_cycles += u64::from(is_overlong);
         let (mut notice, mut is_planned) = (None, !is_online);
         if is_overlong {
-            let (buffers, cap) = (self.replay.buffers, MOST_BUFFERS);
+            let (buffers, cap) = (self.general.buffers, MOST_BUFFERS);
             notice = (self.stats.overlong_cycles == 1).then_some(Notice::Overlong { buffers, cap });
         } else if is_online && ending.has_spilled && !self.was_refused {
             notice = self.plan_latest(ending.ceiling);
@@ -172,10 +188,10 @@ impl Planner {
         }
         let bytes = match (ending.has_spilled, is_planned) {
             (true, true) => height(&self.plans),
-            (true, false) => self.replay.high_water,
-            (false, _) if is_overlong => self.replay.high_water.min(ending.online),
+            (true, false) => self.general.high_water,
+            (false, _) if is_overlong => self.general.high_water.min(ending.online),
             // Its offsets may be those of a larger cycle, but a plan of its own would come to this.
-            (false, _) => self.replay.peak,
+            (false, _) => self.general.peak,
         };
         Need {
             bytes,
@@ -187,15 +203,15 @@ impl Planner {
     /// No cycle may be open.
     pub(crate) fn forget_plans(&mut self) {
         self.plans.clear();
-        self.lead = Lead::default();
+        self.exact = ExactReplay::default();
         (self.packings, self.has_given_up) = (0, false);
     }
 
     /// Forgets every cycle but the latest, and returns the height of its plan. No cycle may be open.
     pub(crate) fn start_over(&mut self) -> usize {
         self.forget_plans();
-        self.replay.shrink();
-        if self.replay.log().is_some_and(|log| !log.is_empty()) {
+        self.general.shrink();
+        if self.general.log().is_some_and(|log| !log.is_empty()) {
             self.plan_latest(usize::MAX);
         }
         height(&self.plans)
@@ -206,7 +222,7 @@ impl Planner {
         if self.has_given_up {
             return None;
         }
-        let new = Cycle::new(self.replay.log()?);
+        let new = Cycle::new(self.general.log()?);
         let (buffers, floor) = (new.buffers(), new.floor());
         // A covered cycle keeps its plan while there is room: a third plan could draw it astray.
         let mut cycles: Vec<_> = self.plans.iter().map(|plan| &plan.cycle).collect();
@@ -230,9 +246,9 @@ impl Planner {
         if height(&plans) > ceiling && !self.plans.is_empty() {
             return None;
         }
-        self.lead = Lead::with_room_for(&plans);
+        self.exact = ExactReplay::with_room_for(&plans);
         self.plans = plans;
-        self.replay.reserve();
+        self.general.reserve();
         Some(Notice::Planned { buffers, floor })
     }
 }

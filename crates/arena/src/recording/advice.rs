@@ -1,15 +1,19 @@
 //! The sentence that says which config to use. Code in it stands between backticks.
 
 use super::Recording;
-use crate::config::Kind;
+use crate::config::WorkspaceKind;
 use crate::plan::{self, Event};
 use crate::stats::Bytes;
 
 impl Recording {
     pub(super) fn advice(&self) -> String {
-        let on = if self.setting.is_host { "" } else { ".on(…)" };
+        let on = if self.workspace.is_host {
+            ""
+        } else {
+            ".on(…)"
+        };
         let required = self.stats.required_bytes;
-        if self.setting.kind == Kind::Bypass {
+        if self.workspace.kind == WorkspaceKind::Bypass {
             return "This workspace sends every array to the heap, so there is nothing to draw. \
                     Use `Config::planned()`, without the bypass debug mode."
                 .to_owned();
@@ -17,7 +21,7 @@ impl Recording {
             return "This cycle took nothing from the workspace. Make arrays in it with an `_in` \
                     constructor or `within(&scope)`."
                 .to_owned();
-        } else if self.setting.kind == Kind::Ring {
+        } else if self.workspace.kind == WorkspaceKind::Ring {
             let cycle = self.stats.cycle_bytes;
             return format!(
                 "Use `Config::circular(n * {cycle}){on}`, where n is the number of cycles whose \
@@ -31,10 +35,10 @@ impl Recording {
         );
         let saves = |&height: &usize| height < required - required / 100;
         match self.planned_height() {
-            Some(height) if self.setting.is_planned || saves(&height) => format!(
+            Some(height) if self.workspace.is_planned || saves(&height) => format!(
                 "{} `Config::planned(){on}`: it packs this cycle into {}. For a fixed size, use \
                  {strict}.",
-                if self.setting.is_planned {
+                if self.workspace.is_planned {
                     "Keep"
                 } else {
                     "Use"
@@ -58,6 +62,6 @@ impl Recording {
             }
         }
         let events: Vec<_> = events.into_iter().flatten().collect();
-        plan::height_for(&events, self.setting.alignment).filter(|_| !self.is_cut)
+        plan::height_for(&events, self.workspace.alignment).filter(|_| !self.is_cut)
     }
 }

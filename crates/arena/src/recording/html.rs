@@ -18,7 +18,10 @@ pub(super) struct Page<'a>(pub(super) &'a Recording);
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (recording, chart) = (self.0, Chart::new(self.0));
-        let (name, memory) = (Markup(recording.name()), Markup(&recording.setting.memory));
+        let (name, memory) = (
+            Markup(recording.name()),
+            Markup(&recording.workspace.memory),
+        );
         let (style, cycle) = (include_str!("page.css"), recording.stats.cycles);
         writeln!(
             f,
@@ -50,10 +53,11 @@ impl Page<'_> {
         let spills = recording.buffers.iter().filter(|one| one.is_spill).count();
         let fallbacks = recording.fallbacks.len();
         let alarm = |count, class| if count > 0 { class } else { "" };
-        let figures: [(_, &dyn Display, _); 6] = [
+        let figures: [(_, &dyn Display, _); 7] = [
             ("Capacity", &Bytes(recording.stats.capacity), ""),
             ("Peak alive", &Bytes(recording.peak().1), ""),
             ("Without reuse", &Bytes(recording.sum()), ""),
+            ("Bookkeeping", &Bytes(recording.stats.bookkeeping_bytes), ""),
             ("Buffers", &recording.buffers.len(), ""),
             ("Spills", &spills, alarm(spills, "spill")),
             ("Heap fallbacks", &fallbacks, alarm(fallbacks, "fallback")),

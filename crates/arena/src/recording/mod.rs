@@ -14,7 +14,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 pub(crate) use self::recorder::Recorder;
-use crate::config::Kind;
+use crate::config::WorkspaceKind;
 use crate::draft::Draft;
 use crate::{Error, ErrorKind, Result, Stats};
 
@@ -31,10 +31,10 @@ use crate::{Error, ErrorKind, Result, Stats};
 /// ```
 #[derive(Clone)]
 pub struct Recording {
-    setting: Setting,
+    workspace: RecordedWorkspace,
     /// As the cycle ended, before the block was resized.
     stats: Stats,
-    sites: Vec<Site>,
+    sites: Vec<CallSite>,
     buffers: Vec<Placed>,
     fallbacks: Vec<Fallback>,
     /// The bytes alive after each event. Positions in it are the clock.
@@ -45,18 +45,18 @@ pub struct Recording {
 
 /// The workspace that was recorded.
 #[derive(Clone)]
-pub(crate) struct Setting {
+pub(crate) struct RecordedWorkspace {
     pub(crate) id: Option<String>,
     pub(crate) memory: String,
     pub(crate) is_host: bool,
     pub(crate) alignment: usize,
-    pub(crate) kind: Kind,
+    pub(crate) kind: WorkspaceKind,
     pub(crate) is_planned: bool,
 }
 
 /// What is known of a request.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Site {
+struct CallSite {
     op: &'static str,
     shape: Vec<usize>,
     bytes: usize,
@@ -108,7 +108,7 @@ impl Recording {
     }
 
     fn name(&self) -> &str {
-        self.setting.id.as_deref().unwrap_or("unnamed workspace")
+        self.workspace.id.as_deref().unwrap_or("unnamed workspace")
     }
 
     /// The first moment with the most bytes alive, and those bytes.
@@ -142,7 +142,7 @@ fn write_whole(path: &Path, text: &str) -> io::Result<()> {
 impl fmt::Debug for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Recording")
-            .field("workspace", &self.setting.id)
+            .field("workspace", &self.workspace.id)
             .field("cycle", &self.stats.cycles)
             .field("buffers", &self.buffers.len())
             .finish_non_exhaustive()

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Fallback, Placed, Recording, Setting, Site};
+use super::{CallSite, Fallback, Placed, RecordedWorkspace, Recording};
 use crate::Stats;
-use crate::placement::placer::{Placer, Range};
+use crate::placer::{Placer, Range};
 use crate::raw::Request;
 
 /// A million buffers, which makes a page of some 30 MB.
@@ -12,7 +12,7 @@ const MOST_EVENTS: usize = 2_000_000;
 
 pub(crate) struct Recorder {
     recording: Recording,
-    sites: HashMap<Site, usize>,
+    sites: HashMap<CallSite, usize>,
     /// The live buffers by the address of their header.
     open: HashMap<usize, (usize, Option<Range>)>,
     /// A ring's spills have no offset, so this finds them a place in the picture.
@@ -20,10 +20,10 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn new(setting: Setting, stats: Stats) -> Self {
+    pub(crate) fn new(workspace: RecordedWorkspace, stats: Stats) -> Self {
         Self {
             recording: Recording {
-                setting,
+                workspace,
                 stats,
                 sites: Vec::new(),
                 buffers: Vec::new(),
@@ -46,7 +46,7 @@ impl Recorder {
         live: usize,
     ) {
         let Some(born) = self.tick(live) else { return };
-        let size = (request.bytes).next_multiple_of(self.recording.setting.alignment);
+        let size = (request.bytes).next_multiple_of(self.recording.workspace.alignment);
         let range = match offset {
             Some(_) => None,
             None => self.above_the_ring.place(size, usize::MAX),
@@ -99,7 +99,7 @@ impl Recorder {
     }
 
     fn site(&mut self, request: &Request<'_>) -> usize {
-        let site = Site {
+        let site = CallSite {
             op: request.op,
             shape: request.shape.to_vec(),
             bytes: request.bytes,

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::thread;
 
 use allocator_api2::alloc::Allocator;
-use ndspace_arena::raw::{Buffer, Home, Records, Request};
+use ndspace_arena::raw::{Buffer, Home, NodePool, Request};
 use ndspace_arena::{Config, Error, ErrorKind, Memory, Result, Spill};
 
 use crate::source::TestSource;
@@ -164,7 +164,7 @@ fn device_buffers_know_their_memory() {
 #[allow(unsafe_code)]
 fn records_serve_any_layout_without_overlap() {
     let scope = workspace(Config::bypass()).enter();
-    let records = Records::of(&scope);
+    let records = NodePool::of(&scope);
     let layouts = [0, 1, 16, 17, 100, 5000]
         .map(|size| [1, 16, 32, 4096].map(|align| Layout::from_size_align(size, align).unwrap()));
     for _ in 0..3 {
@@ -181,5 +181,6 @@ fn records_serve_any_layout_without_overlap() {
     }
     let huge = Layout::from_size_align(isize::MAX as usize, 1).unwrap();
     assert!(records.allocate(huge).is_err());
-    assert_eq!(scope.workspace().stats(), Default::default());
+    let stats = scope.workspace().stats();
+    assert_eq!((stats.held_bytes, stats.peak_live_bytes), (0, 0));
 }

@@ -44,14 +44,73 @@ fn growth_never_passes_the_limit_even_for_a_moment() {
 #[test]
 fn a_retry_has_the_whole_limit_and_a_hopeless_request_grows_nothing() {
     let workspace = workspace(Config::learning().limit(1280));
-    let attempt = |bytes| {
-        let fits = try_take(Home::of(&workspace.enter()), bytes).is_ok();
+    let attempt = |bytes: usize| {
+        let scope = workspace.enter();
+        let first = take(&scope, 64);
+        let fits = try_take(Home::of(&scope), bytes - 64).is_ok();
+        drop(first);
+        drop(scope);
         (fits, workspace.stats().capacity)
     };
     assert_eq!(attempt(640), (true, 640));
     assert_eq!(attempt(1281), (false, 640));
     assert_eq!(attempt(1000), (false, 1280));
     assert_eq!(attempt(1000), (true, 1280));
+}
+
+#[test]
+fn an_unused_block_gives_way_to_a_request() {
+    for (config, capacity) in [
+        (Config::learning(), 9 * MIB / 4 * 5),
+        (Config::planned(), 10 * MIB),
+        (Config::strict(9 * MIB), 9 * MIB),
+        (Config::circular(9 * MIB), 9 * MIB),
+    ] {
+        let source = TestSource::pinned();
+        let workspace = workspace(config.limit(16 * MIB).on(source));
+        for bytes in [9 * MIB, 10 * MIB, 10 * MIB] {
+            drop(take(&workspace.enter(), bytes));
+        }
+        assert_eq!(workspace.stats().capacity, capacity);
+        assert!(source.most_held() <= 16 * MIB);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_unused_end_of_a_block_gives_way_too() {
+    for config in [Config::learning(), Config::planned()] {
+        let workspace = workspace(config.limit(16 * MIB));
+        for bytes in [9 * MIB, 9 * MIB, 10 * MIB, 10 * MIB] {
+            let scope = workspace.enter();
+            let small = stamped(&scope, 1000, 1);
+            let large = stamped(&scope, bytes, 2);
+            let later = stamped(&scope, MIB, 3);
+            assert!(workspace.stats().held_bytes <= 16 * MIB);
+            for (buffer, stamp) in [(small, 1), (large, 2), (later, 3)] {
+                assert_stamp(&buffer, stamp);
+            }
+        }
+        assert_eq!(workspace.stats().spilled_bytes, 0);
+    }
+}
+
+#[test]
+fn a_block_that_a_live_array_keeps_in_place_is_named_as_the_cause() {
+    let scope = workspace(Config::strict(9 * MIB).limit(16 * MIB)).enter();
+    let below = take(&scope, 9 * MIB - 64);
+    let last = stamped(&scope, 64, 1);
+    drop(below);
+    let error = try_take(Home::of(&scope), 10 * MIB).unwrap_err();
+    assert_error(
+        &error,
+        ErrorKind::WorkspaceFull,
+        &["keep the block in place"],
+    );
+    assert_eq!(scope.workspace().stats().capacity, 9 * MIB);
+    assert_stamp(&last, 1);
+    drop(last);
+    drop(take(&scope, 10 * MIB));
 }
 
 #[test]

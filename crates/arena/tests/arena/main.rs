@@ -1,5 +1,6 @@
 //! The arena through its public and raw interfaces.
 
+mod bookkeeping;
 mod buffers;
 mod callbacks;
 mod canaries;
@@ -9,11 +10,14 @@ mod limits;
 mod mapped;
 mod model;
 mod mutations;
+mod overlap;
 mod plans;
 mod policies;
 mod program;
 mod recordings;
 mod registry;
+#[cfg(target_os = "linux")]
+mod resident;
 mod resizing;
 mod rings;
 mod scopes;

@@ -136,3 +136,27 @@ fn unusable_files_are_refused_by_name() {
     }
     drop(first);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_forked_childs_writes_are_its_own() {
+    if !is_rerun() {
+        return rerun_alone(&[]);
+    }
+    let directory = tempdir().unwrap();
+    let scope = workspace(Config::strict(MIB).map_temp_file(&directory)).enter();
+    let buffer = stamped(&scope, MIB, 1);
+    let (start, mut status) = (buffer.as_ptr(), -1);
+    // SAFETY: the child only uses the buffer, and exits without running any handler.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            let before = start.add(MIB - 1).read_volatile();
+            start.write_bytes(2, MIB);
+            libc::_exit(i32::from(before != 1 || start.read_volatile() != 2));
+        }
+        assert_eq!(libc::waitpid(child, &mut status, 0), child);
+    }
+    assert_eq!(status, 0);
+    assert_stamp(&buffer, 1);
+}

@@ -73,10 +73,13 @@ fn dropped_bytes_are_reused_and_a_full_workspace_recovers() {
         (stats.required_bytes, stats.cycle_bytes),
         (2 * MIB, 11 * MIB)
     );
+    let mut stats = stats;
+    stats.bookkeeping_bytes = 3 << 10;
     assert_eq!(
         stats.to_string(),
         "capacity 2.0 MiB, required 2.0 MiB, peak live 2.0 MiB (11.0 MiB without reuse), \
-         live 1.0 MiB; cycles 0, spills 0 (0 B in the latest cycle), heap fallbacks 0"
+         live 1.0 MiB; cycles 0, spills 0 (0 B in the latest cycle), heap fallbacks 0; \
+         bookkeeping 3.0 KiB"
     );
 }
 
@@ -85,6 +88,7 @@ fn impossible_sizes_are_errors_that_leave_no_trace() {
     for config in [Config::learning(), Config::circular(64), Config::bypass()] {
         let workspace = workspace(config);
         let scope = workspace.enter();
+        drop(take(&scope, 64));
         let before = workspace.stats();
         for bytes in [usize::MAX, usize::MAX - 63, isize::MAX as usize, 1 << 60] {
             let error = try_take(Home::of(&scope), bytes).unwrap_err();

@@ -104,10 +104,11 @@ fn the_report_prints_as_a_table() {
     let mut report = Workspace::report();
     report.workspaces = reported("two\nlines");
     report.workspaces[0].thread = "main".to_owned();
+    report.workspaces[0].stats.bookkeeping_bytes = 3 << 10;
     assert_eq!(
         report.to_string(),
-        "thread  workspace   memory     held  capacity  required  peak live  cycles  spills  heap fallbacks\n\
-         main    two\\nlines  cpu     2.0 MiB   2.0 MiB   2.0 MiB    2.0 MiB       1       1               0\n\
+        "thread  workspace   memory     held  capacity  required  peak live  bookkeeping  cycles  spills  heap fallbacks\n\
+         main    two\\nlines  cpu     2.0 MiB   2.0 MiB   2.0 MiB    2.0 MiB      3.0 KiB       1       1               0\n\
          held in all: 2.0 MiB"
     );
     #[cfg(feature = "serde")]

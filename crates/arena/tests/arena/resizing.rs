@@ -111,36 +111,6 @@ fn trim_keeps_the_latest_cycles_need_and_never_acts_under_a_cycle() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn trim_returns_the_pages_to_the_system() {
-    if !is_rerun() {
-        return rerun_alone(&[]);
-    }
-    let resident_mib = || {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let line = status
-            .lines()
-            .find(|line| line.starts_with("VmRSS"))
-            .unwrap();
-        line.split_whitespace()
-            .nth(1)
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-            >> 10
-    };
-    // Once it has freed a large allocation, glibc keeps smaller ones for itself.
-    drop(std::hint::black_box(vec![0u8; 30 * MIB]));
-    let workspace = workspace(Config::learning());
-    for bytes in [24 * MIB, 24 * MIB, 64] {
-        drop(stamped(&workspace.enter(), bytes, 1));
-    }
-    let before = resident_mib();
-    workspace.trim().unwrap();
-    assert!(resident_mib() + 16 <= before);
-}
-
-#[test]
 fn random_lengths_end_near_the_largest_need_after_few_regrowths() {
     let mut state = 1u64;
     let lengths = (0..10_000).map(|_| {

@@ -1,21 +1,26 @@
 //! A thread's named workspaces.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use crate::{Config, Error, ErrorKind, Result, Workspace};
 
+struct Names {
+    /// Each workspace has the number of its registration.
+    workspaces: BTreeMap<Box<str>, (u64, Workspace)>,
+    registered: u64,
+}
+
 thread_local! {
-    static NAMED: RefCell<Vec<Workspace>> = const { RefCell::new(Vec::new()) };
+    static NAMES: RefCell<Names> = const {
+        RefCell::new(Names { workspaces: BTreeMap::new(), registered: 0 })
+    };
 }
 
-/// Uses the list, unless the thread's exit has freed it. `body` must not drop a workspace, whose
-/// source could come back here.
-fn with_list<R>(body: impl FnOnce(&mut Vec<Workspace>) -> R) -> Option<R> {
-    NAMED.try_with(|named| body(&mut named.borrow_mut())).ok()
-}
-
-fn position(list: &[Workspace], id: &str) -> Option<usize> {
-    list.iter().position(|workspace| workspace.id() == Some(id))
+/// Uses the names, unless the thread's exit has freed them. `body` must not drop a workspace,
+/// whose source could come back here.
+fn with_names<R>(body: impl FnOnce(&mut Names) -> R) -> Option<R> {
+    NAMES.try_with(|names| body(&mut names.borrow_mut())).ok()
 }
 
 impl Workspace {
@@ -50,12 +55,15 @@ impl Workspace {
 
     /// This thread's workspace of that name, if there is one.
     pub fn find(id: &str) -> Option<Self> {
-        with_list(|list| Some(list[position(list, id)?].clone()))?
+        with_names(|names| Some(names.workspaces.get(id)?.1.clone()))?
     }
 
     /// This thread's named workspaces, oldest first.
     pub fn list() -> Vec<Self> {
-        with_list(|list| list.clone()).unwrap_or_default()
+        let all = with_names(|names| Vec::from_iter(names.workspaces.values().cloned()));
+        let mut all = all.unwrap_or_default();
+        all.sort_unstable_by_key(|&(number, _)| number);
+        all.into_iter().map(|(_, workspace)| workspace).collect()
     }
 
     /// Frees the name on this thread, and says whether it was in use.
@@ -63,19 +71,23 @@ impl Workspace {
     /// The memory is freed with the last handle, guard and lease, so an open workspace is safe to
     /// destroy.
     pub fn destroy(id: &str) -> bool {
-        let removed = with_list(|list| Some(list.remove(position(list, id)?)));
+        let removed = with_names(|names| names.workspaces.remove(id));
         removed.flatten().is_some()
     }
 
     /// [Destroys](Self::destroy) all of this thread's named workspaces.
     pub fn destroy_all() {
-        drop(with_list(std::mem::take));
+        drop(with_names(|names| std::mem::take(&mut names.workspaces)));
     }
 
     /// Looks again first, since the block's source ran and may have taken the name.
     fn register(self, id: &str) -> Result<Self> {
         let registered = Self::find(id).or_else(|| {
-            with_list(|list| list.push(self.clone()))?;
+            with_names(|names| {
+                names.registered += 1;
+                let entry = (names.registered, self.clone());
+                names.workspaces.insert(id.into(), entry);
+            })?;
             Some(self)
         });
         registered.ok_or_else(|| {

@@ -4,9 +4,12 @@
 //! No two holes touch, and the highest node is never a hole. Holes are also listed by size class,
 //! 32 classes to a power of two, with two levels of bitmaps to find the next class in use.
 //! The latest hole stays out of the lists, since the next call usually takes or extends it.
+#![forbid(unsafe_code)]
 
 use std::iter::successors;
 use std::num::NonZeroU32;
+
+use crate::table;
 
 const STEP_BITS: u32 = 5;
 const STEPS: usize = 1 << STEP_BITS;
@@ -95,6 +98,34 @@ impl Placer {
         self.nodes.reserve(nodes.saturating_sub(self.nodes.len()));
     }
 
+    /// Makes room for the one node that a placement may need, unless the host is out of memory.
+    #[inline(always)]
+    pub(crate) fn reserve_one(&mut self) -> Option<()> {
+        if self.unused == END {
+            self.try_add_node()?;
+        }
+        Some(())
+    }
+
+    /// A number above the index of every range.
+    pub(crate) fn indices(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The memory of the nodes, apart from the one that every placer has.
+    #[inline]
+    pub(crate) fn table_bytes(&self) -> usize {
+        table::bytes(&self.nodes) - size_of::<Node>()
+    }
+
+    /// The live ranges, lowest first.
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = Range> {
+        successors(Some(self.node(END).above), |&id| Some(self.node(id).above))
+            .take_while(|&id| id != END)
+            .filter(|&id| !self.node(id).is_hole)
+            .map(Range::new)
+    }
+
     /// The end of the highest live range.
     pub(crate) fn top(&self) -> usize {
         self.top
@@ -110,17 +141,21 @@ impl Placer {
     }
 
     /// Places `size` bytes, which is not zero. The choice does not depend on `limit`: if it would
-    /// end past that, nothing changes.
+    /// end past that, or the host is out of memory, nothing changes.
     #[inline(always)]
     pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<Range> {
         let Some(hole) = self.find_hole(size) else {
             if self.top.checked_add(size)? > limit {
                 return None;
             }
+            self.reserve_one()?;
             return Some(Range::new(self.append(size)));
         };
         if self.node(hole).offset + size > limit {
             return None;
+        }
+        if self.node(hole).size > size {
+            self.reserve_one()?;
         }
         self.close_hole(hole);
         self.trim(hole, size);
@@ -339,9 +374,7 @@ impl Placer {
 
     #[inline(always)]
     fn insert(&mut self, below: u32, above: u32, offset: usize, size: usize) -> u32 {
-        if self.unused == END {
-            self.add_node();
-        }
+        self.reserve_one().expect("the host has memory for a node");
         let id = self.unused;
         let node = &mut self.nodes[id as usize];
         self.unused = node.next;
@@ -352,9 +385,12 @@ impl Placer {
     }
 
     #[cold]
-    fn add_node(&mut self) {
-        self.unused = u32::try_from(self.nodes.len()).expect("fewer than 2^32 live ranges");
+    fn try_add_node(&mut self) -> Option<()> {
+        let id = u32::try_from(self.nodes.len()).ok()?;
+        table::reserve(&mut self.nodes, id as usize + 1)?;
         self.nodes.push(Node::default());
+        self.unused = id;
+        Some(())
     }
 
     #[inline(always)]

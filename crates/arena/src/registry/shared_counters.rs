@@ -11,29 +11,30 @@ use thread_local::ThreadLocal;
 
 use crate::{Config, ReportEntry, Stats};
 
-type Boards = Mutex<Vec<Weak<Board>>>;
+type CounterList = Mutex<Vec<Weak<SharedCounters>>>;
 
 /// A list per thread, so that threads make workspaces without contention. A dead thread's list
-/// goes to the next thread, which is harmless: each board names its own thread.
-static LISTS: ThreadLocal<Boards> = ThreadLocal::new();
+/// goes to the next thread, which is harmless: each entry names its own thread.
+static LISTS: ThreadLocal<CounterList> = ThreadLocal::new();
 
 /// It lives as long as its workspace or any of that one's blocks, which leases can prolong.
-pub(crate) struct Board {
+pub(crate) struct SharedCounters {
     /// The order of creation.
     serial: u64,
     id: Option<String>,
     thread: String,
     memory: String,
     held: AtomicUsize,
+    cached: AtomicUsize,
     counts: [AtomicU64; 4],
-    sizes: [AtomicUsize; 6],
+    sizes: [AtomicUsize; 7],
 }
 
-impl Board {
+impl SharedCounters {
     pub(crate) fn register(id: Option<&str>, config: &Config) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let thread = thread::current();
-        let board = Arc::new(Self {
+        let counters = Arc::new(Self {
             serial: NEXT.fetch_add(1, Relaxed),
             id: id.map(str::to_owned),
             thread: match thread.name() {
@@ -45,27 +46,31 @@ impl Board {
                 None => config.memory.to_string(),
             },
             held: AtomicUsize::new(0),
+            cached: AtomicUsize::new(0),
             counts: Default::default(),
             sizes: Default::default(),
         });
         if let Some(list) = own_list() {
             let mut list = lock(list);
             if list.len() == list.capacity() {
-                list.retain(|board| board.strong_count() > 0);
+                list.retain(|counters| counters.strong_count() > 0);
+                // Room for as many again, so that a nearly full list is not swept every time.
+                let len = list.len();
+                list.reserve(len);
             }
-            list.push(Arc::downgrade(&board));
+            list.push(Arc::downgrade(&counters));
         }
-        board
+        counters
     }
 
-    /// Every board in the process, oldest first.
+    /// Those of every workspace in the process, oldest first.
     pub(crate) fn all() -> Vec<Arc<Self>> {
-        let mut boards = Vec::new();
+        let mut all = Vec::new();
         for list in &LISTS {
-            boards.extend(lock(list).iter().filter_map(Weak::upgrade));
+            all.extend(lock(list).iter().filter_map(Weak::upgrade));
         }
-        boards.sort_by_key(|board| board.serial);
-        boards
+        all.sort_by_key(|counters| counters.serial);
+        all
     }
 
     /// The bytes of the workspace's blocks and spills that are not yet freed.
@@ -73,17 +78,32 @@ impl Board {
         self.held.load(Relaxed)
     }
 
-    /// Counts `bytes` as held until the charge is dropped, unless the sum overflows.
-    pub(crate) fn charge(self: &Arc<Self>, bytes: usize) -> Option<Charge> {
+    /// Counts `bytes` as held, unless the sum overflows.
+    pub(crate) fn charge(&self, bytes: usize) -> Option<Charge<'_>> {
         // Only the owning thread adds, so the sum cannot rise in between.
         self.held().checked_add(bytes)?;
         self.held.fetch_add(bytes, Relaxed);
-        let board = Arc::clone(self);
-        Some(Charge { board, bytes })
+        Some(self.resume_charge(bytes))
+    }
+
+    /// Takes up `bytes` of a charge that was [kept](Charge::keep).
+    pub(crate) fn resume_charge(&self, bytes: usize) -> Charge<'_> {
+        let counters = self;
+        Charge { counters, bytes }
+    }
+
+    /// The bytes of freed spills that are kept for the next ones.
+    #[inline]
+    pub(crate) fn cached(&self) -> usize {
+        self.cached.load(Relaxed)
+    }
+
+    pub(crate) fn set_cached(&self, bytes: usize) {
+        self.cached.store(bytes, Relaxed);
     }
 
     #[inline]
-    pub(crate) fn publish(&self, stats: &Stats) {
+    pub(crate) fn publish(&self, stats: &Stats, bookkeeping_bytes: usize) {
         let Stats {
             cycles,
             spills,
@@ -96,6 +116,8 @@ impl Board {
             cycle_bytes,
             spilled_bytes,
             held_bytes: _,
+            cached_bytes: _,
+            bookkeeping_bytes: _,
         } = *stats;
         let counts = [cycles, spills, heap_fallbacks, outer_copies];
         for (cell, count) in self.counts.iter().zip(counts) {
@@ -108,6 +130,7 @@ impl Board {
             required_bytes,
             cycle_bytes,
             spilled_bytes,
+            bookkeeping_bytes,
         ];
         for (cell, size) in self.sizes.iter().zip(sizes) {
             cell.store(size, Relaxed);
@@ -132,34 +155,43 @@ impl Board {
                 required_bytes: size(3),
                 cycle_bytes: size(4),
                 spilled_bytes: size(5),
+                bookkeeping_bytes: size(6),
                 held_bytes: self.held(),
+                cached_bytes: self.cached(),
             },
         }
     }
 }
 
-/// Bytes that count against a workspace.
-pub(crate) struct Charge {
-    board: Arc<Board>,
+/// Bytes that count against a workspace until this is dropped.
+pub(crate) struct Charge<'a> {
+    counters: &'a SharedCounters,
     bytes: usize,
 }
 
-impl Drop for Charge {
+impl Charge<'_> {
+    /// Leaves the bytes counted, for a block to [resume](SharedCounters::resume_charge).
+    pub(crate) fn keep(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Charge<'_> {
     fn drop(&mut self) {
-        self.board.held.fetch_sub(self.bytes, Relaxed);
+        self.counters.held.fetch_sub(self.bytes, Relaxed);
     }
 }
 
 /// The `thread_local` crate panics once its own destructor has run, so it is asked only once. A
 /// thread that makes its first workspace that late goes unlisted.
-fn own_list() -> Option<&'static Boards> {
-    thread_local!(static OWN: Cell<Option<&'static Boards>> = const { Cell::new(None) });
+fn own_list() -> Option<&'static CounterList> {
+    thread_local!(static OWN: Cell<Option<&'static CounterList>> = const { Cell::new(None) });
     if OWN.get().is_none() {
         OWN.set(panic::catch_unwind(|| LISTS.get_or_default()).ok());
     }
     OWN.get()
 }
 
-fn lock(list: &Boards) -> MutexGuard<'_, Vec<Weak<Board>>> {
+fn lock(list: &CounterList) -> MutexGuard<'_, Vec<Weak<SharedCounters>>> {
     list.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,10 +8,12 @@ use std::fs::File;
 use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::{fmt, io};
+use std::{fmt, io, process};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+#[cfg(all(target_os = "linux", not(miri)))]
+use crate::blocks::fork::PrivateInChildren;
 use crate::{Config, Error, ErrorKind, Result};
 
 /// The file that holds a workspace's block.
@@ -27,6 +29,9 @@ impl Config {
     ///
     /// The file has no name, and vanishes with the block or the process. Its space is reserved
     /// when the block is made, so a full disk is an error then. Spills still go to RAM.
+    ///
+    /// On Linux, a forked child's writes are its own, but it sees the parent's later writes to the
+    /// pages that it has not written. On other systems the two share the block.
     pub fn map_temp_file(mut self, directory: impl AsRef<Path>) -> Self {
         self.file = Some(MappedFile::TemporaryIn(directory.as_ref().into()));
         self
@@ -52,25 +57,40 @@ impl Config {
 }
 
 /// A page-aligned, writable mapping.
-pub(crate) struct Mapping {
+pub(crate) struct FileMapping {
+    /// First, so that it is dropped before the mapping and the file.
+    #[cfg(all(target_os = "linux", not(miri)))]
+    _private_in_children: Option<PrivateInChildren>,
     map: MmapRaw,
     /// Holds the lock.
     file: File,
+    process: u32,
 }
 
-impl Drop for Mapping {
+impl Drop for FileMapping {
     fn drop(&mut self) {
         // Closing is not enough while a child that another thread is starting shares the file.
-        let _ = self.file.unlock();
+        // For the same reason, a forked child must leave the lock alone.
+        if process::id() == self.process {
+            let _ = self.file.unlock();
+        }
     }
 }
 
-impl Mapping {
+impl FileMapping {
     pub(crate) fn new(file: &MappedFile, bytes: usize) -> Result<Self> {
-        let map = |file: File| {
-            reserve(&file, bytes as u64)?;
-            let map = MmapOptions::new().len(bytes).map_raw(&file)?;
-            Ok(Self { map, file })
+        let map = |opened: File| {
+            reserve(&opened, bytes as u64)?;
+            let map = MmapOptions::new().len(bytes).map_raw(&opened)?;
+            Ok(Self {
+                #[cfg(all(target_os = "linux", not(miri)))]
+                _private_in_children: matches!(file, MappedFile::TemporaryIn(_))
+                    // SAFETY: the other fields outlive this one.
+                    .then(|| unsafe { PrivateInChildren::new(&map, &opened) }),
+                map,
+                file: opened,
+                process: process::id(),
+            })
         };
         file.open().and_then(map).map_err(|cause: io::Error| {
             let message = format!("cannot map {bytes} bytes of {file}: {cause}");

@@ -1,10 +1,8 @@
 //! The workspaces of all threads at a glance.
 
-pub(crate) mod board;
-
 use std::{fmt, iter};
 
-use self::board::Board;
+use super::shared_counters::SharedCounters;
 use crate::stats::Bytes;
 use crate::{Stats, Workspace, thread};
 
@@ -39,7 +37,10 @@ impl Workspace {
     /// cycle's end, and may mix two such moments. A dropped ring is listed while leases hold memory.
     pub fn report() -> Report {
         thread::all_open().for_each(|arena| arena.publish());
-        let workspaces = Board::all().iter().map(|board| board.entry()).collect();
+        let workspaces = SharedCounters::all()
+            .iter()
+            .map(|counters| counters.entry())
+            .collect();
         Report { workspaces }
     }
 }
@@ -52,7 +53,7 @@ impl Report {
     }
 }
 
-const HEADINGS: [&str; 10] = [
+const HEADINGS: [&str; 11] = [
     "thread",
     "workspace",
     "memory",
@@ -60,6 +61,7 @@ const HEADINGS: [&str; 10] = [
     "capacity",
     "required",
     "peak live",
+    "bookkeeping",
     "cycles",
     "spills",
     "heap fallbacks",
@@ -79,6 +81,7 @@ impl ReportEntry {
             Bytes(stats.capacity).to_string(),
             Bytes(stats.required_bytes).to_string(),
             Bytes(stats.peak_live_bytes).to_string(),
+            Bytes(stats.bookkeeping_bytes).to_string(),
             stats.cycles.to_string(),
             stats.spills.to_string(),
             stats.heap_fallbacks.to_string(),

@@ -5,7 +5,8 @@
 //! plan, which was checked for overlaps, so its next offset is free.
 
 use super::{Event, Plan};
-use crate::placement::placer::{Placer, Range};
+use crate::placer::{Placer, Range};
+use crate::table;
 
 /// The longest cycle that is recorded.
 pub(super) const MOST_BUFFERS: usize = 1 << 16;
@@ -14,13 +15,13 @@ pub(super) const MOST_BUFFERS: usize = 1 << 16;
 #[derive(Clone, Copy)]
 pub(crate) struct Spot {
     pub(crate) offset: usize,
-    size: usize,
+    pub(super) size: usize,
     number: usize,
     /// Its range in the online placer, once that has taken over.
     range: Option<Range>,
 }
 
-pub(super) struct Replay {
+pub(super) struct GeneralReplay {
     /// The open cycle, or else the latest.
     log: Vec<Event>,
     /// A bit for each plan that has foreseen the whole log.
@@ -38,7 +39,7 @@ pub(super) struct Replay {
     pub(super) high_water: usize,
 }
 
-impl Replay {
+impl GeneralReplay {
     pub(super) fn new() -> Self {
         Self {
             log: Vec::new(),
@@ -107,7 +108,7 @@ impl Replay {
         }
     }
 
-    /// Takes in a whole cycle that a plan has led.
+    /// Takes in a whole cycle that was replayed exactly.
     pub(super) fn adopt(&mut self, events: &[Event], buffers: usize, peak: usize) {
         self.log.extend_from_slice(events);
         (self.buffers, self.peak) = (buffers, peak);
@@ -198,6 +199,19 @@ impl Replay {
         self.online.reserve(most_live);
         self.live.reserve(most_live);
         self.log.reserve(self.log.len());
+    }
+
+    /// Makes room for one more buffer, whose key is below `keys`, and for the end of every live one.
+    #[inline]
+    pub(super) fn reserve_one(&mut self, keys: usize) -> Option<()> {
+        table::reserve(&mut self.live, keys)?;
+        table::reserve(&mut self.log, 2 * MOST_BUFFERS.min(self.buffers + 1))?;
+        self.online.reserve_one()
+    }
+
+    pub(super) fn table_bytes(&self) -> usize {
+        let tables = table::bytes(&self.log) + table::bytes(&self.live);
+        tables + table::bytes(&self.sorted) + self.online.table_bytes()
     }
 
     /// Frees what a larger cycle than the latest grew. No cycle may be open.

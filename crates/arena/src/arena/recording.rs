@@ -1,0 +1,105 @@
+//! Feeds a cycle to a recorder.
+//!
+//! While one is at work, every request and drop takes the slow path. So the fast path never looks
+//! for it.
+
+use std::mem;
+use std::ptr::NonNull;
+
+use super::Arena;
+use crate::buffers::header::Header;
+use crate::ledger::Ledger;
+use crate::messages::Name;
+use crate::raw::Request;
+use crate::recording::{RecordedWorkspace, Recorder, Recording};
+use crate::strategy::Ticket;
+use crate::{Error, ErrorKind, Result, Stats};
+
+#[derive(Default)]
+pub(super) struct RecordingState {
+    is_next_wanted: bool,
+    recorder: Option<Box<Recorder>>,
+    finished: Option<Box<Recording>>,
+}
+
+impl Arena {
+    pub(crate) fn record_next_cycle(&self) {
+        self.recording.borrow_mut().is_next_wanted = true;
+        self.is_recording.set(true);
+    }
+
+    pub(crate) fn take_recording(&self) -> Result<Recording> {
+        let mut state = self.recording.borrow_mut();
+        if let Some(recording) = state.finished.take() {
+            return Ok(*recording);
+        }
+        let remedy = match (&state.recorder, state.is_next_wanted) {
+            (Some(_), _) => "the recorded cycle is still open; close its scopes first",
+            (None, true) => "no cycle has begun since `record`; run one first",
+            (None, false) => "call `record` before a cycle",
+        };
+        let message = format!("{} has no recording: {remedy}", Name(self.id()));
+        Err(Error::new(ErrorKind::Argument, message))
+    }
+
+    #[cold]
+    pub(super) fn begin_recording(&self, ledger: &mut Ledger) {
+        let mut state = self.recording.borrow_mut();
+        if !mem::take(&mut state.is_next_wanted) {
+            return;
+        }
+        let workspace = RecordedWorkspace {
+            id: self.id().map(str::to_owned),
+            memory: self.blocks.counters.entry().memory,
+            is_host: self.config.memory == crate::Memory::host(),
+            alignment: self.alignment(),
+            kind: self.kind,
+            is_planned: ledger.planner().is_some(),
+        };
+        state.recorder = Some(Box::new(Recorder::new(workspace, ledger.stats)));
+        self.allows_fast_path.set(false);
+    }
+
+    #[cold]
+    pub(super) fn end_recording(&self, ledger: &Ledger) {
+        let mut state = self.recording.borrow_mut();
+        if let Some(recorder) = state.recorder.take() {
+            let stats = Stats {
+                bookkeeping_bytes: self.bookkeeping_bytes(ledger),
+                ..ledger.stats
+            };
+            state.finished = Some(Box::new(recorder.finish(stats)));
+        }
+        self.is_recording.set(state.is_next_wanted);
+        self.allows_fast_path.set(self.flags.may_park);
+    }
+
+    #[cold]
+    pub(super) fn record_take(
+        &self,
+        header: NonNull<Header>,
+        request: &Request<'_>,
+        ticket: Ticket,
+        offset: usize,
+        is_spill: bool,
+    ) {
+        if let Some(recorder) = &mut self.recording.borrow_mut().recorder {
+            let offset = (!matches!(ticket, Ticket::RingSpill)).then_some(offset);
+            let live = self.ledger.borrow().stats.live_bytes;
+            recorder.take(header.addr().get(), request, (offset, is_spill), live);
+        }
+    }
+
+    #[cold]
+    pub(super) fn record_free(&self, header: NonNull<Header>, ledger: &Ledger) {
+        if let Some(recorder) = &mut self.recording.borrow_mut().recorder {
+            recorder.free(header.addr().get(), ledger.stats.live_bytes);
+        }
+    }
+
+    pub(super) fn record_fallback(&self, request: &Request<'_>) {
+        if let Some(recorder) = &mut self.recording.borrow_mut().recorder {
+            recorder.fall_back(request, self.ledger.borrow().stats.live_bytes);
+        }
+    }
+}

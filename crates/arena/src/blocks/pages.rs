@@ -1,0 +1,73 @@
+//! Host memory that is mapped straight from the system, and advice about pages.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use memmap2::{MmapMut, MmapRaw};
+
+const HUGE_PAGE: usize = 2 << 20;
+/// A multiple of every ordinary page size in use.
+pub(crate) const PAGE: usize = 64 << 10;
+/// Whether [`discard`] does anything on this system.
+pub(super) const CAN_DISCARD: bool = cfg!(all(target_os = "linux", not(miri)));
+
+/// An anonymous mapping. Dropping it returns its pages at once, whatever the state of the heap.
+pub(super) struct Pages {
+    map: MmapRaw,
+    /// Address space that is skipped, and never touched, so that huge pages fit from the start.
+    padding: usize,
+    len: usize,
+}
+
+impl Pages {
+    pub(super) fn new(len: usize) -> Option<Self> {
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { 1 };
+        let map = MmapRaw::from(MmapMut::map_anon(len.checked_add(alignment - 1)?).ok()?);
+        let padding = map.as_ptr().addr().wrapping_neg() % alignment;
+        let pages = Self { map, padding, len };
+        ask_for_huge_pages(pages.start(), len);
+        Some(pages)
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        let start = self.map.as_mut_ptr().wrapping_add(self.padding);
+        NonNull::new(start).expect("nothing is mapped at address zero")
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+}
+
+/// The start and the bytes of the pages of this size that lie wholly in a range, if any do.
+fn whole_pages(start: NonNull<u8>, bytes: usize, page: usize) -> Option<(*mut u8, usize)> {
+    let padding = start.addr().get().wrapping_neg() % page;
+    let whole = bytes.saturating_sub(padding) / page * page;
+    (whole > 0).then(|| (start.as_ptr().wrapping_add(padding), whole))
+}
+
+/// Returns to the system the pages that lie wholly in a range.
+///
+/// # Safety
+///
+/// The caller owns the range, which is host memory whose content is not needed.
+pub(crate) unsafe fn discard(start: NonNull<u8>, bytes: usize) {
+    if let Some(_pages) = whole_pages(start, bytes, PAGE) {
+        #[cfg(all(target_os = "linux", not(miri)))]
+        // SAFETY: the pages lie inside the range, so losing their content harms nobody.
+        unsafe {
+            libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_DONTNEED);
+        }
+    }
+}
+
+/// Asks for the huge pages that lie wholly in a new allocation. They make far fewer faults.
+pub(crate) fn ask_for_huge_pages(start: NonNull<u8>, bytes: usize) {
+    if let Some(_pages) = whole_pages(start, bytes, HUGE_PAGE) {
+        #[cfg(all(target_os = "linux", not(miri)))]
+        // SAFETY: this advice changes no content, and a kernel that declines it does no harm.
+        unsafe {
+            libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_HUGEPAGE);
+        }
+    }
+}
