@@ -44,6 +44,8 @@
 pub mod autograd;
 pub mod checkpoint;
 pub mod data;
+mod metric;
+mod model;
 pub mod nn;
 pub mod optim;
 pub mod parallel;

@@ -1,23 +1,66 @@
-//! The backward pass.
+//! What a backward rule works with.
 
 use std::fmt;
 
-use allocator_api2::vec::Vec;
-use ndspace_arena::raw::Records;
+use ndspace_arena::raw::NodePool;
 use ndspace_array::{bail, raw};
 
 use super::{
-    Grads, Var,
-    graph::{Edge, NodeRef, Source, Step},
+    Grads,
+    frontier::Frontier,
+    graph::{Edges, List, Source},
+    saved::Saved,
 };
-use crate::{AnyArray, Array, Element, Float, Result};
+use crate::{Array, Element, Float, Result, Scope};
 
 /// What an [`Op`](super::Op)'s backward rule reads from and gives gradients to.
+///
+/// Inputs are numbered from 0, and the [extra ones](super::Op::apply_with) follow the others.
+/// A method panics if the op has no such input.
 pub struct Backward<'a, 's, T: Float = f32> {
-    inputs: &'a [Edge<'s, T>],
-    saved: &'a mut Vec<AnyArray<'s>, Records<'s>>,
-    frontier: &'a mut Frontier<'s, T>,
-    grads: Option<&'a mut Grads<T>>,
+    pub(super) scope: &'s Scope,
+    pub(super) inputs: &'a Edges<'s, T>,
+    pub(super) saved: &'a mut List<'s, Saved<'s>>,
+    pub(super) sums: Sums<'a, 's, T>,
+}
+
+/// Where a backward pass adds up gradients.
+pub(super) struct Sums<'a, 's, T: Float> {
+    pub(super) frontier: &'a mut Frontier<'s, T>,
+    pub(super) grads: Option<&'a mut Grads<T>>,
+}
+
+impl<'s, T: Float> Sums<'_, 's, T> {
+    /// Adds `grad`, which has the right shape, to the gradient of `source`.
+    #[inline]
+    #[track_caller]
+    pub(super) fn add(
+        &mut self,
+        source: &Source<'s, T>,
+        grad: Array<'s, T>,
+        scope: &Scope,
+    ) -> Result<()> {
+        match (source, &mut self.grads) {
+            (Source::Node(node), _) => {
+                let sum = (self.frontier.gradient(node)).map_err(|_| out_of_memory(scope))?;
+                *sum = Some(match sum.take() {
+                    Some(earlier) => raw::binary(raw::Binary::Add, earlier, grad)?,
+                    None => grad,
+                });
+                Ok(())
+            }
+            (Source::Param(param), Some(grads)) => match grads.slot(param)? {
+                (sum, true) => sum.add_scaled(T::ONE, &grad),
+                (sum, false) => sum.assign(&grad),
+            },
+            (Source::Unrecorded, _) => Err(out_of_memory(scope)),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn out_of_memory(scope: &Scope) -> crate::Error {
+    NodePool::of(scope).out_of_memory("backward", size_of::<Array<'_>>())
 }
 
 impl<'s, T: Float> Backward<'_, 's, T> {
@@ -25,7 +68,7 @@ impl<'s, T: Float> Backward<'_, 's, T> {
     #[inline]
     pub fn saved<U: Element>(&mut self) -> Result<Array<'s, U>> {
         match self.saved.pop() {
-            Some(array) => array.downcast(),
+            Some(saved) => saved.into_array(self.scope).downcast(),
             None => bail!(
                 Gradient,
                 "backward: an op asked for more arrays than its forward rule saved"
@@ -33,21 +76,35 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         }
     }
 
+    /// Takes the place of [`saved`](Self::saved) for an array that went to
+    /// [`Forward::save_for`](super::Forward::save_for). It is there if `input` needs a gradient.
+    #[inline]
+    pub fn saved_for<U: Element>(&mut self, input: usize) -> Result<Option<Array<'s, U>>> {
+        if !self.inputs.source(input).needs_gradient() {
+            return Ok(None);
+        }
+        // A parameter needed one then, but this pass may be for inputs alone.
+        Ok(Some(self.saved()?).filter(|_| self.needs(input)))
+    }
+
+    /// How many inputs the op had, the extra ones included.
+    pub fn input_count(&self) -> usize {
+        self.inputs.list.len()
+    }
+
     /// Whether `input` needs a gradient.
-    ///
-    /// # Panics
-    /// Here and in the other methods, if the op has no such input.
+    #[inline]
     pub fn needs(&self, input: usize) -> bool {
-        match self.inputs[input].source {
-            Source::Constant => false,
-            Source::Param(_) => self.grads.is_some(),
-            Source::Node(_) => true,
+        match self.inputs.source(input) {
+            Source::Param(_) => self.sums.grads.is_some(),
+            source => source.needs_gradient(),
         }
     }
 
     /// The shape that `input` had.
+    #[inline]
     pub fn shape(&self, input: usize) -> &[usize] {
-        &self.inputs[input].shape
+        self.inputs.shape(input)
     }
 
     /// Adds `grad` to the gradient of `input`, summed over any axes along which it was broadcast.
@@ -56,34 +113,24 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         if !self.needs(input) {
             return Ok(());
         }
-        let shape = &self.inputs[input].shape;
-        if raw::shape_of(&grad) != shape {
-            grad = raw::sum_to(grad, shape)?;
+        let shape = self.inputs.shape(input);
+        if !grad.shape().iter().eq(shape) {
+            grad = raw::sum_to(grad, &raw::Shape::new("backward", shape)?)?;
         }
-        match (&self.inputs[input].source, &mut self.grads) {
-            (Source::Node(node), _) => self.frontier.add(node, grad),
-            (Source::Param(param), Some(grads)) => match grads.slot(param)? {
-                (sum, true) => sum.add_scaled(T::ONE, &grad),
-                (sum, false) => sum.assign(&grad),
-            },
-            _ => Ok(()),
-        }
+        self.sums.add(self.inputs.source(input), grad, self.scope)
     }
 
-    /// Gives `input` the product `a · b`, straight into a parameter's gradient where it can.
+    /// Gives `input` the matrix product `a · b`. It goes straight into a parameter's gradient,
+    /// where [`give`](Self::give) would need a temporary of that size.
     #[track_caller]
-    pub(crate) fn give_product(
-        &mut self,
-        input: usize,
-        a: &Array<'s, T>,
-        b: &Array<'s, T>,
-    ) -> Result<()> {
+    pub fn give_product(&mut self, input: usize, a: &Array<'s, T>, b: &Array<'s, T>) -> Result<()> {
         if !self.needs(input) {
             return Ok(());
         }
-        match (&self.inputs[input].source, &mut self.grads) {
+        match (self.inputs.source(input), &mut self.sums.grads) {
             (Source::Param(param), Some(grads))
-                if [a.ndim(), b.ndim(), param.value().ndim()] == [2; 3] =>
+                if matches!((a.shape(), b.shape(), param.value().shape()),
+                    ([rows, _], [_, columns], [height, width]) if (rows, columns) == (height, width)) =>
             {
                 let (sum, filled) = grads.slot(param)?;
                 raw::matmul_into(sum, a, b, filled)
@@ -92,196 +139,63 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         }
     }
 
-    /// Lets `add` add to parts of the gradient of `input`, so that a slice's gradient costs no more
-    /// than the slice. `like` gives the home and device.
+    /// Lets `add` add to the gradient of `input` where it lies, if that input needs one. An op that
+    /// reads a few rows of a large table then pays for those rows alone.
+    ///
+    /// The gradient starts at zero, in the home of `like`. It is an error if `add` changes its shape.
     #[track_caller]
-    pub(crate) fn give_part(
+    pub fn give_in_place(
         &mut self,
         input: usize,
         like: &Array<'s, T>,
         add: impl FnOnce(&mut Array<'_, T>) -> Result<()>,
     ) -> Result<()> {
-        let Edge { source, shape } = &self.inputs[input];
-        match (source, &mut self.grads) {
-            (Source::Node(node), _) => match self.frontier.find(node) {
-                Ok(at) => add(&mut self.frontier.waiting[at].1),
-                Err(_) => {
-                    let mut sum = like.new_zeros(shape)?;
-                    add(&mut sum)?;
-                    self.frontier.add(node, sum)
+        let (shape, scope) = (self.inputs.shape(input), self.scope);
+        match (self.inputs.source(input), &mut self.sums.grads) {
+            (Source::Node(node), _) => {
+                let sum = (self.sums.frontier.gradient(node)).map_err(|_| out_of_memory(scope))?;
+                match sum {
+                    Some(sum) => keeping_shape(sum, add),
+                    None => keeping_shape(sum.insert(like.new_zeros(shape)?), add),
                 }
-            },
+            }
             (Source::Param(param), Some(grads)) => {
                 let (sum, filled) = grads.slot(param)?;
                 if !filled {
                     sum.assign(T::ZERO)?;
                 }
-                add(sum)
+                let outcome = keeping_shape(sum, add);
+                if sum.shape() != shape {
+                    *sum = param.zeros_like()?;
+                }
+                outcome
             }
+            (Source::Unrecorded, _) => Err(out_of_memory(scope)),
             _ => Ok(()),
         }
     }
 }
 
+fn keeping_shape<T: Float>(
+    sum: &mut Array<'_, T>,
+    add: impl FnOnce(&mut Array<'_, T>) -> Result<()>,
+) -> Result<()> {
+    let shape = *raw::shape_of(sum);
+    add(sum)?;
+    if *raw::shape_of(sum) != shape {
+        bail!(
+            Shape,
+            "backward: an op replaced a gradient of shape {shape:?} by one of {:?}; add to it instead",
+            sum.shape()
+        );
+    }
+    Ok(())
+}
+
 impl<T: Float> fmt::Debug for Backward<'_, '_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Backward")
-            .field("saved", &self.saved)
+            .field("saved", &self.saved.len())
             .finish_non_exhaustive()
     }
-}
-
-/// The nodes that have a gradient and have not passed it on, oldest first. The newest has all of
-/// its gradient, because only newer nodes can use it.
-struct Frontier<'s, T: Float> {
-    waiting: Vec<(NodeRef<'s, T>, Array<'s, T>), Records<'s>>,
-}
-
-impl<'s, T: Float> Frontier<'s, T> {
-    /// Gives `grad` to a value that no op in the graph uses.
-    #[track_caller]
-    fn start(
-        &mut self,
-        source: Source<'s, T>,
-        grad: Array<'s, T>,
-        grads: Option<&mut Grads<T>>,
-    ) -> Result<()> {
-        let inputs = &[Edge {
-            source,
-            shape: *raw::shape_of(&grad),
-        }];
-        let saved = &mut Vec::new_in(*self.waiting.allocator());
-        Backward {
-            inputs,
-            saved,
-            frontier: self,
-            grads,
-        }
-        .give(0, grad)
-    }
-
-    fn find(&self, node: &NodeRef<'s, T>) -> Result<usize, usize> {
-        self.waiting
-            .binary_search_by_key(&node.order, |(waiting, _)| waiting.order)
-    }
-
-    #[track_caller]
-    fn add(&mut self, node: &NodeRef<'s, T>, grad: Array<'s, T>) -> Result<()> {
-        // In a chain of ops, the node is the newest.
-        if (self.waiting.last()).is_none_or(|(last, _)| last.order < node.order) {
-            self.waiting.push((node.clone(), grad));
-            return Ok(());
-        }
-        let (at, grad) = match self.find(node) {
-            Ok(at) => (
-                at,
-                raw::binary(raw::Binary::Add, self.waiting.remove(at).1, grad)?,
-            ),
-            Err(at) => (at, grad),
-        };
-        self.waiting.insert(at, (node.clone(), grad));
-        Ok(())
-    }
-}
-
-/// Differentiates `loss`, into `grads` if given, and returns the gradients of `wanted`.
-#[track_caller]
-pub(super) fn run<'s, T: Float, const N: usize>(
-    loss: Var<'s, T>,
-    mut grads: Option<&mut Grads<T>>,
-    wanted: [&Var<'s, T>; N],
-) -> Result<[Array<'s, T>; N]> {
-    if loss.value.len() != 1 {
-        bail!(
-            Gradient,
-            "backward: the loss has shape {:?}, not one element; call `mean` or `sum` first",
-            loss.shape()
-        );
-    }
-    if let Some(at) = wanted
-        .iter()
-        .position(|input| !matches!(input.source, Source::Node(_)))
-    {
-        bail!(
-            Gradient,
-            "backward: input {at} has no gradient of its own; make it with `Tape::watch`"
-        );
-    }
-    let writes = |grads: &Option<&mut Grads<T>>| grads.as_ref().map(|grads| grads.writes());
-    let before = writes(&grads);
-    let mut found = [const { None }; N];
-    let walked = walk(loss, grads.as_deref_mut(), |node, grad| {
-        for (found, input) in found.iter_mut().zip(wanted) {
-            if matches!(&input.source, Source::Node(wanted) if wanted.order == node.order) {
-                *found = Some(grad.clone());
-            }
-        }
-    });
-    let touched = writes(&grads) != before;
-    match (walked, grads) {
-        (Err(error), Some(grads)) if touched => {
-            grads.clear();
-            return Err(error);
-        }
-        (Ok(()), Some(_)) if !touched => bail!(
-            Gradient,
-            "backward: no parameter got a gradient, so this step would train nothing; \
-             use `Tape::train`, and check that the model is not frozen"
-        ),
-        (walked, _) => walked?,
-    }
-    for (found, input) in found
-        .iter_mut()
-        .zip(wanted)
-        .filter(|(found, _)| found.is_none())
-    {
-        *found = Some(input.value.zeros_like()?);
-    }
-    Ok(found.map(|grad| grad.expect("filled above")))
-}
-
-#[track_caller]
-fn walk<'s, T: Float>(
-    Var {
-        value,
-        source,
-        tape,
-    }: Var<'s, T>,
-    mut grads: Option<&mut Grads<T>>,
-    mut observe: impl FnMut(&NodeRef<'s, T>, &Array<'s, T>),
-) -> Result<()> {
-    let mut frontier = Frontier {
-        waiting: Vec::new_in(Records::of(tape.scope())),
-    };
-    let shape = *raw::shape_of(&value);
-    drop(value);
-    frontier.start(
-        source,
-        Array::ones_in(shape, tape.scope())?,
-        grads.as_deref_mut(),
-    )?;
-    while let Some((handle, dy)) = frontier.waiting.pop() {
-        let Some(mut node) = handle.record.take() else {
-            bail!(
-                Gradient,
-                "backward: an earlier call has freed this graph; add the losses and call it once"
-            );
-        };
-        observe(&handle, &dy);
-        let (inputs, saved, grads) = (&node.inputs, &mut node.saved, grads.as_deref_mut());
-        let mut pass = Backward {
-            inputs,
-            saved,
-            frontier: &mut frontier,
-            grads,
-        };
-        match &node.step {
-            Step::Rule(rule) => rule.backward(dy, &mut pass)?,
-            Step::Replay(replay) => {
-                let output = replay.run(pass.saved()?, inputs[0].source.clone())?;
-                pass.frontier.start(output, dy, pass.grads)?;
-            }
-        }
-    }
-    Ok(())
 }

@@ -1,11 +1,13 @@
-use std::fmt;
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt,
+};
 
-use ndspace_array::bail;
+use ndspace_array::{bail, raw};
 
-use super::Param;
 use crate::{
     Array, Float, Result,
-    nn::{Module, try_visit},
+    model::{Module, Param, try_visit},
 };
 
 /// The gradients of one model, allocated once.
@@ -34,6 +36,8 @@ pub struct Grads<T = f32> {
     /// In the order of `id`.
     slots: Vec<Slot<T>>,
     writes: u64,
+    /// How often [`for_each_once`](Self::for_each_once) was called.
+    visits: u64,
 }
 
 struct Slot<T> {
@@ -42,32 +46,78 @@ struct Slot<T> {
     sum: Option<Array<'static, T>>,
     /// An empty slot is overwritten, which saves zeroing it.
     filled: bool,
+    /// The latest of those calls that came here.
+    visit: u64,
+}
+
+impl<T: Float> Slot<T> {
+    /// The memory of the gradient, and the flag that says whether it holds one.
+    #[inline]
+    fn memory(&mut self, param: &Param<T>) -> Result<(&mut Array<'static, T>, &mut bool)> {
+        let sum = match &mut self.sum {
+            Some(sum) => sum,
+            unallocated => unallocated.insert(param.zeros_like()?),
+        };
+        Ok((sum, &mut self.filled))
+    }
+}
+
+/// A Euclidean norm that neither overflows nor underflows on the way.
+#[derive(Default)]
+struct Norm {
+    largest: f64,
+    /// Of the values over `largest`.
+    squares: f64,
+}
+
+impl Norm {
+    fn add(&mut self, value: f64) {
+        let size = value.abs();
+        if size > self.largest {
+            self.squares = 1.0 + self.squares * (self.largest / size).powi(2);
+            self.largest = size;
+        } else if size != 0.0 && !size.is_infinite() {
+            self.squares += (size / self.largest).powi(2);
+        }
+    }
 }
 
 impl<T: Float> Grads<T> {
     /// Room for the gradients of `model`.
     pub fn new(model: &(impl Module<T> + ?Sized)) -> Result<Self> {
-        let mut slots = Vec::new();
+        // A parameter that the model lists under several names has one gradient.
+        let mut slots = BTreeMap::new();
         try_visit(model, |_, param| {
-            let sum = param
-                .is_trainable()
-                .then(|| param.zeros_like())
-                .transpose()?;
-            slots.push(Slot {
-                id: param.id(),
-                sum,
-                filled: false,
-            });
+            if let Entry::Vacant(entry) = slots.entry(param.id()) {
+                let sum = param.is_trainable().then(|| param.zeros_like());
+                entry.insert(Slot {
+                    id: param.id(),
+                    sum: sum.transpose()?,
+                    filled: false,
+                    visit: 0,
+                });
+            }
             Ok(())
         })?;
-        slots.sort_by_key(|slot| slot.id);
-        Ok(Self { slots, writes: 0 })
+        let slots = slots.into_values().collect();
+        Ok(Self {
+            slots,
+            writes: 0,
+            visits: 0,
+        })
     }
 
     /// The gradient of `param`, if it has had one since the last step.
     pub fn get(&self, param: &Param<T>) -> Option<&Array<'_, T>> {
         let slot = &self.slots[self.find(param.id())?];
         slot.sum.as_ref().filter(|_| slot.filled)
+    }
+
+    /// As [`get`](Self::get), and forgets it.
+    pub(crate) fn take(&mut self, param: &Param<T>) -> Option<&Array<'_, T>> {
+        let at = self.find(param.id())?;
+        let slot = &mut self.slots[at];
+        (slot.sum.as_ref()).filter(|_| std::mem::take(&mut slot.filled))
     }
 
     /// Forgets all gradients.
@@ -78,12 +128,28 @@ impl<T: Float> Grads<T> {
 
     /// Multiplies every gradient by `factor`, for example to average accumulated passes.
     pub fn scale(&mut self, factor: T) -> Result<()> {
-        self.filled()
-            .try_for_each(|sum| ndspace_array::raw::scale(sum, factor))
+        self.filled().try_for_each(|sum| raw::scale(sum, factor))
     }
 
     /// Scales the gradients down so that their joint Euclidean norm is at most `max`, as PyTorch's
     /// `clip_grad_norm_` does. Returns the norm before clipping.
+    ///
+    /// If the norm is not finite as a `T`, the gradients stay as they are. Skip that step:
+    ///
+    /// ```
+    /// # use ndspace::prelude::*;
+    /// # let mut model = Param::new(Array::full([2], 1.0f32)?);
+    /// # let (mut grads, mut adam) = (Grads::new(&model)?, Adam::new(&model, 0.1)?);
+    /// # Workspace::new(&Config::learning())?
+    /// #     .scoped(|scope| (Tape::train(scope).param(&model) / 0.0).sum()?.backward(&mut grads))?;
+    /// if grads.clip_norm(1.0)?.is_finite() {
+    ///     adam.step(&mut model, &mut grads)?;
+    /// } else {
+    ///     grads.clear();
+    /// }
+    /// # assert_eq!(adam.steps(), 0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn clip_norm(&mut self, max: T) -> Result<T> {
         if max.to_f64().is_nan() || max <= T::ZERO {
             bail!(
@@ -91,16 +157,38 @@ impl<T: Float> Grads<T> {
                 "clip_norm: the largest norm must be positive, not {max}"
             );
         }
+        let norm = self.norm()?;
+        let (rounded, factor) = (T::from_f64(norm), max.to_f64() / (norm + 1e-6));
+        if rounded.to_f64().is_finite() && factor < 1.0 {
+            if factor >= f32::MIN_POSITIVE.into() {
+                self.scale(T::from_f64(factor))?;
+            } else {
+                // The factor itself could underflow.
+                let root = T::from_f64(max.to_f64().sqrt() / norm.sqrt());
+                (0..2).try_for_each(|_| self.scale(root))?;
+            }
+        }
+        Ok(rounded)
+    }
+
+    fn norm(&mut self) -> Result<f64> {
         let mut squares = 0.0;
         for sum in self.filled() {
             squares += sum.dot(sum)?.to_f64();
         }
-        let norm = squares.sqrt();
-        let factor = max.to_f64() / (norm + 1e-6);
-        if factor < 1.0 {
-            self.scale(T::from_f64(factor))?;
+        // Outside this range, squares may have overflowed or vanished in `T`.
+        if (1e-24..f64::INFINITY).contains(&squares) {
+            return Ok(squares.sqrt());
         }
-        Ok(T::from_f64(norm))
+        let (mut norm, mut values) = (Norm::default(), [T::ZERO; 2048]);
+        for sum in self.filled() {
+            for first in (0..sum.len()).step_by(values.len()) {
+                let values = &mut values[..(sum.len() - first).min(2048)];
+                raw::read_range(sum, first, values)?;
+                values.iter().for_each(|value| norm.add(value.to_f64()));
+            }
+        }
+        Ok(norm.largest * norm.squares.sqrt())
     }
 
     /// Adds the gradients of `other`, which belongs to the same model, and empties it.
@@ -134,17 +222,37 @@ impl<T: Float> Grads<T> {
     /// The memory of `param`'s gradient, and whether it holds one to add to. The caller fills it.
     pub(super) fn slot(&mut self, param: &Param<T>) -> Result<(&mut Array<'static, T>, bool)> {
         self.writes += 1;
-        let (sum, filled) = self.memory("backward: the loss uses", param)?;
+        let (sum, filled) = self
+            .slot_of("backward: the loss uses", param)?
+            .memory(param)?;
         Ok((sum, std::mem::replace(filled, true)))
     }
 
-    /// The memory of `param`'s gradient, and the flag that says whether it holds one.
-    #[inline]
-    pub(crate) fn memory(
+    /// Shows `visit` the memory of each trainable parameter's gradient, and the flag that says
+    /// whether it holds one. A parameter with several names is shown once.
+    pub(crate) fn for_each_once(
         &mut self,
         user: &str,
-        param: &Param<T>,
-    ) -> Result<(&mut Array<'static, T>, &mut bool)> {
+        model: &(impl Module<T> + ?Sized),
+        mut visit: impl FnMut(&mut Array<'static, T>, &mut bool) -> Result<()>,
+    ) -> Result<()> {
+        self.visits += 1;
+        let now = self.visits;
+        try_visit(model, |_, param| {
+            if !param.is_trainable() {
+                return Ok(());
+            }
+            let slot = self.slot_of(user, param)?;
+            if std::mem::replace(&mut slot.visit, now) == now {
+                return Ok(());
+            }
+            let (sum, filled) = slot.memory(param)?;
+            visit(sum, filled)
+        })
+    }
+
+    #[inline]
+    fn slot_of(&mut self, user: &str, param: &Param<T>) -> Result<&mut Slot<T>> {
         let Some(at) = self.find(param.id()) else {
             bail!(
                 Gradient,
@@ -152,12 +260,7 @@ impl<T: Float> Grads<T> {
                  make it with `Grads::new` from the same model, not from a clone"
             );
         };
-        let slot = &mut self.slots[at];
-        let sum = match &mut slot.sum {
-            Some(sum) => sum,
-            unallocated => unallocated.insert(param.zeros_like()?),
-        };
-        Ok((sum, &mut slot.filled))
+        Ok(&mut self.slots[at])
     }
 
     /// How often a slot was written.

@@ -1,13 +1,31 @@
-//! The graph that a result owns.
+//! The graph that a result owns. A long loop makes millions of nodes, so each is kept small.
 
-use std::cell::Cell;
+use std::{cell::Cell, mem};
 
-use allocator_api2::{boxed::Box, vec::Vec};
-use ndspace_arena::raw::Records;
-use ndspace_array::raw::Shape;
+use allocator_api2::{alloc::AllocError, boxed::Box, vec::Vec};
+use ndspace_arena::raw::NodePool;
 
-use super::{Backward, Param, record::Record, replay::Replay};
-use crate::{AnyArray, Array, Float, Result};
+use super::{Backward, record::Record, saved::Saved, subgraph::Subgraph};
+use crate::{Array, Float, Result, Scope, model::Param};
+
+/// A vector in a scope's recycled host memory.
+pub(super) type List<'s, V> = Vec<V, NodePool<'s>>;
+
+/// An empty list with room for exactly `len` items.
+#[inline]
+pub(super) fn list<V>(len: usize, scope: &Scope) -> Result<List<'_, V>, AllocError> {
+    let mut list = Vec::new_in(NodePool::of(scope));
+    list.try_reserve_exact(len).map_err(|_| AllocError)?;
+    Ok(list)
+}
+
+/// `Vec::push`, but running out of memory is an error.
+#[inline]
+pub(super) fn push<V>(list: &mut List<'_, V>, item: V) -> Result<(), AllocError> {
+    list.try_reserve(1).map_err(|_| AllocError)?;
+    list.push(item);
+    Ok(())
+}
 
 /// Where the gradient of a value goes.
 #[derive(Clone)]
@@ -15,15 +33,66 @@ pub(super) enum Source<'s, T: Float> {
     Constant,
     Param(&'s Param<T>),
     Node(NodeRef<'s, T>),
+    /// There was no memory for the node of a method that cannot fail, so the backward pass will.
+    Unrecorded,
+}
+
+impl<T: Float> Source<'_, T> {
+    #[inline]
+    pub(super) fn needs_gradient(&self) -> bool {
+        !matches!(self, Self::Constant)
+    }
 }
 
 /// One input of an op.
 pub(super) struct Edge<'s, T: Float> {
     pub(super) source: Source<'s, T>,
-    pub(super) shape: Shape,
+    /// Where its shape ends in [`Edges::dims`].
+    dims_end: usize,
 }
 
-/// The backward half of an op, without its type.
+/// The inputs of an op, with their shapes end to end.
+pub(super) struct Edges<'s, T: Float> {
+    pub(super) list: Box<[Edge<'s, T>], NodePool<'s>>,
+    dims: Box<[usize], NodePool<'s>>,
+}
+
+impl<'s, T: Float> Edges<'s, T> {
+    #[inline]
+    pub(super) fn new<'a>(
+        inputs: impl Iterator<Item = (&'a Source<'s, T>, &'a [usize])> + Clone,
+        scope: &'s Scope,
+    ) -> Result<Self, AllocError>
+    where
+        's: 'a,
+    {
+        let count = |(edges, axes), (_, shape): (_, &[usize])| (edges + 1, axes + shape.len());
+        let (edges, axes) = inputs.clone().fold((0, 0), count);
+        let (mut edges, mut dims) = (list(edges, scope)?, list(axes, scope)?);
+        for (source, shape) in inputs {
+            shape.iter().for_each(|&dim| dims.push(dim));
+            let (source, dims_end) = (source.clone(), dims.len());
+            edges.push(Edge { source, dims_end });
+        }
+        Ok(Self {
+            list: edges.into_boxed_slice(),
+            dims: dims.into_boxed_slice(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn source(&self, input: usize) -> &Source<'s, T> {
+        &self.list[input].source
+    }
+
+    #[inline]
+    pub(super) fn shape(&self, input: usize) -> &[usize] {
+        let start = input.checked_sub(1).map_or(0, |at| self.list[at].dims_end);
+        &self.dims[start..self.list[input].dims_end]
+    }
+}
+
+/// An [`Op`](super::Op) without its type and its number of inputs.
 pub(super) trait Rule<T: Float> {
     #[track_caller]
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()>;
@@ -31,45 +100,77 @@ pub(super) trait Rule<T: Float> {
 
 /// How a node passes its gradient on.
 pub(super) enum Step<'s, T: Float> {
-    Rule(Box<dyn Rule<T>, Records<'s>>),
-    Replay(Replay<'s, T>),
+    Rule(Box<dyn Rule<T>, NodePool<'s>>),
+    Subgraph(Box<Subgraph<'s, T>, NodePool<'s>>),
 }
 
 /// One application of an op.
 pub(super) struct Node<'s, T: Float> {
     pub(super) step: Step<'s, T>,
-    pub(super) inputs: Vec<Edge<'s, T>, Records<'s>>,
-    pub(super) saved: Vec<AnyArray<'s>, Records<'s>>,
+    pub(super) inputs: Edges<'s, T>,
+    /// The last to be saved comes first.
+    pub(super) saved: List<'s, Saved<'s>>,
 }
 
-#[derive(Clone)]
-pub(super) struct NodeRef<'s, T: Float> {
+/// What is known of a node even after a backward pass has freed it.
+pub(super) struct Position {
     /// Greater than that of every node this one depends on.
     pub(super) order: u64,
-    pub(super) record: Record<'s, Node<'s, T>>,
+    /// Where a backward pass last put this node's gradient.
+    pub(super) slot: Cell<u32>,
+    /// A watched input has no op, so there is nothing for a backward pass to free.
+    pub(super) is_leaf: bool,
 }
 
+pub(super) type NodeRef<'s, T> = Record<'s, Position, Node<'s, T>>;
+
 impl<'s, T: Float> NodeRef<'s, T> {
-    pub(super) fn new(node: Node<'s, T>) -> Self {
+    /// The newest node of this thread, or without `node`, a leaf.
+    #[inline]
+    pub(super) fn append(node: Option<Node<'s, T>>, scope: &'s Scope) -> Result<Self, AllocError> {
+        // One count for all workspaces, since a graph can span them.
         thread_local!(static NODES: Cell<u64> = const { Cell::new(0) });
-        let records = *node.inputs.allocator();
-        Self {
+        let position = Position {
             order: NODES.replace(NODES.get() + 1),
-            record: Record::new(node, records),
+            slot: Cell::new(0),
+            is_leaf: node.is_none(),
+        };
+        Self::new(position, node, scope)
+    }
+
+    #[inline]
+    pub(super) fn order(&self) -> u64 {
+        self.head().order
+    }
+}
+
+impl<'s, T: Float> Node<'s, T> {
+    /// Lets go of the inputs, and hands over the nodes that only this one held.
+    #[inline]
+    fn unlink(&mut self, mut orphan: impl FnMut(Self)) {
+        for edge in self.inputs.list.iter_mut() {
+            if let Source::Node(input) = mem::replace(&mut edge.source, Source::Constant)
+                && input.is_unique()
+                && let Some(node) = input.take()
+            {
+                orphan(node);
+            }
         }
     }
 }
 
-/// Unlinks the nodes that only this one holds, so that a long chain drops without recursion.
+/// A long chain drops without recursion.
 impl<T: Float> Drop for Node<'_, T> {
     fn drop(&mut self) {
-        while let Some(edge) = self.inputs.pop() {
-            if let Source::Node(input) = edge.source
-                && input.record.is_unique()
-                && let Some(mut node) = input.record.take()
-            {
-                self.inputs.append(&mut node.inputs);
-            }
+        let mut orphans = Vec::new_in(*self.saved.allocator());
+        let adopt = |orphans: &mut List<'_, _>, node| match orphans.try_reserve(1) {
+            Ok(()) => orphans.push(node),
+            // The end of the cycle reclaims it.
+            Err(_) => mem::forget(node),
+        };
+        self.unlink(|node| adopt(&mut orphans, node));
+        while let Some(mut node) = orphans.pop() {
+            node.unlink(|node| adopt(&mut orphans, node));
         }
     }
 }

@@ -16,20 +16,27 @@
 //! ```
 
 mod backward;
+mod draws;
+mod forward;
+mod frontier;
 mod grads;
 mod graph;
 mod op;
 mod ops;
-mod param;
 mod record;
-mod replay;
+mod saved;
+mod subgraph;
 mod tape;
 mod var;
+mod walk;
 
 pub use backward::Backward;
+pub use forward::Forward;
 pub use grads::Grads;
-pub use op::{Forward, Op};
+pub use op::{Extra, Op};
 pub use ops::VarOperand;
-pub use param::Param;
+pub(crate) use subgraph::Function;
 pub use tape::Tape;
 pub use var::Var;
+
+pub use crate::model::Param;

@@ -1,19 +1,17 @@
-//! How an op joins the graph.
+//! The trait through which every op joins the graph.
 
-use std::fmt;
-
-use allocator_api2::{boxed::Box, unsize_box, vec::Vec};
-use ndspace_arena::raw::Records;
-use ndspace_array::raw::shape_of;
+use allocator_api2::{alloc::AllocError, boxed::Box, unsize_box};
+use ndspace_arena::raw::NodePool;
 
 use super::{
-    Backward, Tape, Var,
-    graph::{Edge, Node, NodeRef, Rule, Source, Step},
+    Backward, Forward, Var,
+    forward::out_of_memory,
+    graph::{Edges, Rule, Source, Step, list, push},
 };
 use crate::{AnyArray, Array, Element, Float, Result};
 
 /// A differentiable function of `N` arrays: its forward and its backward rule, together.
-/// The built-in ops use this trait too.
+/// Every built-in op is written with this trait.
 ///
 /// ```
 /// use ndspace::autograd::{Backward, Forward, Op};
@@ -56,10 +54,141 @@ pub trait Op<const N: usize, T: Float = f32>: Sized + 'static {
     #[track_caller]
     fn apply<'s>(self, inputs: [&Var<'s, T>; N]) -> Result<Var<'s, T>> {
         const { assert!(N > 0, "an op needs an input") };
-        let mut pass = Forward::of(inputs);
-        let value = self.forward(inputs.map(Var::value), &mut pass)?;
-        Ok(pass.finish(OpRule::<_, N>(self), value, inputs))
+        run(self, inputs, Forward::of(&inputs), &[])
     }
+
+    /// As [`apply`](Self::apply), with any number of extra inputs: `Var`s, or arrays of any type
+    /// as constants. They are numbered from `N` on, and the forward rule reads them with
+    /// [`Forward::extra`].
+    ///
+    /// ```
+    /// use ndspace::autograd::{Backward, Forward, Op};
+    /// use ndspace::prelude::*;
+    ///
+    /// /// The rows of a table that an array of indices names.
+    /// struct Rows;
+    ///
+    /// impl Op<1> for Rows {
+    ///     fn forward<'s>(&self, [table]: [&Array<'s>; 1], pass: &mut Forward<'s>) -> Result<Array<'s>> {
+    ///         let rows = pass.extra::<u32>(1)?;
+    ///         pass.save(&rows);
+    ///         table.take(0, &rows)
+    ///     }
+    ///
+    ///     fn backward<'s>(&self, dy: Array<'s>, pass: &mut Backward<'_, 's>) -> Result<()> {
+    ///         let rows = pass.saved::<u32>()?;
+    ///         pass.give_in_place(0, &dy, |sum| {
+    ///             for (from, to) in rows.iter()?.enumerate() {
+    ///                 let mut row = sum.view_mut()?.index(0, to as usize)?;
+    ///                 row += dy.index(0, from)?;
+    ///             }
+    ///             Ok(())
+    ///         })
+    ///     }
+    /// }
+    ///
+    /// let scope = Workspace::new(&Config::learning())?.enter();
+    /// let table = Tape::eval(&scope).watch(&Array::ones([3, 1])?);
+    /// let picked = Rows.apply_with([&table], [&Array::from_slice([3], &[2u32, 0, 2])?])?;
+    /// let [grad] = picked.sum()?.gradients([&table])?;
+    /// assert_eq!(grad.to_vec()?, [1.0, 0.0, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    fn apply_with<'s>(
+        self,
+        inputs: [&Var<'s, T>; N],
+        extras: impl IntoIterator<Item: Into<Extra<'s, T>>>,
+    ) -> Result<Var<'s, T>> {
+        const { assert!(N > 0, "an op needs an input") };
+        let mut pass = Forward::of(&inputs);
+        let first = pass.tape;
+        let mut sources = list(0, first.scope()).map_err(|_| out_of_memory(first))?;
+        for extra in extras {
+            let Extra {
+                value,
+                source,
+                tape,
+            } = extra.into();
+            pass.tape = tape.map_or(pass.tape, |tape| pass.tape.or(tape));
+            (pass.add_extra(value, source.needs_gradient()))
+                .and_then(|()| push(&mut sources, source))
+                .map_err(|_| out_of_memory(first))?;
+        }
+        run(self, inputs, pass, &sources)
+    }
+}
+
+/// An extra input for [`Op::apply_with`], made from a `&Var` or from an `&Array` of any type.
+/// Name it only to mix the two in one list.
+pub struct Extra<'s, T: Float = f32> {
+    value: AnyArray<'s>,
+    source: Source<'s, T>,
+    tape: Option<super::Tape<'s>>,
+}
+
+impl<'s, T: Float> From<&Var<'s, T>> for Extra<'s, T> {
+    fn from(var: &Var<'s, T>) -> Self {
+        Self {
+            value: var.value().into(),
+            source: var.source.clone(),
+            tape: Some(var.tape),
+        }
+    }
+}
+
+impl<'s, T: Float, U: Element> From<&Array<'s, U>> for Extra<'s, T> {
+    fn from(array: &Array<'s, U>) -> Self {
+        Self {
+            value: array.into(),
+            source: Source::Constant,
+            tape: None,
+        }
+    }
+}
+
+impl<T: Float> std::fmt::Debug for Extra<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Extra").field(&self.value).finish()
+    }
+}
+
+/// Runs `op` in `pass`, whose extra inputs come from `sources`.
+#[inline]
+#[track_caller]
+fn run<'s, T: Float, O: Op<N, T>, const N: usize>(
+    op: O,
+    inputs: [&Var<'s, T>; N],
+    mut pass: Forward<'s>,
+    sources: &[Source<'s, T>],
+) -> Result<Var<'s, T>> {
+    let value = op.forward(inputs.map(Var::value), &mut pass)?;
+    let tape = pass.tape;
+    let mut source = Source::Constant;
+    if pass.is_recording() {
+        let rule = Box::try_new_in(OpRule::<_, N>(op), NodePool::of(tape.scope()));
+        source = (rule.and_then(|rule| record(unsize_box!(rule), &inputs, sources, pass)))
+            .map_err(|_| out_of_memory(tape))?;
+    }
+    Ok(Var {
+        value,
+        source,
+        tape,
+    })
+}
+
+/// The part of [`run`] that all ops share, so that it is compiled once.
+fn record<'s, T: Float>(
+    rule: Box<dyn Rule<T>, NodePool<'s>>,
+    inputs: &[&Var<'s, T>],
+    sources: &[Source<'s, T>],
+    pass: Forward<'s>,
+) -> Result<Source<'s, T>, AllocError> {
+    let fixed = inputs.iter().map(|input| (&input.source, input.shape()));
+    let extra_shapes = pass.extras.iter().map(|(array, _)| array.shape());
+    let all = fixed.chain(sources.iter().zip(extra_shapes));
+    let edges = Edges::new(all, pass.tape.scope())?;
+    pass.into_node(Step::Rule(rule), edges)
 }
 
 struct OpRule<O, const N: usize>(O);
@@ -67,106 +196,5 @@ struct OpRule<O, const N: usize>(O);
 impl<T: Float, O: Op<N, T>, const N: usize> Rule<T> for OpRule<O, N> {
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         self.0.backward(dy, pass)
-    }
-}
-
-/// What an [`Op`]'s forward rule leaves for its backward rule.
-pub struct Forward<'s> {
-    tape: Tape<'s>,
-    recording: bool,
-    saved: Vec<AnyArray<'s>, Records<'s>>,
-}
-
-impl<'s> Forward<'s> {
-    pub(super) fn new(tape: Tape<'s>, recording: bool) -> Self {
-        Self {
-            tape,
-            recording,
-            saved: Vec::new_in(Records::of(tape.scope())),
-        }
-    }
-
-    /// The pass of an op on `inputs`, of which there is at least one.
-    pub(super) fn of<'a, T: Float>(inputs: impl IntoIterator<Item = &'a Var<'s, T>>) -> Self
-    where
-        's: 'a,
-    {
-        let mut inputs = inputs.into_iter().peekable();
-        let tape = inputs.peek().expect("an op has an input").tape;
-        Self::new(tape, inputs.any(Var::needs_gradient))
-    }
-
-    /// Whether the backward rule may run. If not, work done only for it can be skipped.
-    pub fn is_recording(&self) -> bool {
-        self.recording
-    }
-
-    /// Keeps `array` for [`Backward::saved`], without a copy.
-    #[inline]
-    pub fn save<U: Element>(&mut self, array: &Array<'s, U>) {
-        if self.recording {
-            self.saved.push(array.within(self.tape.scope()).into());
-        }
-    }
-
-    pub(super) fn finish<'a, T: Float>(
-        self,
-        rule: impl Rule<T> + 'static,
-        value: Array<'s, T>,
-        inputs: impl IntoIterator<Item = &'a Var<'s, T>>,
-    ) -> Var<'s, T>
-    where
-        's: 'a,
-    {
-        let step = |records| Step::Rule(unsize_box!(Box::new_in(rule, records)));
-        self.link(step, value, inputs)
-    }
-
-    pub(super) fn link<'a, T: Float>(
-        self,
-        step: impl FnOnce(Records<'s>) -> Step<'s, T>,
-        value: Array<'s, T>,
-        inputs: impl IntoIterator<Item = &'a Var<'s, T>>,
-    ) -> Var<'s, T>
-    where
-        's: 'a,
-    {
-        let Self {
-            tape,
-            recording,
-            mut saved,
-        } = self;
-        if !recording {
-            return Var {
-                value,
-                source: Source::Constant,
-                tape,
-            };
-        }
-        let records = *saved.allocator();
-        let mut edges = Vec::new_in(records);
-        edges.extend(inputs.into_iter().map(|input| Edge {
-            source: input.source.clone(),
-            shape: *shape_of(&input.value),
-        }));
-        saved.reverse();
-        let node = Node {
-            step: step(records),
-            inputs: edges,
-            saved,
-        };
-        Var {
-            value,
-            source: Source::Node(NodeRef::new(node)),
-            tape,
-        }
-    }
-}
-
-impl fmt::Debug for Forward<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Forward")
-            .field("saved", &self.saved)
-            .finish_non_exhaustive()
     }
 }

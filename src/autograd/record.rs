@@ -6,69 +6,91 @@
 
 use std::{cell::Cell, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
 
-use allocator_api2::boxed::Box;
-use ndspace_arena::raw::Records;
+use allocator_api2::{alloc::AllocError, boxed::Box};
+use ndspace_arena::raw::NodePool;
 
-pub(super) struct Record<'s, V> {
+use crate::Scope;
+
+/// `H` stays readable after `V` is taken.
+pub(super) struct Record<'s, H, V> {
     /// A leaked box, alive while `handles` is positive.
-    inner: NonNull<Inner<V>>,
-    records: Records<'s>,
-    value: PhantomData<V>,
+    inner: NonNull<Inner<'s, H, V>>,
+    contents: PhantomData<(H, V)>,
 }
 
-struct Inner<V> {
+struct Inner<'s, H, V> {
     /// 64 bits, so that forgetting clones cannot overflow it.
     handles: Cell<u64>,
-    taken: Cell<bool>,
+    scope: &'s Scope,
+    head: H,
+    is_taken: Cell<bool>,
     value: MaybeUninit<V>,
 }
 
-impl<'s, V> Record<'s, V> {
-    pub(super) fn new(value: V, records: Records<'s>) -> Self {
+impl<'s, H, V> Record<'s, H, V> {
+    #[inline]
+    pub(super) fn new(head: H, value: Option<V>, scope: &'s Scope) -> Result<Self, AllocError> {
+        let memory = Box::try_new_uninit_in(NodePool::of(scope))?;
         let inner = Inner {
             handles: Cell::new(1),
-            taken: Cell::new(false),
-            value: MaybeUninit::new(value),
+            scope,
+            head,
+            is_taken: Cell::new(value.is_none()),
+            value: value.map_or(MaybeUninit::uninit(), MaybeUninit::new),
         };
-        Self {
-            inner: NonNull::from(Box::leak(Box::new_in(inner, records))),
-            records,
-            value: PhantomData,
-        }
+        Ok(Self {
+            inner: NonNull::from(Box::leak(Box::write(memory, inner))),
+            contents: PhantomData,
+        })
     }
 
-    fn inner(&self) -> &Inner<V> {
-        // SAFETY: this handle keeps the box alive, and `records` keeps its scope open.
+    #[inline]
+    fn inner(&self) -> &Inner<'s, H, V> {
+        // SAFETY: this handle keeps the box alive, and `'s` keeps its scope open.
         unsafe { self.inner.as_ref() }
     }
 
+    #[inline]
+    pub(super) fn head(&self) -> &H {
+        &self.inner().head
+    }
+
+    #[inline]
+    pub(super) fn scope(&self) -> &'s Scope {
+        self.inner().scope
+    }
+
+    #[inline]
     pub(super) fn is_unique(&self) -> bool {
         self.inner().handles.get() == 1
     }
 
     /// The value, unless some handle has taken it.
+    #[inline]
     pub(super) fn take(&self) -> Option<V> {
         let inner = self.inner();
         // SAFETY: the flag lets one caller read the value, and no reference to it is ever given out.
-        (!inner.taken.replace(true)).then(|| unsafe { inner.value.assume_init_read() })
+        (!inner.is_taken.replace(true)).then(|| unsafe { inner.value.assume_init_read() })
     }
 }
 
-impl<V> Clone for Record<'_, V> {
+impl<H, V> Clone for Record<'_, H, V> {
+    #[inline]
     fn clone(&self) -> Self {
         self.inner().handles.set(self.inner().handles.get() + 1);
         Self { ..*self }
     }
 }
 
-impl<V> Drop for Record<'_, V> {
+impl<H, V> Drop for Record<'_, H, V> {
+    #[inline]
     fn drop(&mut self) {
         let handles = &self.inner().handles;
         handles.set(handles.get() - 1);
         if handles.get() == 0 {
-            let _value = self.take();
+            let (_value, records) = (self.take(), NodePool::of(self.scope()));
             // SAFETY: this was the last handle to the box that `new` leaked from this allocator.
-            drop(unsafe { Box::from_raw_in(self.inner.as_ptr(), self.records) });
+            drop(unsafe { Box::from_raw_in(self.inner.as_ptr(), records) });
         }
     }
 }

@@ -1,14 +1,13 @@
-use std::cell::Cell;
-
 use super::{
-    Backward, Forward, Param, Var,
-    graph::{Rule, Source},
+    Var,
+    draws::Draws,
+    graph::{NodeRef, Source},
 };
-use crate::{Array, Float, Result, Rng, Scope};
-
-thread_local!(static DRAWS: Cell<u64> = const { Cell::new(0) });
+use crate::{Array, Float, Rng, Scope, model::Param};
 
 /// The start of a forward pass: a scope, a mode and a seed for dropout.
+///
+/// An op's result belongs to the first of its inputs' tapes that trains, or else to the first.
 ///
 /// ```
 /// # use ndspace::prelude::*;
@@ -33,36 +32,39 @@ pub struct Tape<'s> {
     recording: bool,
     replay: bool,
     seed: Option<u64>,
-    /// The thread's count of draws when the tape began. Copies of a tape share the count, so each
-    /// dropout gets its own mask.
-    first_draw: u64,
+    /// Copies of a tape share its count of draws, so each dropout gets its own mask.
+    draws: Draws,
 }
 
 impl<'s> Tape<'s> {
     /// A pass that records how to train its parameters.
     pub fn train(scope: &'s Scope) -> Self {
-        Self {
-            scope,
-            training: true,
-            recording: true,
-            replay: false,
-            seed: None,
-            first_draw: DRAWS.get(),
-        }
+        Self::new(scope, true)
     }
 
     /// A pass in which parameters are constants, dropout is off and running statistics stay fixed.
     #[doc(alias = "no_grad")]
     pub fn eval(scope: &'s Scope) -> Self {
+        Self::new(scope, false)
+    }
+
+    #[inline]
+    fn new(scope: &'s Scope, training: bool) -> Self {
         Self {
-            training: false,
-            recording: false,
-            ..Self::train(scope)
+            scope,
+            training,
+            recording: training,
+            replay: false,
+            seed: None,
+            draws: Draws::begin(scope, training),
         }
     }
 
-    /// Sets the seed of dropout. Give each step its own, such as the optimiser's step count, and a
-    /// resumed run repeats. The default is the workspace's cycle count.
+    /// Sets the seed of dropout. Tapes with one seed draw the same masks, so give each pass its
+    /// own, such as its number in the run, and a resumed run repeats.
+    ///
+    /// Without a seed, the masks follow the workspace's cycle count, and each tape of a cycle has
+    /// its own.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
         Self {
@@ -87,15 +89,10 @@ impl<'s> Tape<'s> {
         self.replay
     }
 
-    /// A generator for one random op. The `n`th of a tape depends only on its seed and `n`.
+    /// A generator for one random op. The `n`th of a tape and its copies depends only on
+    /// its seed and `n`.
     pub fn rng(self) -> Rng {
-        let seed = self
-            .seed
-            .unwrap_or_else(|| self.scope.workspace().stats().cycles);
-        Rng::stream(
-            seed,
-            DRAWS.replace(DRAWS.get() + 1).wrapping_sub(self.first_draw),
-        )
+        self.draws.next(self.scope, self.seed)
     }
 
     /// Data that needs no gradient. Nothing is copied, and results go to the scope.
@@ -107,16 +104,14 @@ impl<'s> Tape<'s> {
         }
     }
 
-    /// Data whose gradient [`Var::gradients`] can give, in either mode.
+    /// Data whose gradient [`Var::gradients`] can give, in either mode. Any number of passes can
+    /// start from it.
     #[doc(alias = "requires_grad")]
     pub fn watch<T: Float>(self, x: &Array<'s, T>) -> Var<'s, T> {
-        struct Leaf;
-        impl<T: Float> Rule<T> for Leaf {
-            fn backward<'s>(&self, _: Array<'s, T>, _: &mut Backward<'_, 's, T>) -> Result<()> {
-                Ok(())
-            }
+        Var {
+            source: NodeRef::append(None, self.scope).map_or(Source::Unrecorded, Source::Node),
+            ..self.input(x)
         }
-        Forward::new(self, true).finish(Leaf, x.within(self.scope), [])
     }
 
     /// A parameter, which gets a gradient if this is a training pass and it is not frozen.
@@ -132,7 +127,21 @@ impl<'s> Tape<'s> {
         }
     }
 
-    pub(super) fn trains<T: Float>(self, param: &Param<T>) -> bool {
+    /// The tape of a result that comes from this one and `other`.
+    #[inline]
+    pub(crate) fn or(self, other: Self) -> Self {
+        if other.training && !self.training {
+            other
+        } else {
+            self
+        }
+    }
+
+    pub(super) fn draws(self) -> Draws {
+        self.draws
+    }
+
+    pub(crate) fn trains<T: Float>(self, param: &Param<T>) -> bool {
         self.recording && param.is_trainable()
     }
 
@@ -148,26 +157,5 @@ impl<'s> Tape<'s> {
             replay: true,
             ..self
         }
-    }
-}
-
-/// A point in the thread's sequence of random ops.
-#[derive(Clone, Copy)]
-pub(super) struct Draws(u64);
-
-impl Draws {
-    pub(super) fn now() -> Self {
-        Self(DRAWS.get())
-    }
-
-    /// Repeats the draws from this point on, until the result is dropped.
-    pub(super) fn rewind(self) -> impl Drop {
-        struct Resume(u64);
-        impl Drop for Resume {
-            fn drop(&mut self) {
-                DRAWS.set(self.0);
-            }
-        }
-        Resume(DRAWS.replace(self.0))
     }
 }

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::{Grads, Tape, backward, graph::Source};
+use super::{Grads, Tape, graph::Source, walk::differentiate};
 use crate::{Array, Float, Result};
 
 /// An array in a forward pass, with the graph that made it.
@@ -63,7 +63,7 @@ impl<'s, T: Float> Var<'s, T> {
     /// # Errors
     ///
     /// If the loss has several elements, if there is no such parameter (as after [`Tape::eval`]), or
-    /// if `into` was made for another model. A pass that fails midway empties `into`, so that no
+    /// if `into` was made for another model. A pass that fails or panics midway empties `into`, so that no
     /// update uses half a gradient.
     #[track_caller]
     pub fn backward(self, into: &mut Grads<T>) -> Result<()> {
@@ -77,18 +77,18 @@ impl<'s, T: Float> Var<'s, T> {
         into: &mut Grads<T>,
         inputs: [&Self; N],
     ) -> Result<[Array<'s, T>; N]> {
-        backward::run(self, Some(into), inputs)
+        differentiate(self, Some(into), inputs)
     }
 
     /// The gradients of this loss for `inputs`, each made by [`Tape::watch`] or computed from a
     /// watched value or a parameter. It frees the graph, and gives parameters nothing.
     #[track_caller]
     pub fn gradients<const N: usize>(self, inputs: [&Self; N]) -> Result<[Array<'s, T>; N]> {
-        backward::run(self, None, inputs)
+        differentiate(self, None, inputs)
     }
 
     pub(super) fn needs_gradient(&self) -> bool {
-        !matches!(self.source, Source::Constant)
+        self.source.needs_gradient()
     }
 }
 

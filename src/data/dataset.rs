@@ -72,7 +72,7 @@ impl<T: Element> Dataset for Array<'static, T> {
     }
 
     fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self> {
-        match Staging::active() {
+        match Staging::lent_to(ring) {
             Some(staging) if self.device().is_cpu() => {
                 let host = staging.ring().enter();
                 staging.send(&take_rows(self, rows, &host)?, ring)?.lease()

@@ -1,15 +1,16 @@
 //! The pinned ring through which rows on the CPU reach a loader's GPU.
 //!
-//! A dataset sees only the device's ring. The loader lends this one to its thread for the length
+//! A dataset sees only the device's ring. The loader attaches this one to it for the length
 //! of a `gather`, so that a dataset which wraps arrays needs no code for devices.
 
 use std::cell::RefCell;
 
+use ndspace_arena::raw::attachment;
 use ndspace_array::raw;
 
 use crate::{Array, Config, Device, Element, Result, Scope, Spill, Workspace};
 
-thread_local!(static ACTIVE: RefCell<Option<Staging>> = const { RefCell::new(None) });
+type Attached = RefCell<Option<Staging>>;
 
 #[derive(Clone)]
 pub(super) struct Staging {
@@ -17,8 +18,8 @@ pub(super) struct Staging {
     works_ahead: bool,
 }
 
-/// Puts back what was active before.
-pub(super) struct Activation(Option<Staging>);
+/// Takes the pinned ring off the device's ring again.
+pub(super) struct Loan<'s>(&'s Attached);
 
 impl Staging {
     /// `None` for the CPU.
@@ -42,12 +43,14 @@ impl Staging {
         Ok(Some(Self { ring, works_ahead }))
     }
 
-    pub(super) fn activate(staging: Option<Self>) -> Activation {
-        Activation(ACTIVE.replace(staging))
+    pub(super) fn lend(staging: Option<Self>, ring: &Scope) -> Loan<'_> {
+        let attached: &Attached = attachment(ring);
+        attached.replace(staging);
+        Loan(attached)
     }
 
-    pub(super) fn active() -> Option<Self> {
-        ACTIVE.with_borrow(Clone::clone)
+    pub(super) fn lent_to(ring: &Scope) -> Option<Self> {
+        attachment::<Attached>(ring).borrow().clone()
     }
 
     pub(super) fn ring(&self) -> &Workspace {
@@ -69,8 +72,8 @@ impl Staging {
     }
 }
 
-impl Drop for Activation {
+impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        ACTIVE.replace(self.0.take());
+        self.0.take();
     }
 }

@@ -55,7 +55,8 @@ impl<T: Float> LstmCell<T> {
                 c.shape()
             );
         }
-        let param = |param| x.tape().param(param);
+        let tape = x.tape().or(h.tape()).or(c.tape());
+        let param = |param| tape.param(param);
         let from_input = x.linear(&param(&self.weight_ih), Some(&param(&self.bias_ih)))?;
         let from_state = h.linear(&param(&self.weight_hh), Some(&param(&self.bias_hh)))?;
         let [input, forget, candidate, output] = from_input.add(&from_state)?.chunks(last)?;
@@ -91,7 +92,8 @@ impl<T: Float> LstmCell<T> {
                 c.shape()
             );
         }
-        let param = |param| x.tape().param(param);
+        let tape = x.tape().or(h.tape()).or(c.tape());
+        let param = |param| tape.param(param);
         let bias = param(&self.bias_ih).add(param(&self.bias_hh))?;
         x.linear(&param(&self.weight_ih), Some(&bias))?
             .lstm(&param(&self.weight_hh), h, c)

@@ -28,16 +28,13 @@ mod conv;
 mod dropout;
 mod embedding;
 mod init;
+mod layer;
 mod layer_norm;
 mod linear;
 mod lstm;
-mod mean;
-mod module;
-mod name;
 mod pool;
 mod recompute;
 mod sequential;
-mod state;
 
 pub use activation::{Gelu, Relu, Sigmoid, Swish, Tanh};
 pub use attention::MultiHeadAttention;
@@ -46,16 +43,17 @@ pub use conv::Conv2d;
 pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use init::Init;
+pub use layer::Layer;
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use lstm::LstmCell;
-pub use mean::Mean;
-pub use module::{Layer, Module};
-pub(crate) use module::{try_visit, try_visit_mut, try_visit_state};
-pub use name::Name;
 pub use ndspace_array::{ConvOptions, Pair, PoolOptions};
 pub use pool::{AvgPool2d, Flatten, MaxPool2d};
 pub use recompute::Recompute;
 pub use sequential::Sequential;
-pub(crate) use sequential::Stage;
-pub use state::State;
+
+pub(crate) use crate::model::{try_visit, try_visit_mut, try_visit_state};
+pub use crate::{
+    metric::Mean,
+    model::{Module, Name, State},
+};

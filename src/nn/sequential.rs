@@ -1,18 +1,21 @@
 use std::fmt;
 
-use super::Layer;
-use crate::{Float, Result, autograd::Var};
+use super::{Layer, Module, Name, State};
+use crate::{
+    Float, Result,
+    autograd::{Param, Var},
+};
 
 /// Layers applied one after another. As in PyTorch, their parameters are named by position:
 /// `0.weight`, `2.bias`.
 #[derive(Default)]
 pub struct Sequential<T: Float = f32> {
-    pub(super) layers: Vec<Box<dyn Stage<T> + Send + Sync>>,
+    layers: Vec<Box<dyn Stage<T> + Send + Sync>>,
 }
 
 /// A layer behind `dyn` that still learns the user's line. The attribute on `Layer::forward` itself
 /// would hide the lines inside users' own layers.
-pub(crate) trait Stage<T: Float>: Layer<T> {
+trait Stage<T: Float>: Layer<T> {
     #[track_caller]
     fn run<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
         self.forward(x)
@@ -32,6 +35,20 @@ impl<T: Float> Sequential<T> {
     pub fn then(mut self, layer: impl Layer<T> + Send + Sync + 'static) -> Self {
         self.layers.push(Box::new(layer));
         self
+    }
+}
+
+impl<T: Float> Module<T> for Sequential<T> {
+    fn visit(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &Param<T>)) {
+        self.layers.visit(at, f);
+    }
+
+    fn visit_mut(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Param<T>)) {
+        self.layers.visit_mut(at, f);
+    }
+
+    fn visit_state(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &State<T>)) {
+        self.layers.visit_state(at, f);
     }
 }
 

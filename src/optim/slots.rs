@@ -54,7 +54,8 @@ impl<T: Float> Slots<T> {
         require("the learning rate", lr, f64::INFINITY)?;
         self.check(model, grads)?;
         let mut slots = self.slots.iter_mut();
-        try_visit_mut(model, |_, param| match (slots.next(), grads.get(param)) {
+        // Taking the gradient lets a parameter with several names be updated once.
+        try_visit_mut(model, |_, param| match (slots.next(), grads.take(param)) {
             (Some(slot), Some(grad)) if param.is_trainable() => {
                 slot.steps += 1;
                 update(grad, param.value_mut(), slot)

@@ -43,15 +43,9 @@ pub(super) struct Gradients<'a, T, M: ?Sized> {
 impl<T: Float, M: Module<T> + ?Sized> Gradients<'_, T, M> {
     fn for_each(
         &mut self,
-        mut visit: impl FnMut(&mut Array<'static, T>, &mut bool) -> Result<()>,
+        visit: impl FnMut(&mut Array<'static, T>, &mut bool) -> Result<()>,
     ) -> Result<()> {
-        try_visit(self.model, |_, param| {
-            if !param.is_trainable() {
-                return Ok(());
-            }
-            let (gradient, filled) = self.grads.memory("average: the model has", param)?;
-            visit(gradient, filled)
-        })
+        (self.grads).for_each_once("average: the model has", self.model, visit)
     }
 }
 

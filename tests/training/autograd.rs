@@ -171,3 +171,47 @@ fn parameters_are_named_as_in_pytorch() {
     model.visit(Name::ROOT, &mut |name, _| names.push(name.to_string()));
     assert_eq!(names, ["0.weight", "0.bias", "2.weight"]);
 }
+
+#[test]
+fn any_number_of_passes_can_start_from_a_watched_input() -> Result<()> {
+    let scope = scope();
+    let x = Tape::eval(&scope).watch(&Array::full([], 3.0f32)?);
+    for (power, slope) in [(2.0, 6.0), (3.0, 27.0), (1.0, 1.0)] {
+        let [dx] = x.pow(power)?.gradients([&x])?;
+        assert_eq!(dx.item()?, slope);
+    }
+    assert_eq!(x.clone().gradients([&x])?[0].item()?, 1.0);
+    Ok(())
+}
+
+#[test]
+fn gradients_meet_in_the_right_node_in_any_order_of_use() -> Result<()> {
+    let (scope, rng) = (scope(), &mut Rng::seed(0));
+    let x = Tape::eval(&scope).watch(&Array::full([], 1.0f64)?);
+    // Each value is a whole multiple of `x`, which is then its gradient too.
+    let mut terms: Vec<_> = (0..3000).map(|i| &x * f64::from(i % 7)).collect();
+    for _ in 0..3000 {
+        let earlier = &terms[rng.below(terms.len())] - &terms[rng.below(3000)];
+        terms.push(earlier);
+    }
+    rng.shuffle(&mut terms);
+    let total = terms.into_iter().reduce(|sum, term| sum + term).unwrap();
+    let want = total.item()?;
+    assert_eq!(total.gradients([&x])?[0].item()?, want);
+    Ok(())
+}
+
+#[test]
+fn an_op_takes_at_most_400_bytes_of_graph() -> Result<()> {
+    const OPS: usize = 20_000;
+    let ops: [for<'s> fn(&Var<'s>) -> Result<Var<'s>>; 3] =
+        [|x| x.tanh(), |x| x.mul(x), |x| x.matmul(x)];
+    for op in ops {
+        let scope = Workspace::new(&Config::strict(4 << 20))?.enter();
+        let x = Tape::eval(&scope).watch(&Array::zeros([2, 2])?);
+        let _y = (0..OPS).try_fold(x, |x, _| op(&x))?;
+        let each = scope.workspace().stats().bookkeeping_bytes / OPS;
+        assert!((100..=400).contains(&each), "{each} bytes");
+    }
+    Ok(())
+}

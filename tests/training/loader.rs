@@ -123,3 +123,56 @@ fn drop_last_leaves_out_only_a_short_batch() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn no_batch_is_gathered_twice_and_none_that_is_skipped() -> Result<()> {
+    use std::sync::{Arc, Mutex};
+
+    struct Logged(Arc<Mutex<Vec<usize>>>);
+    impl Dataset for Logged {
+        type Batch = usize;
+        fn rows(&self) -> Result<usize> {
+            Ok(500)
+        }
+        fn gather(&self, rows: &[usize], _: &Scope) -> Result<usize> {
+            self.0.lock().unwrap().push(rows[0]);
+            Ok(rows[0])
+        }
+    }
+    type Use = fn(ndspace::data::Epoch<'_, Logged>) -> Vec<Result<usize>>;
+    let uses: [(Use, usize); 5] = [
+        (|epoch| epoch.collect(), 0),
+        (|epoch| epoch.skip(499).collect(), 499),
+        (
+            |epoch| {
+                epoch
+                    .skip(490)
+                    .fold(vec![], |all, x| all.into_iter().chain([x]).collect())
+            },
+            490,
+        ),
+        (
+            |mut epoch| epoch.nth(495).into_iter().chain(epoch).collect(),
+            495,
+        ),
+        (|epoch| epoch.last().into_iter().collect(), 499),
+    ];
+    for workers in [0, 1, 3] {
+        let loader = |log: &Arc<_>| {
+            Loader::new(Logged(Arc::clone(log)), 1, &Device::cpu()).map(|l| l.workers(workers))
+        };
+        for (consume, first) in uses {
+            let log = Arc::default();
+            let served: Result<Vec<_>> = consume(loader(&log)?.epoch(0)).into_iter().collect();
+            let (mut gathered, want) = (log.lock().unwrap().clone(), Vec::from_iter(first..500));
+            gathered.sort_unstable();
+            assert_eq!((&served?, &gathered), (&want, &want), "{workers} workers");
+        }
+        // Workers run a few batches ahead of a jump, but do not go on from there.
+        let log = Arc::default();
+        let served: Result<Vec<_>> = loader(&log)?.epoch(0).step_by(200).collect();
+        assert_eq!(served?, [0, 200, 400]);
+        assert!(log.lock().unwrap().len() <= 3 + 3 * 8 * workers);
+    }
+    Ok(())
+}

@@ -10,6 +10,8 @@ mod numerics;
 mod optimisers;
 mod recompute;
 mod sequences;
+mod tapes;
+mod user_ops;
 
 use errors::assert_fails;
 use ndspace::prelude::*;

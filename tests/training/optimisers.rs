@@ -139,3 +139,78 @@ fn schedules() {
         [0.5, 1.0, 1.0, 0.6, 0.2, 0.2]
     );
 }
+
+/// The norm that clipping to `max` reports for four gradients of `size`, and what it makes of them.
+fn clipped<T: Float>(size: T, max: T) -> Result<(f64, f64)> {
+    let params = [(); 2].map(|()| Param::new(Array::<T>::zeros([2]).unwrap()));
+    let (mut grads, scope) = (Grads::new(&params)?, crate::scope());
+    let both = params
+        .each_ref()
+        .map(|param| Tape::train(&scope).param(param));
+    Var::concat(0, &both)?
+        .mul(size)?
+        .sum()?
+        .backward(&mut grads)?;
+    let norm = grads.clip_norm(max)?.to_f64();
+    Ok((norm, grads.get(&params[1]).unwrap().get([1])?.to_f64()))
+}
+
+#[test]
+fn clipping_is_right_at_every_size() -> Result<()> {
+    for ((norm, grad), want) in [
+        (clipped(1e20f32, 1.0)?, (2e20, 0.5)),
+        (clipped(1e38f32, 1e-6)?, (2e38, 5e-7)),
+        (clipped(1e-30f32, 1.0)?, (2e-30, 1e-30)),
+        (clipped(1e300f64, 1e-100)?, (2e300, 5e-101)),
+        (clipped(1e-200f64, 1.0)?, (2e-200, 1e-200)),
+    ] {
+        let errors = [norm / want.0, grad / want.1].map(|ratio| (ratio - 1.0).abs());
+        assert!(
+            errors[0] < 1e-6 && errors[1] < 1e-6,
+            "{norm}, {grad} for {want:?}"
+        );
+    }
+    assert_eq!(clipped(0.0f32, 1.0)?, (0.0, 0.0));
+    Ok(())
+}
+
+#[test]
+fn a_norm_that_is_not_finite_leaves_the_gradients_alone() -> Result<()> {
+    assert_eq!(clipped(f32::INFINITY, 1.0)?, (f64::INFINITY, f64::INFINITY));
+    assert_eq!(clipped(3e38f32, 1.0)?, (f64::INFINITY, 3e38f32.into()));
+    assert!(clipped(f32::NAN, 1.0)?.0.is_nan());
+    Ok(())
+}
+
+#[test]
+fn a_parameter_with_two_names_is_updated_once() -> Result<()> {
+    struct Tied(Param);
+    impl Module for Tied {
+        fn visit(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &Param)) {
+            ["embedding", "head"]
+                .iter()
+                .for_each(|name| f(at.field(name), &self.0));
+        }
+        fn visit_mut(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Param)) {
+            ["embedding", "head"]
+                .iter()
+                .for_each(|name| f(at.field(name), &mut self.0));
+        }
+    }
+    let mut model = Tied(Param::new(Array::full([1], 1.0)?));
+    assert_eq!(model.param_count(), 1);
+    let optimisers: [Box<dyn Optimizer>; 2] = [
+        Box::new(Sgd::new(&model, 0.25)?),
+        Box::new(Adam::new(&model, 0.25)?),
+    ];
+    let mut grads = Grads::new(&model)?;
+    for (mut optimiser, want) in optimisers.into_iter().zip([0.75, 0.5]) {
+        Tape::train(&crate::scope())
+            .param(&model.0)
+            .sum()?
+            .backward(&mut grads)?;
+        optimiser.step(&mut model, &mut grads)?;
+        assert!((model.0.value().item()? - want).abs() < 1e-6);
+    }
+    Ok(())
+}

@@ -46,6 +46,7 @@
 //!    what it recorded.
 
 mod arena;
+mod attachments;
 mod blocks;
 mod buffers;
 mod config;
@@ -84,9 +85,10 @@ pub use workspace::{Scope, Workspace};
 /// The byte-level interface on which the other ndspace crates build. It may change in any release.
 #[doc(hidden)]
 pub mod raw {
+    pub use crate::attachments::{attachment, cycle_id};
     pub use crate::buffers::buffer::Buffer;
     pub use crate::buffers::home::Home;
     pub use crate::buffers::request::Request;
     pub use crate::draft::Draft;
-    pub use crate::pool::node_pool::{NodePool, NodePool as Records};
+    pub use crate::pool::node_pool::NodePool;
 }

@@ -8,9 +8,9 @@ use crate::{Array, bail, geometry::Layout, storage::AnyStorage};
 /// An [`Array`] whose element type is known only at run time.
 #[derive(Clone)]
 pub struct AnyArray<'s> {
-    storage: AnyStorage<'s>,
-    home: Home<'s>,
-    layout: Layout,
+    pub(crate) storage: AnyStorage<'s>,
+    pub(crate) home: Home<'s>,
+    pub(crate) layout: Layout,
 }
 
 impl<'s> AnyArray<'s> {

@@ -15,6 +15,7 @@ mod geometry;
 mod interop;
 mod migrate;
 mod ops;
+mod parts;
 mod random;
 mod site;
 mod slices;
@@ -39,7 +40,9 @@ pub mod raw {
     pub use crate::geometry::Shape;
     pub use crate::migrate::upload_in;
     pub use crate::ops::raw::*;
+    pub use crate::parts::{Geometry, join, split};
     pub use crate::slices::{read_range, write_range};
+    pub use crate::storage::AnyStorage;
     pub use ndspace_arena::{Error, ErrorKind};
     pub use ndspace_ops::{
         AdamStep, Alone, Binary, Keeps, SgdStep, Unary, for_each_unary, helped_parts,

@@ -78,8 +78,8 @@ impl<'s, T: Element> Storage<'s, T> {
 }
 
 /// A `Storage` whose element type is known at run time.
-#[derive(Clone)]
-pub(crate) struct AnyStorage<'s> {
+#[derive(Clone, Debug)]
+pub struct AnyStorage<'s> {
     buffer: Buffer<'s>,
     dtype: DType,
 }
@@ -87,6 +87,12 @@ pub(crate) struct AnyStorage<'s> {
 impl<'s> AnyStorage<'s> {
     pub(crate) fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// Whether there are at least `len` elements.
+    #[inline]
+    pub(crate) fn holds(&self, len: usize) -> bool {
+        len.saturating_mul(self.dtype.size()) <= self.buffer.len()
     }
 
     pub(crate) fn typed<T: Element>(self) -> Option<Storage<'s, T>> {

@@ -4,7 +4,7 @@ use ndspace_array::raw::{self, Binary};
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Op, Var, graph::Rule},
+    autograd::{Backward, Forward, Op, Var},
 };
 
 /// An op on two arrays.
@@ -141,7 +141,17 @@ impl<'s, T: Float> Combine<'s, T> for T {
 
 struct Select;
 
-impl<T: Float> Rule<T> for Select {
+impl<T: Float> Op<2, T> for Select {
+    fn forward<'s>(
+        &self,
+        [if_true, if_false]: [&Array<'s, T>; 2],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let mask = pass.extra::<bool>(2)?;
+        pass.save(&mask);
+        mask.select(if_true, if_false)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let mask = pass.saved::<bool>()?;
         if pass.needs(0) {
@@ -196,9 +206,6 @@ impl<'s, T: Float> Var<'s, T> {
     #[doc(alias = "where")]
     #[track_caller]
     pub fn select(mask: &Array<'s, bool>, if_true: &Self, if_false: &Self) -> Result<Self> {
-        let mut pass = Forward::of([if_true, if_false]);
-        pass.save(mask);
-        let value = mask.select(if_true.value(), if_false.value())?;
-        Ok(pass.finish(Select, value, [if_true, if_false]))
+        Select.apply_with([if_true, if_false], [mask])
     }
 }

@@ -4,16 +4,31 @@ use ndspace_array::{bail, raw};
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Var, graph::Rule},
+    autograd::{Backward, Forward, Op, Var},
 };
 
-/// Saves the input, its mean, the inverse of its deviation, and that times the weight.
+/// Of an input, a weight and a bias, with the mean and the variance as extra inputs.
 struct Normalise {
+    eps: f64,
     /// If the statistics are the batch's own, the share that each value has in them.
     share: Option<f64>,
 }
 
-impl<T: Float> Rule<T> for Normalise {
+impl<T: Float> Op<3, T> for Normalise {
+    fn forward<'s>(
+        &self,
+        [x, weight, bias]: [&Array<'s, T>; 3],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let (mean, variance) = (pass.extra::<T>(3)?, pass.extra::<T>(4)?);
+        let inverse = variance.add(T::from_f64(self.eps))?.sqrt()?.recip()?;
+        let scale = inverse.mul(weight)?;
+        for array in [x, &mean, &inverse, &scale] {
+            pass.save(array);
+        }
+        raw::centred_affine(x, [&mean, &scale, bias], None)
+    }
+
     fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let (x, mean): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
         let (inverse, scale): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
@@ -72,7 +87,7 @@ impl<'s, T: Float> Var<'s, T> {
         };
         let squares = raw::centred_dot(&x, &mean, None)?;
         let statistics = [&mean, &squares.div(over(count))?];
-        let y = normalise([self, weight, bias], &x, statistics, eps, Some(share))?;
+        let y = normalise([self, weight, bias], statistics, eps, Some(share))?;
         Ok((y, [mean, squares.div(over(count.saturating_sub(1)))?]))
     }
 
@@ -85,15 +100,13 @@ impl<'s, T: Float> Var<'s, T> {
         bias: &Self,
         eps: f64,
     ) -> Result<Self> {
-        normalise([self, weight, bias], self.value(), statistics, eps, None)
+        normalise([self, weight, bias], statistics, eps, None)
     }
 }
 
-/// `x` is the value of the first of `inputs`, in any layout.
 #[track_caller]
 fn normalise<'s, T: Float>(
     inputs: [&Var<'s, T>; 3],
-    x: &Array<'s, T>,
     [mean, variance]: [&Array<'s, T>; 2],
     eps: f64,
     share: Option<f64>,
@@ -104,7 +117,7 @@ fn normalise<'s, T: Float>(
             "batch_norm: epsilon is {eps}; use a small positive number, such as 1e-5"
         );
     }
-    let [_, weight, bias] = inputs.map(Var::value);
+    let [x, weight, bias] = inputs.map(Var::value);
     raw::per_channel(
         x,
         &[
@@ -121,12 +134,5 @@ fn normalise<'s, T: Float>(
     } else {
         eps
     };
-    let inverse = variance.add(T::from_f64(eps))?.sqrt()?.recip()?;
-    let scale = inverse.mul(weight)?;
-    let y = raw::centred_affine(x, [mean, &scale, bias], None)?;
-    let mut pass = Forward::of(inputs);
-    for array in [x, mean, &inverse, &scale] {
-        pass.save(array);
-    }
-    Ok(pass.finish(Normalise { share }, y, inputs))
+    Normalise { eps, share }.apply_with(inputs, [mean, &variance])
 }

@@ -2,38 +2,60 @@
 
 use std::borrow::Borrow;
 
-use allocator_api2::vec::Vec;
-use ndspace_arena::raw::Records;
 use ndspace_array::{bail, raw};
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Var, graph::Rule},
+    autograd::{Backward, Forward, Op, Var, forward::out_of_memory, graph::list},
 };
 
 struct Take {
     axis: usize,
 }
 
-impl<T: Float> Rule<T> for Take {
+impl<T: Float> Op<1, T> for Take {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        let indices = pass.extra(1)?;
+        pass.save(&indices);
+        x.take(self.axis, &indices)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let indices = pass.saved()?;
-        pass.give_part(0, &dy, |sum| {
+        pass.give_in_place(0, &dy, |sum| {
             raw::scatter_add(sum, self.axis, &indices, &dy)
         })
     }
 }
 
+/// Of the first part, with the others as extra inputs.
 struct Join {
     axis: usize,
-    parts: usize,
     stacked: bool,
 }
 
-impl<T: Float> Rule<T> for Join {
+impl<T: Float> Op<1, T> for Join {
+    fn forward<'s>(
+        &self,
+        [first]: [&Array<'s, T>; 1],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let tape = pass.tape;
+        let mut parts = list(pass.input_count(), tape.scope()).map_err(|_| out_of_memory(tape))?;
+        parts.push(first.clone());
+        for input in 1..pass.input_count() {
+            parts.push(pass.extra(input)?);
+        }
+        if self.stacked {
+            Array::stack(self.axis, &parts)
+        } else {
+            Array::concat(self.axis, &parts)
+        }
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let mut end = 0;
-        for part in 0..self.parts {
+        for part in 0..pass.input_count() {
             let dx = if self.stacked {
                 dy.index(self.axis, part)?
             } else {
@@ -51,9 +73,7 @@ impl<'s, T: Float> Var<'s, T> {
     /// As [`Array::take`].
     #[track_caller]
     pub fn take(&self, axis: usize, indices: &Array<'s, u32>) -> Result<Self> {
-        let mut pass = Forward::of([self]);
-        pass.save(indices);
-        Ok(pass.finish(Take { axis }, self.value().take(axis, indices)?, [self]))
+        Take { axis }.apply_with([self], [indices])
     }
 
     /// As [`Array::concat`].
@@ -62,7 +82,6 @@ impl<'s, T: Float> Var<'s, T> {
         Self::join(
             Join {
                 axis,
-                parts: parts.len(),
                 stacked: false,
             },
             parts,
@@ -75,7 +94,6 @@ impl<'s, T: Float> Var<'s, T> {
         Self::join(
             Join {
                 axis,
-                parts: parts.len(),
                 stacked: true,
             },
             parts,
@@ -84,21 +102,14 @@ impl<'s, T: Float> Var<'s, T> {
 
     #[track_caller]
     fn join(join: Join, parts: &[impl Borrow<Self>]) -> Result<Self> {
-        let parts = || parts.iter().map(Borrow::<Self>::borrow);
-        let Some(first) = parts().next() else {
+        let mut parts = parts.iter().map(Borrow::<Self>::borrow);
+        let Some(first) = parts.next() else {
             bail!(
                 Argument,
                 "{}: there are no arrays to join",
                 if join.stacked { "stack" } else { "concat" }
             );
         };
-        let mut values = Vec::new_in(Records::of(first.tape().scope()));
-        values.extend(parts().map(Var::value));
-        let value = if join.stacked {
-            Array::stack(join.axis, &values)?
-        } else {
-            Array::concat(join.axis, &values)?
-        };
-        Ok(Forward::of(parts()).finish(join, value, parts()))
+        join.apply_with([first], parts)
     }
 }

@@ -7,17 +7,59 @@ use ndspace_array::{
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Var, graph::Rule},
+    autograd::{Backward, Forward, Op, Var},
 };
 
-/// The input's gradient is the saved array, times this factor, times `dy`.
-struct Scaled(f64);
+/// The input's gradient is the saved array, times `factor`, times `dy`.
+#[track_caller]
+fn give_scaled<'s, T: Float>(
+    factor: f64,
+    dy: Array<'s, T>,
+    pass: &mut Backward<'_, 's, T>,
+) -> Result<()> {
+    let factor = raw::binary(Binary::Mul, dy, T::from_f64(factor))?;
+    let dx = raw::binary(Binary::Mul, pass.saved::<T>()?, factor)?;
+    pass.give(0, dx)
+}
 
-impl<T: Float> Rule<T> for Scaled {
+/// Of a prediction and a constant target.
+struct MeanSquaredError;
+
+impl<T: Float> Op<2, T> for MeanSquaredError {
+    fn forward<'s>(
+        &self,
+        [prediction, target]: [&Array<'s, T>; 2],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let difference = prediction.sub(target)?;
+        pass.save(&difference);
+        raw::mean_square(&difference)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        let factor = raw::binary(Binary::Mul, dy, T::from_f64(self.0))?;
-        let dx = raw::binary(Binary::Mul, pass.saved::<T>()?, factor)?;
-        pass.give(0, dx)
+        let count: usize = pass.shape(0).iter().product();
+        give_scaled(2.0 / count as f64, dy, pass)
+    }
+}
+
+/// Of logits, with the labels as an extra input.
+struct CrossEntropy;
+
+impl<T: Float> Op<1, T> for CrossEntropy {
+    fn forward<'s>(
+        &self,
+        [logits]: [&Array<'s, T>; 1],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let (loss, grad) = raw::cross_entropy(logits, &pass.extra(1)?, pass.is_recording())?;
+        if let Some(grad) = &grad {
+            pass.save(grad);
+        }
+        Ok(loss)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        give_scaled(1.0, dy, pass)
     }
 }
 
@@ -34,20 +76,12 @@ impl<'s, T: Float> Var<'s, T> {
                 target.shape()
             );
         }
-        let (difference, mut pass) = (self.value().sub(target)?, Forward::of([self]));
-        pass.save(&difference);
-        let loss = raw::mean_square(&difference)?;
-        Ok(pass.finish(Scaled(2.0 / target.len() as f64), loss, [self]))
+        MeanSquaredError.apply([self, &self.tape().input(target)])
     }
 
     /// The mean cross-entropy of these logits, shaped `[.., classes]`, against `labels`, shaped `[..]`.
     #[track_caller]
     pub fn cross_entropy(&self, labels: &Array<'s, u32>) -> Result<Self> {
-        let mut pass = Forward::of([self]);
-        let (loss, grad) = raw::cross_entropy(self.value(), labels, pass.is_recording())?;
-        if let Some(grad) = &grad {
-            pass.save(grad);
-        }
-        Ok(pass.finish(Scaled(1.0), loss, [self]))
+        CrossEntropy.apply_with([self], [labels])
     }
 }

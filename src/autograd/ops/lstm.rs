@@ -1,12 +1,10 @@
 //! The recurrence of an LSTM over a whole sequence, as one node of the graph.
 
-use allocator_api2::vec::Vec;
-use ndspace_arena::raw::Records;
 use ndspace_array::raw::{self, Binary, Unary};
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Var, graph::Rule},
+    autograd::{Backward, Forward, Op, Var, forward::out_of_memory, graph::list},
 };
 
 /// The activations of the input gate, the forget gate, the candidate and the output gate.
@@ -15,7 +13,43 @@ const GATES: [Unary; 4] = [Unary::Sigmoid, Unary::Sigmoid, Unary::Tanh, Unary::S
 /// Its result stacks the hidden state before the first step and after each, then the last cell state.
 struct Recurrence;
 
-impl<T: Float> Rule<T> for Recurrence {
+impl<T: Float> Op<4, T> for Recurrence {
+    fn forward<'s>(
+        &self,
+        [from_input, weight, h, c]: [&Array<'s, T>; 4],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let (steps, rows, hidden) = (from_input.shape()[0], h.shape()[0], h.shape()[1]);
+        let (tape, recorded) = (pass.tape, if pass.is_recording() { steps } else { 0 });
+        let mut kept = list(recorded, tape.scope()).map_err(|_| out_of_memory(tape))?;
+
+        let mut states = from_input.new_zeros([steps + 2, rows, hidden])?;
+        let (mut h, mut c) = (h.clone(), c.clone());
+        for step in 0..steps {
+            states.view_mut()?.index(0, step)?.assign(&h)?;
+            let from_state = raw::linear(&h, weight, None)?;
+            let sums = raw::binary(Binary::Add, from_state, from_input.index(0, step)?)?;
+            let gate =
+                |n: usize| raw::unary(GATES[n], sums.slice(1, n * hidden..(n + 1) * hidden)?);
+            let [input, forget, candidate, output] = [gate(0)?, gate(1)?, gate(2)?, gate(3)?];
+            let old_c = c;
+            c = forget.mul_add(&old_c, input.mul(&candidate)?)?;
+            let squashed = c.tanh()?;
+            h = output.mul(&squashed)?;
+            if pass.is_recording() {
+                kept.push([input, forget, candidate, output, old_c, squashed]);
+            }
+        }
+        states.view_mut()?.index(0, steps)?.assign(h)?;
+        states.view_mut()?.index(0, steps + 1)?.assign(c)?;
+
+        let by_step = kept.iter().rev().flatten();
+        for array in [&states, weight].into_iter().chain(by_step) {
+            pass.save(array);
+        }
+        Ok(states)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let (states, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
         let (steps, rows, hidden) = (dy.shape()[0] - 2, dy.shape()[1], dy.shape()[2]);
@@ -63,37 +97,8 @@ impl<'s, T: Float> Var<'s, T> {
     /// gates, `[steps, rows, 4 * hidden]`, and `h` and `c` are `[rows, hidden]`.
     #[track_caller]
     pub(crate) fn lstm(&self, weight: &Self, h: &Self, c: &Self) -> Result<(Self, Self)> {
-        let inputs = [self, weight, h, c];
-        let (steps, rows, hidden) = (self.shape()[0], h.shape()[0], h.shape()[1]);
-        let mut pass = Forward::of(inputs);
-        let mut kept = Vec::new_in(Records::of(self.tape().scope()));
-        kept.reserve_exact(if pass.is_recording() { steps } else { 0 });
-
-        let mut states = self.value().new_zeros([steps + 2, rows, hidden])?;
-        let (mut h, mut c) = (h.value().clone(), c.value().clone());
-        for step in 0..steps {
-            states.view_mut()?.index(0, step)?.assign(&h)?;
-            let from_state = raw::linear(&h, weight.value(), None)?;
-            let sums = raw::binary(Binary::Add, from_state, self.value().index(0, step)?)?;
-            let gate =
-                |n: usize| raw::unary(GATES[n], sums.slice(1, n * hidden..(n + 1) * hidden)?);
-            let [input, forget, candidate, output] = [gate(0)?, gate(1)?, gate(2)?, gate(3)?];
-            let old_c = c;
-            c = forget.mul_add(&old_c, input.mul(&candidate)?)?;
-            let squashed = c.tanh()?;
-            h = output.mul(&squashed)?;
-            if pass.is_recording() {
-                kept.push([input, forget, candidate, output, old_c, squashed]);
-            }
-        }
-        states.view_mut()?.index(0, steps)?.assign(h)?;
-        states.view_mut()?.index(0, steps + 1)?.assign(c)?;
-
-        let by_step = kept.iter().rev().flatten();
-        for array in [&states, weight.value()].into_iter().chain(by_step) {
-            pass.save(array);
-        }
-        let states = pass.finish(Recurrence, states, inputs);
+        let steps = self.shape()[0];
+        let states = Recurrence.apply([self, weight, h, c])?;
         Ok((states.slice(0, 1..=steps)?, states.index(0, steps + 1)?))
     }
 }

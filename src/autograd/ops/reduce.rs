@@ -3,8 +3,8 @@
 use ndspace_array::raw::{self, Binary, Shape, Unary};
 
 use crate::{
-    Array, Axes, Float, Result,
-    autograd::{Backward, Forward, Op, Var, graph::Rule},
+    Array, Axes, Float, MAX_RANK, Result,
+    autograd::{Backward, Forward, Op, Var},
 };
 
 #[derive(Clone, Copy)]
@@ -15,38 +15,57 @@ enum Fold {
     Min,
 }
 
-/// The backward half of a reduction whose result broadcasts against its input in shape `kept`.
-struct Spread {
-    fold: Fold,
-    kept: Shape,
-}
-
 impl Fold {
     #[track_caller]
     fn over<'s, T: Float>(self, axes: impl Axes, x: &Var<'s, T>) -> Result<Var<'s, T>> {
-        let (fold, mut pass) = (self, Forward::of([x]));
-        let y = match fold {
-            Fold::Sum => x.value().sum_axis(axes)?,
-            Fold::Mean => x.value().mean_axis(axes)?,
-            Fold::Max => x.value().max_axis(axes)?,
-            Fold::Min => x.value().min_axis(axes)?,
+        let name = match self {
+            Self::Sum => "sum_axis",
+            Self::Mean => "mean_axis",
+            Self::Max => "max_axis",
+            Self::Min => "min_axis",
         };
-        if matches!(fold, Fold::Max | Fold::Min) {
-            pass.save(x.value());
-            pass.save(&y);
-        }
-        Ok(pass.finish(
-            Spread {
-                fold,
-                kept: raw::keep_axes("reduce", x.shape(), axes)?,
-            },
-            y,
-            [x],
-        ))
+        let kept = raw::keep_axes(name, x.shape(), axes)?;
+        let (mut listed, all) = (
+            [0; MAX_RANK],
+            std::array::from_fn::<_, MAX_RANK, _>(|at| at),
+        );
+        let axes = axes.listed().unwrap_or(&all[..x.ndim()]);
+        listed
+            .iter_mut()
+            .zip(axes)
+            .for_each(|(to, &axis)| *to = axis as u8);
+        let reduce = Reduce {
+            fold: self,
+            axes: (listed, axes.len() as u8),
+            kept,
+        };
+        reduce.apply([x])
     }
 }
 
-impl<T: Float> Rule<T> for Spread {
+struct Reduce {
+    fold: Fold,
+    /// The axes, and how many they are.
+    axes: ([u8; MAX_RANK], u8),
+    /// The shape in which the result broadcasts against the input.
+    kept: Shape,
+}
+
+impl<T: Float> Op<1, T> for Reduce {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        let axes = &self.axes.0.map(usize::from)[..self.axes.1.into()];
+        let y = match self.fold {
+            Fold::Sum => return x.sum_axis(axes),
+            Fold::Mean => return x.mean_axis(axes),
+            Fold::Max => x.max_axis(axes)?,
+            Fold::Min => x.min_axis(axes)?,
+        };
+        if pass.is_recording() {
+            pass.save(&x.equal(y.reshape(self.kept)?)?);
+        }
+        Ok(y)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let dy = dy.reshape(self.kept)?;
         let dx = match self.fold {
@@ -57,10 +76,7 @@ impl<T: Float> Rule<T> for Spread {
             }
             // As in PyTorch's `amax`, equal extremes share the gradient.
             Fold::Max | Fold::Min => {
-                let chosen = pass
-                    .saved::<T>()?
-                    .equal(pass.saved::<T>()?.reshape(self.kept)?)?
-                    .cast::<T>()?;
+                let chosen = pass.saved::<bool>()?.cast::<T>()?;
                 let share = dy.div(raw::sum_to(chosen.clone(), &self.kept)?)?;
                 raw::binary(Binary::Mul, chosen, share)?
             }

@@ -2,19 +2,22 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use ndspace_array::{MAX_RANK, bail, raw};
+use ndspace_array::{
+    MAX_RANK, bail,
+    raw::{self, Shape},
+};
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Var, graph::Rule},
+    autograd::{Backward, Forward, Op, Var, graph::Source},
 };
 
-enum Undo {
-    Broadcast,
-    Reshape,
+enum View {
+    Broadcast(Shape),
+    Reshape(Shape),
+    InsertAxis(usize),
     Reverse,
     Swap(usize, usize),
-    /// Holds the inverse permutation.
     Permute([usize; MAX_RANK]),
     Slice {
         axis: usize,
@@ -27,21 +30,38 @@ enum Undo {
     },
 }
 
-impl<T: Float> Rule<T> for Undo {
+impl<T: Float> Op<1, T> for View {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        match *self {
+            Self::Broadcast(shape) => x.broadcast_to(shape),
+            Self::Reshape(shape) => x.reshape(shape),
+            Self::InsertAxis(axis) => x.insert_axis(axis),
+            Self::Reverse => Ok(x.t()),
+            Self::Swap(a, b) => x.swap_axes(a, b),
+            Self::Permute(order) => x.permute(&order[..x.ndim()]),
+            Self::Slice { axis, range, step } => x.slice_step(axis, range, step),
+            Self::Index { axis, index } => x.index(axis, index),
+        }
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let dx = match *self {
-            Self::Broadcast => return pass.give(0, dy),
-            Self::Reshape => dy.reshape(pass.shape(0))?,
+            Self::Broadcast(_) => return pass.give(0, dy),
+            Self::Reshape(_) | Self::InsertAxis(_) => dy.reshape(pass.shape(0))?,
             Self::Reverse => dy.t(),
             Self::Swap(a, b) => dy.swap_axes(a, b)?,
-            Self::Permute(inverse) => dy.permute(&inverse[..dy.ndim()])?,
+            Self::Permute(order) => {
+                let mut inverse = [0; MAX_RANK];
+                (0..dy.ndim()).for_each(|to| inverse[order[to]] = to);
+                dy.permute(&inverse[..dy.ndim()])?
+            }
             Self::Slice { axis, range, step } => {
-                return pass.give_part(0, &dy, |sum| {
+                return pass.give_in_place(0, &dy, |sum| {
                     raw::add_to(sum.view_mut()?.slice_step(axis, range, step)?, &dy)
                 });
             }
             Self::Index { axis, index } => {
-                return pass.give_part(0, &dy, |sum| {
+                return pass.give_in_place(0, &dy, |sum| {
                     raw::add_to(sum.view_mut()?.index(axis, index)?, &dy)
                 });
             }
@@ -52,44 +72,43 @@ impl<T: Float> Rule<T> for Undo {
 }
 
 impl<'s, T: Float> Var<'s, T> {
-    fn view(&self, value: Array<'s, T>, undo: Undo) -> Self {
-        Forward::of([self]).finish(undo, value, [self])
-    }
-
     /// As [`Array::t`].
     pub fn t(&self) -> Self {
-        self.view(self.value().t(), Undo::Reverse)
+        View::Reverse.apply([self]).unwrap_or_else(|_| Self {
+            value: self.value.t(),
+            source: Source::Unrecorded,
+            tape: self.tape,
+        })
     }
 
     /// As [`Array::swap_axes`].
     pub fn swap_axes(&self, a: usize, b: usize) -> Result<Self> {
-        Ok(self.view(self.value().swap_axes(a, b)?, Undo::Swap(a, b)))
+        View::Swap(a, b).apply([self])
     }
 
     /// As [`Array::permute`].
     pub fn permute(&self, order: impl AsRef<[usize]>) -> Result<Self> {
-        let order = order.as_ref();
-        let (value, mut inverse) = (self.value().permute(order)?, [0; MAX_RANK]);
-        for (to, &from) in order.iter().enumerate() {
-            inverse[from] = to;
-        }
-        Ok(self.view(value, Undo::Permute(inverse)))
+        let (order, mut padded) = (order.as_ref(), [0; MAX_RANK]);
+        // It checks the order, which then fits.
+        self.value().permute(order)?;
+        padded[..order.len()].copy_from_slice(order);
+        View::Permute(padded).apply([self])
     }
 
     /// As [`Array::reshape`].
     #[track_caller]
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Ok(self.view(self.value().reshape(shape)?, Undo::Reshape))
+        View::Reshape(Shape::new("reshape", shape.as_ref())?).apply([self])
     }
 
     /// As [`Array::insert_axis`].
     pub fn insert_axis(&self, axis: usize) -> Result<Self> {
-        Ok(self.view(self.value().insert_axis(axis)?, Undo::Reshape))
+        View::InsertAxis(axis).apply([self])
     }
 
     /// As [`Array::broadcast_to`].
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Ok(self.view(self.value().broadcast_to(shape)?, Undo::Broadcast))
+        View::Broadcast(Shape::new("broadcast_to", shape.as_ref())?).apply([self])
     }
 
     /// As [`Array::slice`].
@@ -105,18 +124,12 @@ impl<'s, T: Float> Var<'s, T> {
         step: isize,
     ) -> Result<Self> {
         let range = (range.start_bound().cloned(), range.end_bound().cloned());
-        Ok(self.view(
-            self.value().slice_step(axis, range, step)?,
-            Undo::Slice { axis, range, step },
-        ))
+        View::Slice { axis, range, step }.apply([self])
     }
 
     /// As [`Array::index`].
     pub fn index(&self, axis: usize, index: usize) -> Result<Self> {
-        Ok(self.view(
-            self.value().index(axis, index)?,
-            Undo::Index { axis, index },
-        ))
+        View::Index { axis, index }.apply([self])
     }
 
     /// `N` equal slices along `axis`.
@@ -129,10 +142,10 @@ impl<'s, T: Float> Var<'s, T> {
                 self.shape()
             );
         }
-        let chunk = |i| {
-            self.slice(axis, i * (len / N)..(i + 1) * (len / N))
-                .expect("it lies within the axis")
-        };
-        Ok(std::array::from_fn(chunk))
+        let mut chunks = [const { None }; N];
+        for (i, chunk) in chunks.iter_mut().enumerate() {
+            *chunk = Some(self.slice(axis, i * (len / N)..(i + 1) * (len / N))?);
+        }
+        Ok(chunks.map(|chunk| chunk.expect("filled above")))
     }
 }

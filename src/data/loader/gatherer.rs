@@ -6,7 +6,7 @@ use ndspace_array::bail;
 
 use super::worker::QUEUE;
 use crate::{
-    Config, Device, Result, Rng, Spill, Workspace,
+    Config, Device, Result, Rng, Scope, Spill, Workspace,
     data::{Dataset, staging::Staging},
     parallel::share,
 };
@@ -46,7 +46,8 @@ impl Settings {
 pub(super) struct Gatherer<D> {
     data: Arc<D>,
     settings: Settings,
-    ring: Workspace,
+    /// A ring is sized by the first batch.
+    ring: Option<Workspace>,
     staging: Option<Staging>,
     order: Vec<usize>,
     /// The epoch that `order` is shuffled for.
@@ -66,16 +67,9 @@ impl<D: Dataset> Gatherer<D> {
         }
         order.extend(0..settings.rows);
         let staging = Staging::for_device(&settings.device, settings.use_ring, works_ahead)?;
-        let mut config = Config::bypass();
-        if settings.use_ring {
-            // One batch, gathered into a ring that it spills from, gives the size of a slot.
-            let probe = Workspace::new(&Config::circular(1).on(&settings.device))?;
-            let _active = Staging::activate(staging.clone());
-            probe.scoped(|scope| data.gather(&order[settings.share(0)], scope))?;
-            config = Config::circular(SLOTS.saturating_mul(probe.stats().cycle_bytes).max(1))
-                .spill(Spill::Reallocate);
-        }
-        let ring = Workspace::new(&config.on(&settings.device))?;
+        let bypass = Config::bypass().on(&settings.device);
+        let ring = (!settings.use_ring).then(|| Workspace::new(&bypass));
+        let ring = ring.transpose()?;
         Ok(Self {
             data,
             settings,
@@ -97,7 +91,22 @@ impl<D: Dataset> Gatherer<D> {
             Rng::stream(seed, epoch).shuffle(&mut self.order);
         }
         let rows = &self.order[self.settings.share(index)];
-        let _active = Staging::activate(self.staging.clone());
-        self.ring.scoped(|scope| self.data.gather(rows, scope))
+        let gather = |scope: &Scope| {
+            let _lent = Staging::lend(self.staging.clone(), scope);
+            self.data.gather(rows, scope)
+        };
+        if let Some(ring) = &self.ring {
+            return ring.scoped(gather);
+        }
+        // This batch spills from an empty ring, and so gives the size of a slot.
+        let device = &self.settings.device;
+        let empty = Workspace::new(&Config::circular(1).on(device))?;
+        let batch = empty.scoped(gather)?;
+        if rows.len() == self.settings.share(0).len() {
+            let bytes = SLOTS.saturating_mul(empty.stats().cycle_bytes).max(1);
+            let config = Config::circular(bytes).spill(Spill::Reallocate).on(device);
+            self.ring = Some(Workspace::new(&config)?);
+        }
+        Ok(batch)
     }
 }

@@ -157,21 +157,26 @@ impl<D: Dataset> Loader<D> {
             remaining: 0..self.batches(),
             loader: self,
             number,
+            has_begun: false,
         }
     }
 
-    fn batch(&mut self, epoch: u64, index: usize) -> Result<D::Batch> {
+    fn batch(&mut self, epoch: u64, index: usize, has_begun: bool) -> Result<D::Batch> {
         if self.engine.is_none() {
             self.engine = Some(self.start()?);
         }
         match self.engine.as_mut().expect("started above") {
             Engine::Inline(gatherer) => gatherer.gather(epoch, index),
             Engine::Threads(workers) => {
-                if index == 0 {
-                    workers.iter_mut().for_each(|worker| worker.begin(epoch));
+                for worker in workers.iter_mut() {
+                    if has_begun {
+                        worker.skip_to(index);
+                    } else {
+                        worker.begin(epoch, index);
+                    }
                 }
                 let count = workers.len();
-                workers[index % count].next()
+                workers[index % count].batch(index)
             }
         }
     }
@@ -200,24 +205,47 @@ impl<D: Dataset> fmt::Debug for Loader<D> {
 }
 
 /// The batches of one epoch. It ends after the first error.
+///
+/// A batch that is skipped is not gathered, unless a worker had already run ahead to it.
 #[must_use = "an epoch gathers its batches only as it is iterated"]
 #[derive(Debug)]
 pub struct Epoch<'a, D: Dataset> {
     loader: &'a mut Loader<D>,
     number: u64,
     remaining: std::ops::Range<usize>,
+    has_begun: bool,
+}
+
+impl<D: Dataset> Epoch<'_, D> {
+    /// Leaves out `batches` without gathering them, as a resumed run needs.
+    ///
+    /// It is [`Iterator::skip`], but that one may gather the last batch that it leaves out.
+    pub fn skip(mut self, batches: usize) -> std::iter::Skip<Self> {
+        self.remaining.start += batches.min(self.remaining.len());
+        Iterator::skip(self, 0)
+    }
 }
 
 impl<D: Dataset> Iterator for Epoch<'_, D> {
     type Item = Result<D::Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let batch = self.loader.batch(self.number, self.remaining.next()?);
+        self.nth(0)
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<Self::Item> {
+        let index = self.remaining.nth(skipped)?;
+        let has_begun = std::mem::replace(&mut self.has_begun, true);
+        let batch = self.loader.batch(self.number, index, has_begun);
         if batch.is_err() {
             // The next epoch starts afresh, whatever state a worker was left in.
             (self.remaining, self.loader.engine) = (0..0, None);
         }
         Some(batch)
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.nth(self.remaining.len().checked_sub(1)?)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -6,7 +6,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicU64, AtomicUsize, Ordering},
     },
     thread::{self, JoinHandle, Thread},
 };
@@ -27,13 +27,22 @@ struct Job {
     epoch: u64,
 }
 
-type Ticketed<B> = (u64, Result<B>);
+/// What the consumer still wants.
+#[derive(Default)]
+struct Demand {
+    ticket: AtomicU64,
+    /// The batches before this one were delivered or skipped.
+    first: AtomicUsize,
+}
+
+/// A batch with its ticket and its index.
+type Delivery<B> = (u64, usize, Result<B>);
 
 pub(super) struct Worker<D: Dataset> {
     // Fields drop in order: the channels close, which ends the thread, and then it is joined.
     jobs: Sender<Job>,
-    batches: Receiver<Ticketed<D::Batch>>,
-    ticket: Arc<AtomicU64>,
+    batches: Receiver<Delivery<D::Batch>>,
+    demand: Arc<Demand>,
     thread: Joined,
 }
 
@@ -46,9 +55,9 @@ impl<D: Dataset> Worker<D> {
         step: usize,
     ) -> Result<Self> {
         let ((jobs, job_queue), (sender, batches)) = (unbounded::<Job>(), bounded(QUEUE));
-        let ticket = Arc::new(AtomicU64::new(0));
+        let demand = Arc::new(Demand::default());
         let (wanted, outbox) = (
-            ticket.clone(),
+            demand.clone(),
             Outbox {
                 sender,
                 consumer: WakeOnDrop(thread::current()),
@@ -58,14 +67,17 @@ impl<D: Dataset> Worker<D> {
             let indices = (first..settings.batches()).step_by(step);
             let mut gatherer = match Gatherer::new(data, settings, true) {
                 Ok(gatherer) => gatherer,
-                Err(error) => return outbox.send((next_job(&job_queue)?.ticket, Err(error))),
+                Err(error) => {
+                    return outbox.send((next_job(&job_queue)?.ticket, usize::MAX, Err(error)));
+                }
             };
             while let Some(Job { ticket, epoch }) = next_job(&job_queue) {
                 for index in indices
                     .clone()
-                    .take_while(|_| wanted.load(Ordering::Relaxed) == ticket)
+                    .take_while(|_| wanted.ticket.load(Ordering::Relaxed) == ticket)
+                    .filter(|&index| index >= wanted.first.load(Ordering::Relaxed))
                 {
-                    outbox.send((ticket, gatherer.gather(epoch, index)))?;
+                    outbox.send((ticket, index, gatherer.gather(epoch, index)))?;
                 }
             }
             Some(())
@@ -82,19 +94,25 @@ impl<D: Dataset> Worker<D> {
         Ok(Self {
             jobs,
             batches,
-            ticket,
+            demand,
             thread: Joined(Some(thread)),
         })
     }
 
-    pub(super) fn begin(&mut self, epoch: u64) {
-        let ticket = self.ticket.fetch_add(1, Ordering::Relaxed) + 1;
-        // If the thread is gone, `next` says so.
+    pub(super) fn begin(&mut self, epoch: u64, first: usize) {
+        let ticket = self.demand.ticket.fetch_add(1, Ordering::Relaxed) + 1;
+        self.skip_to(first);
+        // If the thread is gone, `batch` says so.
         self.jobs.send(Job { ticket, epoch }).ok();
         self.thread.wake();
     }
 
-    pub(super) fn next(&mut self) -> Result<D::Batch> {
+    pub(super) fn skip_to(&self, first: usize) {
+        self.demand.first.store(first, Ordering::Relaxed);
+    }
+
+    /// Waits for batch `wanted`, which is one of this worker's and was not skipped.
+    pub(super) fn batch(&mut self, wanted: usize) -> Result<D::Batch> {
         loop {
             let received = self.batches.try_recv();
             // Waking the worker costs a system call, so let it refill several places at once.
@@ -102,7 +120,9 @@ impl<D: Dataset> Worker<D> {
                 self.thread.wake();
             }
             match received {
-                Ok((ticket, batch)) if ticket == self.ticket.load(Ordering::Relaxed) => {
+                Ok((ticket, index, batch))
+                    if ticket == self.demand.ticket.load(Ordering::Relaxed) && index >= wanted =>
+                {
                     return batch;
                 }
                 Ok(_abandoned) => {}
@@ -167,7 +187,7 @@ impl Joined {
 impl Drop for Joined {
     fn drop(&mut self) {
         self.wake();
-        // A panic was reported by `next`, or concerned a batch that nobody wanted.
+        // A panic was reported by `batch`, or concerned a batch that nobody wanted.
         self.0.take().map(JoinHandle::join);
     }
 }

@@ -46,6 +46,7 @@ use std::ptr::NonNull;
 use tracing::span::EnteredSpan;
 
 use self::recording::RecordingState;
+use crate::attachments::Attachments;
 use crate::blocks::allocator::BlockAllocator;
 use crate::buffers::header::{Header, HeaderFlags};
 use crate::buffers::mailbox::Mailbox;
@@ -84,6 +85,7 @@ pub(crate) struct Arena {
     pub(crate) records: RecordPool,
     ring_headers: RefCell<RingHeaders>,
     parker: Parker,
+    pub(crate) attachments: Attachments,
 
     pub(crate) guards: Cell<usize>,
     /// How many guards have closed without ending the open cycle.
@@ -135,6 +137,7 @@ impl Arena {
             records: RecordPool::new(),
             ring_headers: RefCell::default(),
             parker,
+            attachments: Attachments::default(),
             guards: Cell::new(0),
             closed_guards: Cell::new(0),
             open_cycle: thread::OpenCycle::default(),

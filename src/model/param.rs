@@ -70,7 +70,7 @@ impl<T: Float> Param<T> {
         self.value.zeros_like()
     }
 
-    pub(super) fn id(&self) -> u64 {
+    pub(crate) fn id(&self) -> u64 {
         self.id
     }
 }

@@ -1,8 +1,7 @@
-use super::{Name, State};
-use crate::{
-    Float, Result,
-    autograd::{Param, Var},
-};
+use std::collections::BTreeMap;
+
+use super::{Name, Param, State};
+use crate::{Float, Result};
 
 /// Something that holds parameters. [`module!`](crate::module) implements it for a struct.
 pub trait Module<T: Float = f32> {
@@ -15,11 +14,13 @@ pub trait Module<T: Float = f32> {
     /// Shows `f` every [`State`], always in the same order.
     fn visit_state(&self, _at: Name<'_>, _f: &mut dyn FnMut(Name<'_>, &State<T>)) {}
 
-    /// The number of elements in all parameters.
+    /// The number of elements in all parameters. One that has several names counts once.
     fn param_count(&self) -> usize {
-        let mut count = 0;
-        self.visit(Name::ROOT, &mut |_, param| count += param.value().len());
-        count
+        let mut lens = BTreeMap::new();
+        self.visit(Name::ROOT, &mut |_, param| {
+            lens.insert(param.id(), param.value().len());
+        });
+        lens.values().sum()
     }
 
     /// Stops training every parameter in here.
@@ -31,12 +32,6 @@ pub trait Module<T: Float = f32> {
     fn unfreeze(&mut self) {
         self.visit_mut(Name::ROOT, &mut |_, param| param.set_trainable(true));
     }
-}
-
-/// A module that maps one value to another.
-pub trait Layer<T: Float = f32>: Module<T> {
-    /// The output for `x`. The result borrows the layer until its graph is gone.
-    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>>;
 }
 
 /// Implements [`Module`] for a struct. Its parameters are named after its fields.
@@ -149,13 +144,6 @@ container!([M: Module<T>] Vec<M>, |list| list.iter(), list.iter_mut(), |at, i| a
 container!([M: Module<T>, const N: usize] [M; N], |list| list.iter(), list.iter_mut(), |at, i| at.index(i));
 container!([M: Module<T>] Option<M>, |maybe| maybe.iter(), maybe.iter_mut(), |at, _| at);
 container!([M: Module<T> + ?Sized] Box<M>, |boxed| std::iter::once(&**boxed), std::iter::once(&mut **boxed), |at, _| at);
-container!([] super::Sequential<T>, |net| net.layers.iter(), net.layers.iter_mut(), |at, i| at.index(i));
-
-impl<T: Float, L: Layer<T> + ?Sized> Layer<T> for Box<L> {
-    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
-        (**self).forward(x)
-    }
-}
 
 /// Visits the parameters until `f` fails.
 pub(crate) fn try_visit<T: Float>(
