@@ -14,7 +14,11 @@ fn what_must_not_or_cannot_be_written_is_refused_before_training() {
     fs::write(here.join("t.csv"), table()).unwrap();
     fs::create_dir(here.join("sub")).unwrap();
     epochs(here, "--data . --hidden 8 --epochs 1 --save run");
-    let mut cases = vec![
+    #[cfg(unix)]
+    for (link, target) in [("link", "t.csv"), ("lost", "nowhere/run")] {
+        std::os::unix::fs::symlink(target, here.join(link)).unwrap();
+    }
+    let cases = [
         ("--data t.csv --label 3 --save t.csv", "the data"),
         ("--data t.csv --label 3 --report sub/../t.csv", "the data"),
         ("--data . --save t10k-labels-idx1-ubyte", "the data"),
@@ -24,14 +28,11 @@ fn what_must_not_or_cannot_be_written_is_refused_before_training() {
         ("--save nowhere/run", "cannot write in"),
         ("--report nowhere/step.html", "cannot write in"),
         ("--save sub", "a folder"),
+        #[cfg(unix)]
+        ("--data t.csv --label 3 --save link", "the data"),
+        #[cfg(unix)]
+        ("--save lost", "cannot write in"),
     ];
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink("t.csv", here.join("link")).unwrap();
-        std::os::unix::fs::symlink("nowhere/run", here.join("lost")).unwrap();
-        cases.push(("--data t.csv --label 3 --save link", "the data"));
-        cases.push(("--save lost", "cannot write in"));
-    }
     for (flags, cause) in cases {
         assert_refused(&mut train(here, flags), &[cause]);
         assert_eq!(train(here, flags).output().unwrap().stdout, b"", "{flags}");

@@ -17,7 +17,7 @@ pub(crate) fn named<'s, N: Into<String>, A: Into<AnyArray<'s>>>(
 ) -> Result<Vec<(String, AnyArray<'s>)>> {
     let owned = |(name, array): (N, A)| (name.into(), array.into());
     let mut arrays: Vec<_> = arrays.into_iter().map(owned).collect();
-    arrays.sort_by(|a, b| a.0.cmp(&b.0));
+    arrays.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     if let Some(pair) = arrays.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         bail!(Argument, "two arrays are named {}", quoted(&pair[0].0));
     }
@@ -43,13 +43,16 @@ fn write<const N: usize, T: Element>(
     out: &mut dyn Write,
     to_bytes: impl Fn(T) -> [u8; N] + Copy,
 ) -> Result<()> {
-    if array.device() != Device::cpu() {
-        write_chunks(array.to_vec()?.into_iter().map(to_bytes), out)
+    let downloaded;
+    let values = if array.device() != Device::cpu() {
+        downloaded = array.to_vec()?;
+        &downloaded
     } else if array.is_contiguous() {
-        write_chunks(array.as_slice()?.iter().copied().map(to_bytes), out)
+        array.as_slice()?
     } else {
-        write_chunks(array.iter()?.map(to_bytes), out)
-    }
+        return write_chunks(array.iter()?.map(to_bytes), out);
+    };
+    write_chunks(values.iter().copied().map(to_bytes), out)
 }
 
 fn write_chunks<const N: usize>(

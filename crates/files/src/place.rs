@@ -28,9 +28,9 @@ impl<'s> Place<'s> {
     pub(crate) fn fill<T: Element>(
         &self,
         shape: &[usize],
-        write: impl FnOnce(&mut [T]) -> Result<()>,
+        write: &mut dyn FnMut(&mut [T]) -> Result<()>,
     ) -> Result<Array<'s, T>> {
-        let filled = |mut array: Array<'s, T>| write(array.as_slice_mut()?).map(|()| array);
+        let mut filled = |mut array: Array<'s, T>| write(array.as_slice_mut()?).map(|()| array);
         match self.0 {
             Destination::Heap(ref device) => filled(Array::zeros(shape)?)?.to_device(device),
             Destination::Scope(scope) if is_on_host(scope)? => {

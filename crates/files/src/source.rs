@@ -42,17 +42,22 @@ impl Source {
         parse: impl FnOnce(Box<dyn Stream>, u64) -> Result<R>,
     ) -> Result<R> {
         within(&self.name(), || {
-            let mut stream = match self.bytes {
-                Some(bytes) => bytes,
-                None => Box::new(open(&self.path)?),
-            };
-            let len = stream.seek(io::SeekFrom::End(0)).map_err(read_error)?;
-            if len == 0 {
-                bail!(Format, "the file is empty");
-            }
-            stream.rewind().map_err(read_error)?;
+            let (stream, len) = self.open()?;
             parse(stream, len)
         })
+    }
+
+    fn open(self) -> Result<(Box<dyn Stream>, u64)> {
+        let mut stream = match self.bytes {
+            Some(bytes) => bytes,
+            None => Box::new(open(&self.path)?),
+        };
+        let len = stream.seek(io::SeekFrom::End(0)).map_err(read_error)?;
+        if len == 0 {
+            bail!(Format, "the file is empty");
+        }
+        stream.rewind().map_err(read_error)?;
+        Ok((stream, len))
     }
 }
 
@@ -84,7 +89,11 @@ fn open(path: &Path) -> Result<File> {
 
 /// Runs `body`, and puts `context` before the message of its error.
 pub(crate) fn within<R>(context: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    body().map_err(|error| Error::new(error.kind(), format!("{context}: {error:?}")))
+    body().map_err(|error| prefixed(context, &error))
+}
+
+fn prefixed(context: &str, error: &Error) -> Error {
+    Error::new(error.kind(), format!("{context}: {error:?}"))
 }
 
 pub(crate) fn read_error(error: io::Error) -> Error {

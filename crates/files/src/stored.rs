@@ -127,11 +127,12 @@ impl Info {
             );
         }
         if !self.column_major {
-            return place.fill(&self.shape, |out| self.decode(data, out));
+            return place.fill(&self.shape, &mut |out| self.decode(data, out));
         }
         let reversed: Vec<_> = self.shape.iter().rev().copied().collect();
-        let columns = Place::from(&Device::cpu()).fill(&reversed, |out| self.decode(data, out))?;
-        place.fill(&self.shape, |out| {
+        let columns =
+            Place::from(&Device::cpu()).fill(&reversed, &mut |out| self.decode(data, out))?;
+        place.fill(&self.shape, &mut |out| {
             let rows = columns.t();
             out.iter_mut().zip(rows.iter()?).for_each(|(o, v)| *o = v);
             Ok(())

@@ -111,7 +111,7 @@ impl<'a> Labels<'a> {
                 .then(if a.0 < 0.0 { text.reverse() } else { text })
         };
         let mut classes = names.clone();
-        classes.sort_by(order);
+        classes.sort_unstable_by(order);
         classes.dedup();
         let (rows, count, column) = (self.of_rows.len(), classes.len(), self.layout.label + 1);
         let has_fractions = classes.iter().any(|(value, _)| value.fract() != 0.0);
