@@ -2,33 +2,33 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::{budget::Budget, problem::Problem, waiting::Waiting};
+use super::{meter::EffortMeter, problem::Problem, unplaced::Unplaced};
 
 /// What a step through a tree costs, in the steps of a linear scan.
 const TREE_STEP: usize = 3;
 
 /// Packs every item, preferring those that come early in `order`.
-pub(super) fn fill(problem: &Problem, order: &[usize], budget: &mut Budget) -> Vec<usize> {
-    let mut waiting = Waiting::new(&problem.items, order);
+pub(super) fn fill(problem: &Problem, order: &[usize], meter: &mut EffortMeter) -> Vec<usize> {
+    let mut unplaced = Unplaced::new(&problem.items, order);
     let mut offsets = vec![0; order.len()];
     let mut skyline = Skyline::new(problem.loads.len());
     let (mut left, mut visits) = (order.len(), 0);
     while left > 0 {
         let (start, end, level) = skyline.lowest();
-        let Some(rank) = waiting.first_within(start..end, &mut visits) else {
+        let Some(rank) = unplaced.first_within(start..end, &mut visits) else {
             skyline.lift(start, end, skyline.lower_wall(start, end));
             continue;
         };
         let index = order[rank];
         let item = problem.items[index];
-        waiting.remove(index);
+        unplaced.remove(index);
         offsets[index] = level;
         left -= 1;
         skyline.set(start, item.start, level);
         skyline.set(item.end, end, level);
         skyline.lift(item.start, item.end, level + item.size);
     }
-    budget.spend(TREE_STEP * (visits + 8 * order.len() * (order.len().ilog2() as usize + 1)));
+    meter.spend(TREE_STEP * (visits + 8 * order.len() * (order.len().ilog2() as usize + 1)));
     offsets
 }
 

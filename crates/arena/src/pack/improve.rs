@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use super::{
-    budget::Budget,
-    glue::Glued,
     greedy,
-    patch::Laid,
+    merge::Merged,
+    meter::EffortMeter,
+    patch::PackedProblem,
     problem::{Item, Problem, settle},
     random::{Random, score},
     search::{Attempt, Outcome},
@@ -15,8 +15,8 @@ use super::{
 /// The weight of size against length in each greedy pass. `None` goes by time, which suits chains.
 const GREEDY_SIZE_PERCENTS: [Option<u32>; 4] = [Some(0), None, Some(50), Some(80)];
 /// The dead ends that the shortest restart may meet.
-const RESTART_PATIENCE: u64 = 30;
-const REPAIR_PATIENCE: u64 = 100;
+const RESTART_DEAD_ENDS: u64 = 30;
+const REPAIR_DEAD_ENDS: u64 = 100;
 
 pub(super) struct Improver {
     problem: Problem,
@@ -31,8 +31,8 @@ pub(super) struct Improver {
 }
 
 impl Improver {
-    /// Makes a first packing, whatever is left of the budget.
-    pub fn new(problem: Problem, budget: &mut Budget) -> Self {
+    /// Makes a first packing, whatever is left of the effort.
+    pub fn new(problem: Problem, meter: &mut EffortMeter) -> Self {
         let mut improver = Self {
             problem,
             offsets: Vec::new(),
@@ -43,7 +43,7 @@ impl Improver {
             restart_steps: 0,
             repair_steps: 0,
         };
-        improver.pass(budget);
+        improver.pass(meter);
         improver
     }
 
@@ -62,23 +62,23 @@ impl Improver {
 
     /// Makes one attempt to get nearer to `goal`. Returns a higher goal if it proves this one
     /// out of reach.
-    pub fn attempt(&mut self, goal: usize, budget: &mut Budget) -> usize {
-        let before = budget.steps();
+    pub fn attempt(&mut self, goal: usize, meter: &mut EffortMeter) -> usize {
+        let before = meter.steps();
         if self.passes < GREEDY_SIZE_PERCENTS.len() {
-            self.pass(budget);
+            self.pass(meter);
         } else if self.repair_steps < self.restart_steps + self.dive_steps() {
-            self.repair(goal, budget);
-            self.repair_steps += budget.steps() - before;
+            self.repair(goal, meter);
+            self.repair_steps += meter.steps() - before;
         } else {
-            let goal = self.restart(goal, budget);
-            self.restart_steps += budget.steps() - before;
+            let goal = self.restart(goal, meter);
+            self.restart_steps += meter.steps() - before;
             return goal;
         }
         goal
     }
 
     /// Roughly what it costs to place every item once. Repairs get as much as a head start, or a
-    /// large problem would spend its budget on a restart that never ends.
+    /// large problem would spend its effort on a restart that never ends.
     fn dive_steps(&self) -> u64 {
         (self.offsets.len() as u64).pow(2)
     }
@@ -90,7 +90,7 @@ impl Improver {
         }
     }
 
-    fn pass(&mut self, budget: &mut Budget) {
+    fn pass(&mut self, meter: &mut EffortMeter) {
         let (items, size_percent) = (&self.problem.items, GREEDY_SIZE_PERCENTS[self.passes]);
         let mut order = Vec::from_iter(0..items.len());
         if let Some(percent) = size_percent {
@@ -98,12 +98,12 @@ impl Improver {
                 Reverse((score(&items[index], percent), items[index].size))
             });
         }
-        self.keep_if_no_higher(greedy::fill(&self.problem, &order, budget));
+        self.keep_if_no_higher(greedy::fill(&self.problem, &order, meter));
         self.passes += 1;
     }
 
     /// Searches from nothing.
-    fn restart(&mut self, goal: usize, budget: &mut Budget) -> usize {
+    fn restart(&mut self, goal: usize, meter: &mut EffortMeter) -> usize {
         self.restarts += 1;
         let height = if self.random.below(3) == 0 {
             goal
@@ -116,8 +116,8 @@ impl Improver {
             &items,
             &ground,
             height,
-            RESTART_PATIENCE * luby(self.restarts),
-            budget,
+            RESTART_DEAD_ENDS * luby(self.restarts),
+            meter,
         ) {
             Outcome::Packed(offsets) => self.keep_if_no_higher(offsets),
             Outcome::Impossible => return height + 1,
@@ -127,21 +127,21 @@ impl Improver {
     }
 
     /// Lifts out the items around peaks, with all that rests on them, and packs them lower.
-    fn repair(&mut self, goal: usize, budget: &mut Budget) {
+    fn repair(&mut self, goal: usize, meter: &mut EffortMeter) {
         if self.random.below(4) == 0 {
-            self.turn_over(budget);
+            self.turn_over(meter);
             if self.height <= goal {
                 return;
             }
         }
         let height = self.lower_height(goal);
-        let order = self.bottom_up(budget);
-        let packing = Laid {
+        let order = self.bottom_up(meter);
+        let packing = PackedProblem {
             problem: &self.problem,
             offsets: &self.offsets,
         };
-        for patch in packing.patches(height, &order, &mut self.random, budget) {
-            let outcome = self.search(&patch.items, &patch.ground, height, REPAIR_PATIENCE, budget);
+        for patch in packing.patches(height, &order, &mut self.random, meter) {
+            let outcome = self.search(&patch.items, &patch.ground, height, REPAIR_DEAD_ENDS, meter);
             if let Outcome::Packed(moved) = outcome {
                 for (index, offset) in patch.indices.into_iter().zip(moved) {
                     self.offsets[index] = offset;
@@ -152,16 +152,16 @@ impl Improver {
     }
 
     /// Turns the packing upside down and lets it settle, so that repairs reach its other half.
-    fn turn_over(&mut self, budget: &mut Budget) {
-        let order = self.bottom_up(budget).into_iter().rev();
+    fn turn_over(&mut self, meter: &mut EffortMeter) {
+        let order = self.bottom_up(meter).into_iter().rev();
         let ground = vec![0; self.problem.loads.len()];
-        self.keep_if_no_higher(settle(&self.problem.items, order, &ground, budget));
+        self.keep_if_no_higher(settle(&self.problem.items, order, &ground, meter));
     }
 
-    fn bottom_up(&self, budget: &mut Budget) -> Vec<usize> {
+    fn bottom_up(&self, meter: &mut EffortMeter) -> Vec<usize> {
         let mut order = Vec::from_iter(0..self.offsets.len());
         order.sort_unstable_by_key(|&index| (self.offsets[index], index));
-        budget.spend(3 * order.len() * (order.len().ilog2() as usize + 1));
+        meter.spend(3 * order.len() * (order.len().ilog2() as usize + 1));
         order
     }
 
@@ -176,8 +176,8 @@ impl Improver {
         items: &[Item],
         ground: &[usize],
         height: usize,
-        patience: u64,
-        budget: &mut Budget,
+        most_dead_ends: u64,
+        meter: &mut EffortMeter,
     ) -> Outcome {
         let random = &mut self.random;
         // Only an attempt that joins nothing can prove a height impossible.
@@ -186,19 +186,19 @@ impl Improver {
         } else {
             80 + random.below(21)
         };
-        let glued = Glued::new(items, percent, random, budget);
+        let merged = Merged::new(items, percent, random, meter);
         let attempt = Attempt {
-            items: &glued.items,
+            items: &merged.items,
             ground,
             height,
-            scores: &random.scores(&glued.items),
+            scores: &random.scores(&merged.items),
             tight: height as f32 / (1 << random.below(10)) as f32,
-            patience,
+            most_dead_ends,
         };
-        budget.spend(10 * items.len() + 2 * ground.len() + 500);
-        match attempt.run(budget) {
-            Outcome::Packed(offsets) => Outcome::Packed(glued.spread(&offsets).collect()),
-            Outcome::Impossible if glued.items.len() == items.len() => Outcome::Impossible,
+        meter.spend(10 * items.len() + 2 * ground.len() + 500);
+        match attempt.run(meter) {
+            Outcome::Packed(offsets) => Outcome::Packed(merged.spread(&offsets).collect()),
+            Outcome::Impossible if merged.items.len() == items.len() => Outcome::Impossible,
             _ => Outcome::Undecided,
         }
     }

@@ -14,22 +14,22 @@
 //! It first sets aside what needs no search, then packs the rest greedily, and then searches for
 //! lower packings until it reaches the floor or has spent its [`Effort`].
 
-mod budget;
-mod glue;
 mod greedy;
 mod improve;
+mod merge;
+mod meter;
 mod patch;
 mod problem;
 mod random;
 mod search;
-mod terrain;
+mod skyline;
 #[cfg(test)]
 mod tests;
-mod waiting;
+mod unplaced;
 
 use std::{collections::BinaryHeap, time::Duration};
 
-use self::{budget::Budget, improve::Improver, problem::Problem};
+use self::{improve::Improver, meter::EffortMeter, problem::Problem};
 use crate::{Error, ErrorKind, Result};
 
 /// `size` bytes that are needed from time `lower` until just before `upper`.
@@ -107,7 +107,7 @@ impl Packing {
 ///
 /// If a buffer ends before it begins, or if the sizes add up to more than `usize::MAX`.
 pub fn pack(buffers: &[Buffer], effort: Effort) -> Result<Packing> {
-    let mut budget = Budget::new(effort);
+    let mut meter = EffortMeter::new(effort);
     check(buffers)?;
     // In units of the sizes' common divisor, every height that is tried can be a sum of sizes.
     let unit = buffers.iter().map(|buffer| buffer.size).fold(0, gcd).max(1);
@@ -120,8 +120,8 @@ pub fn pack(buffers: &[Buffer], effort: Effort) -> Result<Packing> {
     let mut offsets = vec![0; buffers.len()];
     let parts = problem.split(&mut offsets).into_iter();
     let mut parts =
-        Vec::from_iter(parts.map(|part| (part.base, Improver::new(part.problem, &mut budget))));
-    let height = lower(&mut parts, problem.floor(), &mut budget);
+        Vec::from_iter(parts.map(|part| (part.base, Improver::new(part.problem, &mut meter))));
+    let height = lower(&mut parts, problem.floor(), &mut meter);
     for (base, part) in &parts {
         part.offsets()
             .for_each(|(id, offset)| offsets[id] = base + offset);
@@ -151,17 +151,17 @@ fn check(buffers: &[Buffer]) -> Result<()> {
 }
 
 /// Works on whichever part reaches highest above its base, and returns the height in the end.
-fn lower(parts: &mut [(usize, Improver)], floor: usize, budget: &mut Budget) -> usize {
+fn lower(parts: &mut [(usize, Improver)], floor: usize, meter: &mut EffortMeter) -> usize {
     let tops = parts.iter().map(|(base, part)| base + part.height());
     let mut tops = BinaryHeap::from_iter(tops.zip(0usize..));
     let mut goal = floor;
     while let Some(mut highest) = tops.peek_mut() {
         let (top, index) = *highest;
-        if top <= goal || budget.is_spent() {
+        if top <= goal || meter.is_spent() {
             return top.max(floor);
         }
         let (base, part) = &mut parts[index];
-        goal = *base + part.attempt(goal - *base, budget);
+        goal = *base + part.attempt(goal - *base, meter);
         highest.0 = *base + part.height();
     }
     floor

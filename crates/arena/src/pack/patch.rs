@@ -1,13 +1,13 @@
 //! Cuts the pieces that a repair packs again out of a packing.
 
 use super::{
-    budget::Budget,
+    meter::EffortMeter,
     problem::{Item, Problem},
     random::Random,
 };
 
 /// A problem and its present packing.
-pub(super) struct Laid<'a> {
+pub(super) struct PackedProblem<'a> {
     pub problem: &'a Problem,
     pub offsets: &'a [usize],
 }
@@ -21,14 +21,14 @@ pub(super) struct Patch {
     pub ground: Vec<usize>,
 }
 
-impl Laid<'_> {
+impl PackedProblem<'_> {
     /// Patches around items that reach above `height`. No two share a section.
     pub fn patches(
         &self,
         height: usize,
         bottom_up: &[usize],
         random: &mut Random,
-        budget: &mut Budget,
+        meter: &mut EffortMeter,
     ) -> Vec<Patch> {
         let items = &self.problem.items;
         let (window, cut) = (self.window(height, random), random.below(height));
@@ -36,7 +36,7 @@ impl Laid<'_> {
         let mut lifted = Vec::new();
         for &index in bottom_up {
             let span = items[index].span();
-            budget.spend(span.len() / 3 + 4);
+            meter.spend(span.len() / 3 + 4);
             let chosen = self.top(index) > cut && window[span.clone()].contains(&true);
             if chosen || open[span.clone()].contains(&true) {
                 open[span].fill(true);

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, ops::Range};
 
-use super::{Buffer, budget::Budget};
+use super::{Buffer, meter::EffortMeter};
 
 /// A buffer that lives over the sections `start..end`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub(super) struct Problem {
 }
 
 /// A problem that can be packed on its own, on top of `base` bytes.
-pub(super) struct Part {
+pub(super) struct Subproblem {
     pub problem: Problem,
     pub base: usize,
 }
@@ -87,7 +87,7 @@ impl Problem {
     ///
     /// An item that outlives everything it meets can lie at the bottom at no cost, and without it
     /// the rest often falls apart at gaps in time. Stack-like lifetimes leave nothing.
-    pub fn split(&self, offsets: &mut [usize]) -> Vec<Part> {
+    pub fn split(&self, offsets: &mut [usize]) -> Vec<Subproblem> {
         let groups = self.groups();
         let mut parts = Vec::new();
         // The end and the top of each item laid so far that encloses the next one.
@@ -106,7 +106,7 @@ impl Problem {
                     let Item { start, end, size } = self.items[index];
                     (self.ids[index], Buffer::new(start as u64, end as u64, size))
                 }));
-                parts.push(Part { problem, base });
+                parts.push(Subproblem { problem, base });
                 index = next;
             }
         }
@@ -137,14 +137,14 @@ pub(super) fn settle(
     items: &[Item],
     order: impl Iterator<Item = usize>,
     ground: &[usize],
-    budget: &mut Budget,
+    meter: &mut EffortMeter,
 ) -> Vec<usize> {
     let (mut levels, mut offsets) = (ground.to_vec(), vec![0; items.len()]);
     for index in order {
         let levels = &mut levels[items[index].span()];
         offsets[index] = levels.iter().copied().fold(0, usize::max);
         levels.fill(offsets[index] + items[index].size);
-        budget.spend(levels.len() + 4);
+        meter.spend(levels.len() + 4);
     }
     offsets
 }

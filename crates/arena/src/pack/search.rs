@@ -8,9 +8,9 @@
 use std::ops::Range;
 
 use super::{
-    budget::Budget,
+    meter::EffortMeter,
     problem::{Item, settle},
-    terrain::{CLIFF, Status, Terrain},
+    skyline::{Skyline, Status, UNBOUNDED},
 };
 
 /// Added to an item's score for each end that meets a wall, and again if its top is level with
@@ -29,7 +29,7 @@ pub(super) struct Attempt<'a> {
     /// Slack well below this counts as none when sections compete for attention.
     pub tight: f32,
     /// It gives up after so many dead ends.
-    pub patience: u64,
+    pub most_dead_ends: u64,
 }
 
 pub(super) enum Outcome {
@@ -65,7 +65,7 @@ enum Change {
 }
 
 /// A section of a valley on which to branch. The least `freedom` goes first.
-struct Spot {
+struct BranchPoint {
     freedom: f32,
     section: usize,
     valley: Range<usize>,
@@ -73,29 +73,29 @@ struct Spot {
 
 struct Search<'a> {
     attempt: &'a Attempt<'a>,
-    terrain: Terrain<'a>,
+    skyline: Skyline<'a>,
     trail: Vec<Change>,
 }
 
 impl Attempt<'_> {
-    pub fn run(&self, budget: &mut Budget) -> Outcome {
-        let Some(terrain) = Terrain::new(self.items, self.ground, self.height) else {
+    pub fn run(&self, meter: &mut EffortMeter) -> Outcome {
+        let Some(skyline) = Skyline::new(self.items, self.ground, self.height) else {
             return Outcome::Impossible;
         };
         let mut search = Search {
             attempt: self,
-            terrain,
+            skyline,
             trail: Vec::new(),
         };
         let mut dead_ends = 0;
-        while dead_ends <= self.patience && !budget.is_spent() {
-            let waiting = search
-                .terrain
+        while dead_ends <= self.most_dead_ends && !meter.is_spent() {
+            let unplaced = search
+                .skyline
                 .status
                 .iter()
                 .position(|&status| status != Status::Gone);
-            let Some(first) = waiting else {
-                return Outcome::Packed(search.offsets(budget));
+            let Some(first) = unplaced else {
+                return Outcome::Packed(search.offsets(meter));
             };
             if let Err(cause) = search.advance(first) {
                 dead_ends += 1;
@@ -103,40 +103,40 @@ impl Attempt<'_> {
                     return Outcome::Impossible;
                 }
             }
-            budget.spend(std::mem::take(&mut search.terrain.steps) + first / 4 + 30);
+            meter.spend(std::mem::take(&mut search.skyline.steps) + first / 4 + 30);
         }
         Outcome::Undecided
     }
 }
 
 impl Search<'_> {
-    /// Makes one change in the stretch between cliffs that begins with the item `first`.
+    /// Makes one change in the stretch between boundaries that begins with the item `first`.
     fn advance(&mut self, first: usize) -> Result<(), Cause> {
-        let item = self.terrain.items[first];
-        if self.terrain.is_cliff(item.end) {
-            if self.terrain.status[first] == Status::Barred {
+        let item = self.skyline.items[first];
+        if self.skyline.is_boundary(item.end) {
+            if self.skyline.status[first] == Status::Barred {
                 return Err(item.span());
             }
-            self.terrain.take(first);
+            self.skyline.take(first);
             self.trail.push(Change::Defer { index: first });
             return Ok(());
         }
         let (mut start, mut best) = (item.start, None);
         loop {
-            let span = self.terrain.plateau(start);
+            let span = self.skyline.level_run(start);
             start = span.end;
             let wall = self
-                .terrain
+                .skyline
                 .level_before(span.start)
-                .min(self.terrain.level_after(span.end));
-            if wall > self.terrain.level[span.start] && self.survey(span, wall, &mut best)? {
+                .min(self.skyline.level_after(span.end));
+            if wall > self.skyline.level[span.start] && self.survey(span, wall, &mut best)? {
                 return Ok(());
             }
-            if self.terrain.is_cliff(start) {
+            if self.skyline.is_boundary(start) {
                 break;
             }
         }
-        self.place(&best.expect("the lowest valley was raised or has a spot"))
+        self.place(&best.expect("the lowest valley was raised or has a point"))
     }
 
     /// Offers the spots of a valley to `best`, or raises it and returns true.
@@ -144,11 +144,11 @@ impl Search<'_> {
         &mut self,
         valley: Range<usize>,
         wall: usize,
-        best: &mut Option<Spot>,
+        best: &mut Option<BranchPoint>,
     ) -> Result<bool, Cause> {
-        let terrain = &mut self.terrain;
+        let skyline = &mut self.skyline;
         let (mut least_free, mut least_barred) = (usize::MAX, usize::MAX);
-        terrain.sum_within(&valley, |item, status| {
+        skyline.sum_within(&valley, |item, status| {
             let free = status == Status::Free;
             let least = if free {
                 &mut least_free
@@ -158,17 +158,20 @@ impl Search<'_> {
             *least = item.size.min(*least);
             usize::from(free)
         });
-        let depth = wall - terrain.level[valley.start];
-        let cause = terrain.with_walls(&valley);
+        let depth = wall - skyline.level[valley.start];
+        let cause = skyline.with_walls(&valley);
 
         if least_free == usize::MAX {
             // A barred item that fits the gap could move into it, which has been tried.
-            let slack = &mut terrain.slack[valley.clone()];
-            if wall == CLIFF || least_barred <= depth || slack.iter().any(|&slack| slack < depth) {
+            let slack = &mut skyline.slack[valley.clone()];
+            if wall == UNBOUNDED
+                || least_barred <= depth
+                || slack.iter().any(|&slack| slack < depth)
+            {
                 return Err(cause);
             }
             slack.iter_mut().for_each(|slack| *slack -= depth);
-            terrain.level[valley.clone()].fill(wall);
+            skyline.level[valley.clone()].fill(wall);
             self.trail.push(Change::Raise {
                 span: valley,
                 by: depth,
@@ -178,10 +181,10 @@ impl Search<'_> {
         }
 
         let least_gap = depth.min(least_free);
-        terrain.steps += valley.len();
+        skyline.steps += valley.len();
         for section in valley.clone() {
-            let slack = terrain.slack[section];
-            let freedom = match (terrain.sum(section), slack >= least_gap) {
+            let slack = skyline.slack[section];
+            let freedom = match (skyline.sum(section), slack >= least_gap) {
                 (0, false) => return Err(cause),
                 (0, true) => continue,
                 (1, false) => 0.0,
@@ -191,7 +194,7 @@ impl Search<'_> {
                 }
             };
             if best.as_ref().is_none_or(|best| freedom < best.freedom) {
-                *best = Some(Spot {
+                *best = Some(BranchPoint {
                     freedom,
                     section,
                     valley: valley.clone(),
@@ -201,19 +204,19 @@ impl Search<'_> {
         Ok(false)
     }
 
-    fn place(&mut self, spot: &Spot) -> Result<(), Cause> {
-        let index = self.choose(spot);
-        let terrain = &mut self.terrain;
-        let (item, level) = (terrain.items[index], terrain.level[spot.section]);
-        terrain.take(index);
-        terrain.level[item.span()].fill(level + item.size);
+    fn place(&mut self, point: &BranchPoint) -> Result<(), Cause> {
+        let index = self.choose(point);
+        let skyline = &mut self.skyline;
+        let (item, level) = (skyline.items[index], skyline.level[point.section]);
+        skyline.take(index);
+        skyline.level[item.span()].fill(level + item.size);
         self.trail.push(Change::Place { index, level });
 
-        let earlier = terrain.starting(0..item.end);
-        terrain.steps += earlier.len();
-        for (index, (status, other)) in terrain.status[earlier]
+        let earlier = skyline.starting(0..item.end);
+        skyline.steps += earlier.len();
+        for (index, (status, other)) in skyline.status[earlier]
             .iter_mut()
-            .zip(terrain.items)
+            .zip(skyline.items)
             .enumerate()
         {
             if *status == Status::Barred
@@ -224,47 +227,47 @@ impl Search<'_> {
                 self.trail.push(Change::Unbar { index });
             }
         }
-        terrain.check_beside(item)
+        skyline.check_beside(item)
     }
 
     fn choose(
         &mut self,
-        Spot {
+        BranchPoint {
             section, valley, ..
-        }: &Spot,
+        }: &BranchPoint,
     ) -> usize {
-        let candidates = self.terrain.starting(valley.start..section + 1);
-        self.terrain.steps += 2 * candidates.len();
-        let terrain = &self.terrain;
+        let candidates = self.skyline.starting(valley.start..section + 1);
+        self.skyline.steps += 2 * candidates.len();
+        let skyline = &self.skyline;
         let fits = |&index: &usize| {
-            let end = terrain.items[index].end;
-            terrain.status[index] == Status::Free && end > *section && end <= valley.end
+            let end = skyline.items[index].end;
+            skyline.status[index] == Status::Free && end > *section && end <= valley.end
         };
         let score = |&index: &usize| {
-            let item = terrain.items[index];
-            let top = terrain.level[*section] + item.size;
+            let item = skyline.items[index];
+            let top = skyline.level[*section] + item.size;
             let fit = |meets, wall| u32::from(meets) * (1 + u32::from(top == wall));
             let left = fit(
                 item.start == valley.start,
-                terrain.level_before(valley.start),
+                skyline.level_before(valley.start),
             );
-            let right = fit(item.end == valley.end, terrain.level_after(valley.end));
+            let right = fit(item.end == valley.end, skyline.level_after(valley.end));
             self.attempt.scores[index] + FIT_BONUS * (left + right)
         };
         candidates
             .filter(fits)
             .max_by_key(score)
-            .expect("a spot has an item")
+            .expect("a point has an item")
     }
 
     /// Undoes the last placement that `cause` rests on, and bars it. False if there is none.
     fn retreat(&mut self, mut cause: Cause) -> bool {
-        let terrain = &mut self.terrain;
+        let skyline = &mut self.skyline;
         while let Some(change) = self.trail.pop() {
-            terrain.steps += 10;
+            skyline.steps += 10;
             match change {
-                Change::Unbar { index } => terrain.status[index] = Status::Barred,
-                Change::Defer { index } => terrain.put_back(index),
+                Change::Unbar { index } => skyline.status[index] = Status::Barred,
+                Change::Defer { index } => skyline.put_back(index),
                 Change::Raise {
                     span,
                     by,
@@ -272,21 +275,21 @@ impl Search<'_> {
                 } => {
                     absorb(&mut cause, &span, &reason);
                     for section in span {
-                        terrain.level[section] -= by;
-                        terrain.slack[section] += by;
+                        skyline.level[section] -= by;
+                        skyline.slack[section] += by;
                     }
                 }
                 Change::Bar {
                     index,
                     cause: reason,
                 } => {
-                    absorb(&mut cause, &terrain.items[index].span(), &reason);
-                    terrain.status[index] = Status::Free;
+                    absorb(&mut cause, &skyline.items[index].span(), &reason);
+                    skyline.status[index] = Status::Free;
                 }
                 Change::Place { index, level } => {
-                    let item = terrain.items[index];
-                    terrain.put_back(index);
-                    terrain.level[item.span()].fill(level);
+                    let item = skyline.items[index];
+                    skyline.put_back(index);
+                    skyline.level[item.span()].fill(level);
                     if absorb(&mut cause, &item.span(), &item.span()) {
                         self.bar_all_like(item, &cause);
                         return true;
@@ -298,12 +301,12 @@ impl Search<'_> {
     }
 
     fn bar_all_like(&mut self, item: Item, cause: &Cause) {
-        let terrain = &mut self.terrain;
-        let candidates = terrain.starting(item.start..item.start + 1);
-        terrain.steps += candidates.len();
+        let skyline = &mut self.skyline;
+        let candidates = skyline.starting(item.start..item.start + 1);
+        skyline.steps += candidates.len();
         for index in candidates {
-            if terrain.items[index] == item && terrain.status[index] == Status::Free {
-                terrain.status[index] = Status::Barred;
+            if skyline.items[index] == item && skyline.status[index] == Status::Free {
+                skyline.status[index] = Status::Barred;
                 self.trail.push(Change::Bar {
                     index,
                     cause: cause.clone(),
@@ -312,7 +315,7 @@ impl Search<'_> {
         }
     }
 
-    fn offsets(&self, budget: &mut Budget) -> Vec<usize> {
+    fn offsets(&self, meter: &mut EffortMeter) -> Vec<usize> {
         let placed = self.trail.iter().filter_map(|change| match *change {
             Change::Place { index, .. } => Some(index),
             _ => None,
@@ -325,7 +328,7 @@ impl Search<'_> {
             self.attempt.items,
             placed.chain(deferred),
             self.attempt.ground,
-            budget,
+            meter,
         )
     }
 }

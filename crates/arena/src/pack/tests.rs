@@ -2,7 +2,7 @@
 
 use super::{
     Effort,
-    budget::Budget,
+    meter::EffortMeter,
     problem::Item,
     random::Random,
     search::{Attempt, Outcome},
@@ -41,9 +41,9 @@ fn the_search_finds_a_packing_whenever_there_is_one() {
             height,
             scores: &scores,
             tight: 1.0,
-            patience: u64::MAX,
+            most_dead_ends: u64::MAX,
         };
-        let Outcome::Packed(offsets) = attempt.run(&mut Budget::new(Effort::Steps(u64::MAX)))
+        let Outcome::Packed(offsets) = attempt.run(&mut EffortMeter::new(Effort::Steps(u64::MAX)))
         else {
             panic!("case {case} was ruled out");
         };

@@ -9,25 +9,25 @@ const NONE: usize = usize::MAX;
 /// A k-d tree over starts and ends, so a query visits O(√n) nodes at worst.
 ///
 /// Node 1 is the root, node `i` has the children `2i` and `2i + 1`, and the leaves are items.
-pub(super) struct Waiting {
-    nodes: Vec<Node>,
+pub(super) struct Unplaced {
+    nodes: Vec<TreeNode>,
     leaves: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
-struct Node {
+struct TreeNode {
     latest_start: usize,
     earliest_end: usize,
     first_rank: usize,
 }
 
-const EMPTY: Node = Node {
+const EMPTY: TreeNode = TreeNode {
     latest_start: 0,
     earliest_end: NONE,
     first_rank: NONE,
 };
 
-impl Waiting {
+impl Unplaced {
     /// An item's rank is its position in `order`.
     pub fn new(items: &[Item], order: &[usize]) -> Self {
         let mut tree = Self {
@@ -39,7 +39,7 @@ impl Waiting {
             let Item { start, end, .. } = items[index];
             tree.set(
                 index,
-                Node {
+                TreeNode {
                     latest_start: start,
                     earliest_end: end,
                     first_rank: rank,
@@ -68,13 +68,13 @@ impl Waiting {
         self.set(index, EMPTY);
     }
 
-    fn set(&mut self, index: usize, leaf: Node) {
+    fn set(&mut self, index: usize, leaf: TreeNode) {
         let mut node = self.leaves[index];
         self.nodes[node] = leaf;
         while node > 1 {
             node /= 2;
             let (left, right) = (self.nodes[2 * node], self.nodes[2 * node + 1]);
-            self.nodes[node] = Node {
+            self.nodes[node] = TreeNode {
                 latest_start: left.latest_start.max(right.latest_start),
                 earliest_end: left.earliest_end.min(right.earliest_end),
                 first_rank: left.first_rank.min(right.first_rank),
@@ -90,7 +90,7 @@ impl Waiting {
 
     fn descend(&self, node: usize, span: &Range<usize>, best: usize, visits: &mut usize) -> usize {
         *visits += 1;
-        let Node {
+        let TreeNode {
             latest_start,
             earliest_end,
             first_rank,

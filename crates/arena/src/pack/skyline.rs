@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::problem::Item;
 
-/// The level beyond an edge that no waiting item crosses.
-pub(super) const CLIFF: usize = usize::MAX;
+/// The level beyond an edge that no unplaced item crosses.
+pub(super) const UNBOUNDED: usize = usize::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Status {
@@ -16,28 +16,28 @@ pub(super) enum Status {
     Gone,
 }
 
-pub(super) struct Terrain<'a> {
+pub(super) struct Skyline<'a> {
     /// In the order of a [`Problem`](super::problem::Problem).
     pub items: &'a [Item],
     pub status: Vec<Status>,
-    /// By section: no waiting item can lie lower.
+    /// By section: no unplaced item can lie lower.
     pub level: Vec<usize>,
     /// By section: the bytes that may still go unused.
     pub slack: Vec<usize>,
     /// Work done and not yet charged.
     pub steps: usize,
-    /// By edge: the waiting items that live on both sides of it. Edge `s` precedes section `s`.
+    /// By edge: the unplaced items that live on both sides of it. Edge `s` precedes section `s`.
     crossing: Vec<u32>,
     /// By edge: the first item that starts there or later.
     first: Vec<usize>,
     sums: Vec<usize>,
 }
 
-impl<'a> Terrain<'a> {
+impl<'a> Skyline<'a> {
     /// `None` if some section cannot hold its items between `ground` and `height`.
     pub fn new(items: &'a [Item], ground: &[usize], height: usize) -> Option<Self> {
         let edges = ground.len() + 1;
-        let mut terrain = Self {
+        let mut skyline = Self {
             items,
             status: vec![Status::Free; items.len()],
             level: ground.to_vec(),
@@ -49,27 +49,27 @@ impl<'a> Terrain<'a> {
         };
         let mut ending = vec![0; edges];
         for item in items {
-            terrain.first[item.start + 1] += 1;
+            skyline.first[item.start + 1] += 1;
             ending[item.end] += 1;
         }
         let mut ended = 0;
         for (edge, ending) in ending.into_iter().enumerate().skip(1) {
-            terrain.first[edge] += terrain.first[edge - 1];
+            skyline.first[edge] += skyline.first[edge - 1];
             ended += ending;
-            terrain.crossing[edge] = u32::try_from(terrain.first[edge] - ended).ok()?;
+            skyline.crossing[edge] = u32::try_from(skyline.first[edge] - ended).ok()?;
         }
-        terrain.sum_within(&(0..ground.len()), |item, _| item.size);
+        skyline.sum_within(&(0..ground.len()), |item, _| item.size);
         let slack = |(&load, &level): (&usize, &usize)| match load {
             0 => Some(0),
             _ => height.checked_sub(load)?.checked_sub(level),
         };
-        terrain.slack = terrain
+        skyline.slack = skyline
             .sums
             .iter()
             .zip(ground)
             .map(slack)
             .collect::<Option<_>>()?;
-        Some(terrain)
+        Some(skyline)
     }
 
     /// The items that start in `span`.
@@ -77,28 +77,29 @@ impl<'a> Terrain<'a> {
         self.first[span.start]..self.first[span.end]
     }
 
-    pub fn is_cliff(&self, edge: usize) -> bool {
+    /// Whether no unplaced item lives on both sides of the edge.
+    pub fn is_boundary(&self, edge: usize) -> bool {
         self.crossing[edge] == 0
     }
 
     pub fn level_before(&self, edge: usize) -> usize {
-        if self.is_cliff(edge) {
-            CLIFF
+        if self.is_boundary(edge) {
+            UNBOUNDED
         } else {
             self.level[edge - 1]
         }
     }
 
     pub fn level_after(&self, edge: usize) -> usize {
-        if self.is_cliff(edge) {
-            CLIFF
+        if self.is_boundary(edge) {
+            UNBOUNDED
         } else {
             self.level[edge]
         }
     }
 
     /// The run of sections at one level that begins at `start`.
-    pub fn plateau(&mut self, start: usize) -> Range<usize> {
+    pub fn level_run(&mut self, start: usize) -> Range<usize> {
         let mut end = start + 1;
         while self.level_after(end) == self.level[start] {
             end += 1;
@@ -109,7 +110,7 @@ impl<'a> Terrain<'a> {
 
     /// `span` and the walls beside it: all that a conclusion about it rests on.
     pub fn with_walls(&self, span: &Range<usize>) -> Range<usize> {
-        let wall = |edge| usize::from(!self.is_cliff(edge));
+        let wall = |edge| usize::from(!self.is_boundary(edge));
         span.start - wall(span.start)..span.end + wall(span.end)
     }
 
@@ -131,7 +132,7 @@ impl<'a> Terrain<'a> {
         self.steps += item.span().len() / 2;
     }
 
-    /// Adds up `value` over the waiting items that lie within `span`, for [`Self::sum`].
+    /// Adds up `value` over the unplaced items that lie within `span`, for [`Self::sum`].
     pub fn sum_within(
         &mut self,
         span: &Range<usize>,
@@ -163,7 +164,7 @@ impl<'a> Terrain<'a> {
         self.sums[section]
     }
 
-    /// Checks the basins that an item has just walled in on its two sides.
+    /// Checks the spans that an item has just walled in on its two sides.
     pub fn check_beside(&mut self, item: Item) -> Result<(), Range<usize>> {
         let top = self.level[item.start];
         let (mut edge, mut highest) = (item.start, 0);
@@ -172,7 +173,7 @@ impl<'a> Terrain<'a> {
             highest = highest.max(self.level[edge]);
             let wall = self.level_before(edge);
             if wall > highest {
-                self.check_basin(edge..item.start, wall.min(top))?;
+                self.check_enclosed(edge..item.start, wall.min(top))?;
             }
         }
         (edge, highest) = (item.end, 0);
@@ -181,17 +182,21 @@ impl<'a> Terrain<'a> {
             edge += 1;
             let wall = self.level_after(edge);
             if wall > highest {
-                self.check_basin(item.end..edge, wall.min(top))?;
+                self.check_enclosed(item.end..edge, wall.min(top))?;
             }
         }
         Ok(())
     }
 
-    /// Below its rim a basin holds only items that lie within it. The rest of it goes unused.
-    fn check_basin(&mut self, span: Range<usize>, rim: usize) -> Result<(), Range<usize>> {
+    /// Below its lower wall, a span holds only items that lie within it. The rest goes unused.
+    fn check_enclosed(
+        &mut self,
+        span: Range<usize>,
+        lower_wall: usize,
+    ) -> Result<(), Range<usize>> {
         self.sum_within(&span, |item, _| item.size);
         let fillable =
-            |section| self.level[section] + self.sum(section) + self.slack[section] >= rim;
+            |section| self.level[section] + self.sum(section) + self.slack[section] >= lower_wall;
         if span.clone().all(fillable) {
             Ok(())
         } else {

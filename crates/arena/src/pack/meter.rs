@@ -7,14 +7,14 @@ use super::Effort;
 /// Steps between two looks at the clock: well under a millisecond.
 const CLOCK_INTERVAL: u64 = 50_000;
 
-pub(super) struct Budget {
+pub(super) struct EffortMeter {
     effort: Effort,
     started: Instant,
     steps: u64,
     next_look: u64,
 }
 
-impl Budget {
+impl EffortMeter {
     pub fn new(effort: Effort) -> Self {
         Self {
             effort,

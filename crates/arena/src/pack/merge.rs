@@ -5,38 +5,43 @@
 
 use std::collections::HashMap;
 
-use super::{budget::Budget, problem::Item, random::Random};
+use super::{meter::EffortMeter, problem::Item, random::Random};
 
 /// One pass's joins make the next one's possible. Later passes find next to nothing.
 const PASSES: usize = 6;
 const STEPS_PER_ITEM: usize = 60;
 
-pub(super) struct Glued {
+pub(super) struct Merged {
     /// In the order of a [`Problem`](super::problem::Problem).
     pub items: Vec<Item>,
     /// For each original: the item that it is part of, and its offset in there.
     places: Vec<(usize, usize)>,
 }
 
-impl Glued {
+impl Merged {
     /// Makes each possible join with a chance of `percent`.
-    pub fn new(items: &[Item], percent: usize, random: &mut Random, budget: &mut Budget) -> Self {
+    pub fn new(
+        items: &[Item],
+        percent: usize,
+        random: &mut Random,
+        meter: &mut EffortMeter,
+    ) -> Self {
         let places = (0..items.len()).map(|index| (index, 0)).collect();
-        let mut glued = Self {
+        let mut merged = Self {
             items: items.to_vec(),
             places,
         };
         let mut count_before_round = usize::MAX;
         for _ in 0..PASSES / 2 {
-            if percent == 0 || glued.items.len() == count_before_round {
+            if percent == 0 || merged.items.len() == count_before_round {
                 break;
             }
-            count_before_round = glued.items.len();
-            budget.spend(STEPS_PER_ITEM * count_before_round);
-            glued.stack(|| random.below(100) < percent);
-            glued.chain(|| random.below(100) < percent);
+            count_before_round = merged.items.len();
+            meter.spend(STEPS_PER_ITEM * count_before_round);
+            merged.stack(|| random.below(100) < percent);
+            merged.chain(|| random.below(100) < percent);
         }
-        glued
+        merged
     }
 
     /// Puts items of one lifetime on top of each other.
