@@ -1,4 +1,4 @@
-//! ND4J's scenarios on scopes and migration, numbered as in `docs/nd4j.md`.
+//! ND4J's scenarios on scopes and migration, numbered as in `nd4j.md` beside this file.
 
 use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};

@@ -1,4 +1,4 @@
-//! ND4J's scenarios on sizes, rings and files, numbered as in `docs/nd4j.md`.
+//! ND4J's scenarios on sizes, rings and files, numbered as in `nd4j.md` beside this file.
 //!
 //! Arrays hold `f64` and round up to 64 bytes: 5 elements take 64, 10 take 128 and 100 take 832.
 
