@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Memory, Spill, out_of_memory};
 #[cold]
 pub(crate) fn full(arena: &Arena, request: &Request<'_>, size: usize) -> Error {
     let stats = arena.stats();
-    let (name, capacity, live) = (Name(arena.id()), stats.capacity, stats.live_bytes);
+    let (name, capacity, live) = (WorkspaceName(arena.id()), stats.capacity, stats.live_bytes);
     let need = format!("{} needs {size} bytes", Subject(request));
     let remedy = "make the workspace larger, or allow Spill::External";
     let (kind, message) = match arena.config.spill {
@@ -52,7 +52,7 @@ pub(crate) fn over_limit(arena: &Arena, request: &Request<'_>, size: usize) -> E
         "{} needs {size} bytes outside the block, but {} already holds {} of its limit of {limit} \
          (a block of {}, with {} bytes alive in all); {remedy}, or raise the limit",
         Subject(request),
-        Name(arena.id()),
+        WorkspaceName(arena.id()),
         stats.held_bytes,
         stats.capacity,
         stats.live_bytes,
@@ -70,7 +70,7 @@ pub(crate) fn forbidden_heap(arena: &Arena, request: &Request<'_>, warm_up: u64)
         Subject(request),
         request.bytes,
         request.caller,
-        Name(arena.id()),
+        WorkspaceName(arena.id()),
     );
     Error::new(ErrorKind::HeapFallback, message)
 }
@@ -78,7 +78,7 @@ pub(crate) fn forbidden_heap(arena: &Arena, request: &Request<'_>, warm_up: u64)
 /// The error for a block that cannot be had.
 #[cold]
 pub(crate) fn no_block(arena: &Arena, bytes: usize, cause: Error) -> Error {
-    let (name, memory) = (Name(arena.id()), arena.config.memory);
+    let (name, memory) = (WorkspaceName(arena.id()), arena.config.memory);
     if arena.config.file.is_some() {
         let remedy = "choose another place, free some space or ask for fewer bytes";
         return Error::new(cause.kind(), format!("{name} {cause}; {remedy}"));
@@ -138,7 +138,7 @@ struct Holdings<'a>(&'a Arena);
 
 impl fmt::Display for Holdings<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, stats) = (Name(self.0.id()), self.0.stats());
+        let (name, stats) = (WorkspaceName(self.0.id()), self.0.stats());
         let (held, bookkeeping) = (stats.held_bytes, stats.bookkeeping_bytes);
         write!(
             f,
@@ -156,9 +156,9 @@ impl fmt::Display for Subject<'_> {
 }
 
 /// A workspace, as messages call it.
-pub(crate) struct Name<'a>(pub(crate) Option<&'a str>);
+pub(crate) struct WorkspaceName<'a>(pub(crate) Option<&'a str>);
 
-impl fmt::Display for Name<'_> {
+impl fmt::Display for WorkspaceName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Some(id) => write!(f, "workspace {id:?}"),

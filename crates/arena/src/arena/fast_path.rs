@@ -23,9 +23,8 @@ impl Arena {
             // SAFETY: a parked header is intact, and no handle refers to it.
             let fields = unsafe { header.as_mut() };
             let is_taken_over = match fields.ticket {
-                Ticket::Placed(_) => {
-                    self.aligned(fields.len) == size
-                        && self.ledger.borrow_mut().renew(fields.ticket, size)
+                Ticket::Placed(range) => {
+                    self.aligned(fields.len) == size && self.ledger.borrow_mut().renew(range, size)
                 }
                 Ticket::Replayed(number) => self.exchange(fields, number, size),
                 _ => false,
@@ -92,8 +91,10 @@ impl Arena {
     /// The header is one of this cycle's records, and is not used again.
     #[inline(always)]
     pub(crate) unsafe fn park(&self, header: NonNull<Header>) {
-        self.release_parked();
-        self.parked.set(Some(header));
+        if let Some(earlier) = self.parked.replace(Some(header)) {
+            // SAFETY: it was parked under the same promise.
+            unsafe { self.reclaim(earlier) };
+        }
     }
 
     #[inline(always)]

@@ -72,8 +72,9 @@ pub(crate) struct Arena {
     pub(crate) debug: DebugModes,
     /// Those of a header that the fast path makes.
     pub(crate) flags: HeaderFlags,
-    /// The alignment less one.
-    alignment_mask: usize,
+    /// The alignment less one, and its complement, so that rounding takes two instructions.
+    low_bits: usize,
+    high_bits: usize,
 
     /// It is a scoped workspace, and neither poisons nor records.
     allows_fast_path: Cell<bool>,
@@ -128,7 +129,8 @@ impl Arena {
             kind,
             debug,
             flags,
-            alignment_mask: alignment - 1,
+            low_bits: alignment - 1,
+            high_bits: !(alignment - 1),
             allows_fast_path: Cell::new(flags.may_park),
             parked: Cell::new(None),
             ledger: RefCell::new(Ledger::new(strategy)),
@@ -189,13 +191,13 @@ impl Arena {
     }
 
     fn alignment(&self) -> usize {
-        self.alignment_mask + 1
+        self.low_bits + 1
     }
 
     /// What a buffer of `bytes` counts as. An overflow gives zero.
     #[inline(always)]
     fn aligned(&self, bytes: usize) -> usize {
-        bytes.wrapping_add(self.alignment_mask) & !self.alignment_mask
+        bytes.wrapping_add(self.low_bits) & self.high_bits
     }
 }
 

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use super::Arena;
 use crate::buffers::header::Header;
 use crate::ledger::Ledger;
-use crate::messages::Name;
+use crate::messages::WorkspaceName;
 use crate::raw::Request;
 use crate::recording::{RecordedWorkspace, Recorder, Recording};
 use crate::strategy::Ticket;
@@ -38,7 +38,7 @@ impl Arena {
             (None, true) => "no cycle has begun since `record`; run one first",
             (None, false) => "call `record` before a cycle",
         };
-        let message = format!("{} has no recording: {remedy}", Name(self.id()));
+        let message = format!("{} has no recording: {remedy}", WorkspaceName(self.id()));
         Err(Error::new(ErrorKind::Argument, message))
     }
 

@@ -13,7 +13,6 @@ use crate::{Result, messages, out_of_memory};
 impl Arena {
     /// Makes a header with a count of one, and its bytes. A cycle must be open.
     pub(crate) fn allocate_slow(&self, request: &Request<'_>) -> Result<NonNull<Header>> {
-        out_of_memory::prepare();
         self.collect_mail();
         self.release_parked();
         if request.bytes == 0 {
@@ -34,6 +33,7 @@ impl Arena {
         Ok(header)
     }
 
+    #[inline(always)]
     fn make_header(&self, request: &Request<'_>, grant: Grant) -> Result<NonNull<Header>> {
         let mut header = self.scoped_header(grant.data, request.bytes, grant.ticket);
         header.flags.may_park = self.allows_fast_path.get() && request.bytes > 0 && !grant.is_spill;
@@ -49,6 +49,7 @@ impl Arena {
                 }),
             }));
         }
+        out_of_memory::prepare();
         let Some(record) = self.records.take(HEADER) else {
             let size = self.aligned(request.bytes);
             self.ledger.borrow_mut().release(grant.ticket, size);
@@ -79,7 +80,10 @@ impl Arena {
     pub(super) fn collect_mail(&self) {
         if self.mailbox.has_mail() {
             self.take_back_mail();
-            self.drop_retired();
+            // A ring's buffers hold their own memory, so none is ever retired.
+            if self.kind != WorkspaceKind::Ring {
+                self.drop_retired();
+            }
         }
     }
 

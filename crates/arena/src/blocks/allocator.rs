@@ -3,8 +3,8 @@
 //! | Memory | Comes from |
 //! |---|---|
 //! | A device's, or pinned | Its [`BlockSource`](crate::BlockSource) |
-//! | The host's, under 128 KiB | The global allocator |
-//! | The host's, larger | A mapping of its own, which for a spill may be a cached one |
+//! | The host's, under 128 KiB or in a small workspace | The global allocator |
+//! | The host's, otherwise | A mapping of its own, which for a spill may be a cached one |
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -19,6 +19,9 @@ use crate::{Config, Memory, Result, Spill, out_of_memory};
 
 /// From this size on, host memory is mapped. It is glibc's own first threshold.
 const SMALLEST_MAPPING: usize = 128 << 10;
+/// Without a limit, a workspace that holds no more than this stays on the heap. It cannot fragment
+/// much, and if it is short-lived, new pages would cost it far more than its work.
+const SMALL_WORKSPACE: usize = 4 << 20;
 
 /// Only the owning thread allocates, but a ring's blocks may come back on any.
 pub(crate) struct BlockAllocator {
@@ -72,14 +75,12 @@ impl BlockAllocator {
             self.make_way_for(bytes);
             return Block::allocated(self, bytes);
         }
-        // Pages past the end of a spill would be resident, and not count against the limit.
-        let longest = self.limit.map_or(bytes.saturating_mul(2), |_| bytes);
-        let pages = self.with_cache(|cache| cache.take(bytes..=longest));
+        let pages = self.with_cache(|cache| cache.take(bytes));
         let pages = pages.or_else(|| {
             self.make_way_for(bytes);
-            Pages::new(bytes).or_else(|| {
+            Pages::for_writing(bytes).or_else(|| {
                 self.clear_cache();
-                Pages::new(bytes)
+                Pages::for_writing(bytes)
             })
         });
         let pages = pages.ok_or_else(out_of_memory::error)?;
@@ -92,7 +93,8 @@ impl BlockAllocator {
     }
 
     fn maps(&self, bytes: usize) -> bool {
-        self.source.is_none() && bytes >= SMALLEST_MAPPING
+        let is_small = self.counters.held().saturating_add(bytes) <= SMALL_WORKSPACE;
+        self.source.is_none() && bytes >= SMALLEST_MAPPING && (self.limit.is_some() || !is_small)
     }
 
     /// Frees the cached pages that must not stay beside `bytes` of new memory.

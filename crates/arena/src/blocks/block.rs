@@ -68,6 +68,10 @@ impl Block {
         let mapping = Box::try_new(mapping).map_err(|_| out_of_memory::error())?;
         let charge = allocator.counters.charge(len);
         charge.ok_or_else(out_of_memory::error)?.keep();
+        if let Mapping::SpillPages(pages) = &*mapping {
+            // SAFETY: the block uses `len` bytes, and gives the pages to the cache when it drops.
+            allocator.with_cache(|cache| unsafe { cache.note_unused_end(pages, len) });
+        }
         Ok(Self {
             base,
             len,
@@ -101,8 +105,7 @@ impl Block {
     pub(crate) fn shortest_with(&self, bytes: usize) -> usize {
         match self.mapping.as_deref() {
             Some(Mapping::Pages(_)) if pages::CAN_DISCARD => {
-                let start = self.base.addr().get();
-                ((start + bytes).next_multiple_of(pages::PAGE) - start).min(self.len)
+                bytes.next_multiple_of(pages::page_size()).min(self.len)
             }
             _ => self.len,
         }

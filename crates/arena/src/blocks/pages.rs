@@ -3,11 +3,9 @@
 
 use std::ptr::NonNull;
 
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw};
 
 const HUGE_PAGE: usize = 2 << 20;
-/// A multiple of every ordinary page size in use.
-pub(crate) const PAGE: usize = 64 << 10;
 /// Whether [`discard`] does anything on this system.
 pub(super) const CAN_DISCARD: bool = cfg!(all(target_os = "linux", not(miri)));
 
@@ -20,9 +18,27 @@ pub(super) struct Pages {
 }
 
 impl Pages {
+    /// Pages that become resident as they are touched.
     pub(super) fn new(len: usize) -> Option<Self> {
+        Self::with_options(len, &mut MmapOptions::new())
+    }
+
+    /// Pages that are about to be written. Small ones are far cheaper to fault in all at once.
+    pub(super) fn for_writing(len: usize) -> Option<Self> {
+        if len >= HUGE_PAGE {
+            return Self::new(len);
+        }
+        Self::with_options(len, MmapOptions::new().populate())
+    }
+
+    fn with_options(len: usize, options: &mut MmapOptions) -> Option<Self> {
         let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { 1 };
-        let map = MmapRaw::from(MmapMut::map_anon(len.checked_add(alignment - 1)?).ok()?);
+        let map = MmapRaw::from(
+            options
+                .len(len.checked_add(alignment - 1)?)
+                .map_anon()
+                .ok()?,
+        );
         let padding = map.as_ptr().addr().wrapping_neg() % alignment;
         let pages = Self { map, padding, len };
         ask_for_huge_pages(pages.start(), len);
@@ -39,6 +55,16 @@ impl Pages {
     }
 }
 
+/// The size of an ordinary page, where pages [can be discarded](CAN_DISCARD).
+pub(super) fn page_size() -> usize {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    // SAFETY: the call only reads a constant of the system.
+    if let Ok(size) = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) {
+        return size;
+    }
+    64 << 10
+}
+
 /// The start and the bytes of the pages of this size that lie wholly in a range, if any do.
 fn whole_pages(start: NonNull<u8>, bytes: usize, page: usize) -> Option<(*mut u8, usize)> {
     let padding = start.addr().get().wrapping_neg() % page;
@@ -52,7 +78,7 @@ fn whole_pages(start: NonNull<u8>, bytes: usize, page: usize) -> Option<(*mut u8
 ///
 /// The caller owns the range, which is host memory whose content is not needed.
 pub(crate) unsafe fn discard(start: NonNull<u8>, bytes: usize) {
-    if let Some(_pages) = whole_pages(start, bytes, PAGE) {
+    if let Some(_pages) = whole_pages(start, bytes, page_size()) {
         #[cfg(all(target_os = "linux", not(miri)))]
         // SAFETY: the pages lie inside the range, so losing their content harms nobody.
         unsafe {

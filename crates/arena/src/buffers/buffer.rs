@@ -10,7 +10,7 @@ use crate::buffers::heap;
 use crate::buffers::mailbox::Mailbox;
 use crate::buffers::release::release;
 use crate::config::WorkspaceKind;
-use crate::messages::Name;
+use crate::messages::WorkspaceName;
 use crate::raw::{Home, Request};
 use crate::sync::Ordering;
 use crate::{Error, ErrorKind, Memory, Result, thread};
@@ -186,7 +186,7 @@ impl<'s> Buffer<'s> {
             let message = format!(
                 "lease: the array lies in {}, which reclaims it when the cycle ends; copy it with \
                  `detach`, or make it in a `Config::circular` workspace",
-                Name(self.workspace_id())
+                WorkspaceName(self.workspace_id())
             );
             return Err(Error::new(ErrorKind::Argument, message));
         }

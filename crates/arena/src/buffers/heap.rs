@@ -79,6 +79,7 @@ pub(super) fn allocate(memory: Memory, request: &Request<'_>) -> Result<NonNull<
 /// # Safety
 ///
 /// The header came from [`allocate`], and no handle to it is left.
+#[inline]
 pub(super) unsafe fn release(start: NonNull<Standalone>) {
     // SAFETY: the header is still intact.
     let Standalone { header, memory, .. } = unsafe { start.as_ref() };

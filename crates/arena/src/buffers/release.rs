@@ -56,6 +56,7 @@ unsafe fn release_slow(header: NonNull<Header>) {
 /// # Safety
 ///
 /// No handle to the header is left.
+#[inline]
 unsafe fn release_standalone(mut header: NonNull<Standalone>) {
     /// Gives the header back even if the block's source panics.
     struct Delivery<'a>(&'a Mailbox, NonNull<Header>);

@@ -18,6 +18,7 @@ pub(crate) struct RingHeaders {
 }
 
 impl RingHeaders {
+    #[inline]
     pub(crate) fn lend(&mut self, value: Standalone) -> NonNull<Header> {
         self.lent += 1;
         self.lent_this_cycle += 1;
@@ -28,6 +29,7 @@ impl RingHeaders {
     /// # Safety
     ///
     /// The header came from `lend`, owns nothing any more, and is not used again.
+    #[inline]
     pub(crate) unsafe fn take_back(&mut self, header: NonNull<Header>) {
         // SAFETY: `lend` leaked this box.
         (self.spare).push(unsafe { Box::from_raw(header.cast().as_ptr()) });

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::{fmt, slice};
 
 use crate::blocks::host;
-use crate::messages::Name;
+use crate::messages::WorkspaceName;
 use crate::raw::{Buffer, Home, Request};
 use crate::{Error, ErrorKind, Memory, Result, Scope};
 
@@ -69,7 +69,7 @@ impl Scope {
 
     #[cold]
     fn refuse_scratch(&self, len: usize, size: usize) -> Error {
-        let (name, memory) = (Name(self.arena().id()), self.arena().config.memory);
+        let (name, memory) = (WorkspaceName(self.arena().id()), self.arena().config.memory);
         if self.arena().flags.device().is_some() {
             let message = format!(
                 "scratch: {name} is on {memory}, which the host cannot read; use a CPU workspace"

@@ -4,6 +4,7 @@
 use std::ptr::NonNull;
 
 use super::Ledger;
+use crate::placer::Range;
 use crate::strategy::{AnyStrategy, Strategy, Ticket};
 
 impl Ledger {
@@ -34,11 +35,11 @@ impl Ledger {
         self.stats.live_bytes -= size;
     }
 
-    /// Lets the ticket of `size` freed bytes stand for as many new ones, if releasing it and
+    /// Lets the range of `size` freed bytes stand for as many new ones, if releasing it and
     /// placing those would come to the same.
     #[inline(always)]
-    pub(crate) fn renew(&mut self, ticket: Ticket, size: usize) -> bool {
-        let (AnyStrategy::Online(online), Ticket::Placed(range)) = (&self.strategy, ticket) else {
+    pub(crate) fn renew(&mut self, range: Range, size: usize) -> bool {
+        let AnyStrategy::Online(online) = &self.strategy else {
             return false;
         };
         let is_same = self.outside.len() == 0 && online.placer.would_retake(range);

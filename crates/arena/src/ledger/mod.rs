@@ -74,6 +74,7 @@ impl Ledger {
     }
 
     /// Grants `size` bytes of the block, or changes nothing.
+    #[inline(always)]
     pub(crate) fn place(&mut self, size: usize) -> Option<Grant> {
         let capacity = self.stats.capacity;
         let placement = with_strategy!(&mut self.strategy, it => it.place(size, capacity))?;

@@ -36,8 +36,9 @@ impl Range {
     }
 }
 
+/// A range or a hole, as a node of the lists.
 #[derive(Clone, Copy, Default)]
-struct Node {
+struct Segment {
     offset: usize,
     size: usize,
     below: u32,
@@ -50,7 +51,7 @@ struct Node {
 }
 
 pub(crate) struct Placer {
-    nodes: Vec<Node>,
+    nodes: Vec<Segment>,
     unused: u32,
     latest_hole: u32,
     top: usize,
@@ -71,7 +72,7 @@ fn class_of(size: usize) -> usize {
 impl Placer {
     pub(crate) fn new() -> Self {
         Self {
-            nodes: vec![Node::default()],
+            nodes: vec![Segment::default()],
             unused: END,
             latest_hole: END,
             top: 0,
@@ -85,7 +86,7 @@ impl Placer {
     pub(crate) fn clear(&mut self) {
         if self.top > 0 {
             self.nodes.clear();
-            self.nodes.push(Node::default());
+            self.nodes.push(Segment::default());
             (self.unused, self.latest_hole, self.top, self.levels) = (END, END, 0, 0);
             self.steps.fill(0);
             self.heads.fill(END);
@@ -115,7 +116,7 @@ impl Placer {
     /// The memory of the nodes, apart from the one that every placer has.
     #[inline]
     pub(crate) fn table_bytes(&self) -> usize {
-        table::bytes(&self.nodes) - size_of::<Node>()
+        table::bytes(&self.nodes) - size_of::<Segment>()
     }
 
     /// The live ranges, lowest first.
@@ -166,7 +167,7 @@ impl Placer {
     #[inline(always)]
     pub(crate) fn would_retake(&self, range: Range) -> bool {
         let lies_between_ranges = || {
-            let Node { below, above, .. } = *self.node(range.0.get());
+            let Segment { below, above, .. } = *self.node(range.0.get());
             above != END && !self.node(below).is_hole && !self.node(above).is_hole
         };
         self.latest_hole == END && (self.levels == 0 || lies_between_ranges())
@@ -222,7 +223,7 @@ impl Placer {
     #[inline(always)]
     pub(crate) fn release(&mut self, range: Range) {
         let mut id = range.0.get();
-        let Node { below, above, .. } = *self.node(id);
+        let Segment { below, above, .. } = *self.node(id);
         if self.node(below).is_hole {
             self.close_hole(below);
             self.absorb(below, id);
@@ -274,7 +275,7 @@ impl Placer {
     }
 
     #[inline(always)]
-    fn holes(&self, class: usize) -> impl Iterator<Item = (u32, &Node)> {
+    fn holes(&self, class: usize) -> impl Iterator<Item = (u32, &Segment)> {
         let mut next = self.heads[class];
         std::iter::from_fn(move || {
             let id = next;
@@ -388,7 +389,7 @@ impl Placer {
     fn try_add_node(&mut self) -> Option<()> {
         let id = u32::try_from(self.nodes.len()).ok()?;
         table::reserve(&mut self.nodes, id as usize + 1)?;
-        self.nodes.push(Node::default());
+        self.nodes.push(Segment::default());
         self.unused = id;
         Some(())
     }
@@ -403,12 +404,12 @@ impl Placer {
     }
 
     #[inline(always)]
-    fn node(&self, id: u32) -> &Node {
+    fn node(&self, id: u32) -> &Segment {
         &self.nodes[id as usize]
     }
 
     #[inline(always)]
-    fn node_mut(&mut self, id: u32) -> &mut Node {
+    fn node_mut(&mut self, id: u32) -> &mut Segment {
         &mut self.nodes[id as usize]
     }
 }

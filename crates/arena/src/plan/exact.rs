@@ -118,8 +118,8 @@ impl Planner {
                     let range = placer.place(size, usize::MAX);
                     let range = range.expect("it has placed this cycle before");
                     let offset = plan.offsets[ranges.len()];
-                    let spot = self.general.place_at(&self.plans, size, offset);
-                    self.general.keep(range.index(), spot);
+                    let buffer = self.general.place_at(&self.plans, size, offset);
+                    self.general.keep(range.index(), buffer);
                     ranges.push(range);
                     end = end.max(placer.offset(range) + size);
                 }

@@ -13,7 +13,7 @@ pub(super) const MOST_BUFFERS: usize = 1 << 16;
 
 /// Where a live buffer lies.
 #[derive(Clone, Copy)]
-pub(crate) struct Spot {
+pub(crate) struct LiveBuffer {
     pub(crate) offset: usize,
     pub(super) size: usize,
     number: usize,
@@ -28,7 +28,7 @@ pub(super) struct GeneralReplay {
     candidates: u32,
     /// A bit for each plan that gave some buffer more room than it took.
     loose: u32,
-    pub(super) live: Vec<Option<Spot>>,
+    pub(super) live: Vec<Option<LiveBuffer>>,
     live_bytes: usize,
     online: Placer,
     /// Room to sort the live buffers' offsets and keys.
@@ -71,7 +71,12 @@ impl GeneralReplay {
     }
 
     #[inline]
-    pub(super) fn place(&mut self, plans: &[Plan], size: usize, limit: usize) -> Option<Spot> {
+    pub(super) fn place(
+        &mut self,
+        plans: &[Plan],
+        size: usize,
+        limit: usize,
+    ) -> Option<LiveBuffer> {
         if let Some(offset) = self.next_offset(plans, size) {
             return (offset + size <= limit).then(|| self.place_at(plans, size, offset));
         }
@@ -84,7 +89,7 @@ impl GeneralReplay {
 
     /// Takes an offset that some candidate offers next.
     #[inline]
-    pub(super) fn place_at(&mut self, plans: &[Plan], size: usize, offset: usize) -> Spot {
+    pub(super) fn place_at(&mut self, plans: &[Plan], size: usize, offset: usize) -> LiveBuffer {
         let number = self.buffers;
         self.retain(plans, Event::Take(size), |plan| {
             plan.offsets[number] == offset
@@ -93,14 +98,14 @@ impl GeneralReplay {
     }
 
     #[inline]
-    fn count(&mut self, size: usize, offset: usize, range: Option<Range>) -> Spot {
+    fn count(&mut self, size: usize, offset: usize, range: Option<Range>) -> LiveBuffer {
         let number = self.buffers;
         self.buffers += 1;
         self.note(Event::Take(size));
         self.live_bytes += size;
         self.peak = self.peak.max(self.live_bytes);
         self.high_water = self.high_water.max(offset + size);
-        Spot {
+        LiveBuffer {
             offset,
             size,
             number,
@@ -121,22 +126,22 @@ impl GeneralReplay {
     }
 
     #[inline]
-    pub(super) fn keep(&mut self, key: usize, spot: Spot) {
+    pub(super) fn keep(&mut self, key: usize, buffer: LiveBuffer) {
         if self.live.len() <= key {
             self.live.resize(key + 1, None);
         }
-        self.live[key] = Some(spot);
+        self.live[key] = Some(buffer);
     }
 
     #[inline]
     pub(super) fn release(&mut self, plans: &[Plan], key: usize) {
-        let spot = self.live[key].take().expect("every live buffer was kept");
-        self.live_bytes -= spot.size;
-        if let Some(range) = spot.range {
+        let buffer = self.live[key].take().expect("every live buffer was kept");
+        self.live_bytes -= buffer.size;
+        if let Some(range) = buffer.range {
             self.online.release(range);
         }
-        self.retain(plans, Event::Free(spot.number), |_| true);
-        self.note(Event::Free(spot.number));
+        self.retain(plans, Event::Free(buffer.number), |_| true);
+        self.note(Event::Free(buffer.number));
     }
 
     /// Where a candidate puts `size` bytes next. A recorded cycle keeps to its own plan, and any
@@ -182,12 +187,12 @@ impl GeneralReplay {
         let live = self.live.iter().enumerate();
         self.sorted.clear();
         self.sorted
-            .extend(live.filter_map(|(key, spot)| Some((spot.as_ref()?.offset, key))));
+            .extend(live.filter_map(|(key, buffer)| Some((buffer.as_ref()?.offset, key))));
         self.sorted.sort_unstable();
         self.online.clear();
         for &(offset, key) in &self.sorted {
-            if let Some(spot) = &mut self.live[key] {
-                spot.range = Some(self.online.place_above_all(offset, spot.size));
+            if let Some(buffer) = &mut self.live[key] {
+                buffer.range = Some(self.online.place_above_all(offset, buffer.size));
             }
         }
     }

@@ -9,7 +9,7 @@ mod general;
 mod layout;
 
 use self::exact::ExactReplay;
-pub(crate) use self::general::Spot;
+pub(crate) use self::general::LiveBuffer;
 use self::general::{GeneralReplay, MOST_BUFFERS};
 use self::layout::Cycle;
 use crate::table;
@@ -132,14 +132,14 @@ impl Planner {
     /// Chooses where `size` bytes go, unless that would end past `limit`. [`keep`](Self::keep) must
     /// follow.
     #[inline]
-    pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<Spot> {
+    pub(crate) fn place(&mut self, size: usize, limit: usize) -> Option<LiveBuffer> {
         self.general.place(&self.plans, size, limit)
     }
 
-    /// Notes the spot under `key`, a small number that no other live buffer has.
+    /// Notes the buffer under `key`, a small number that no other live buffer has.
     #[inline]
-    pub(crate) fn keep(&mut self, key: usize, spot: Spot) {
-        self.general.keep(key, spot);
+    pub(crate) fn keep(&mut self, key: usize, buffer: LiveBuffer) {
+        self.general.keep(key, buffer);
     }
 
     #[inline]
@@ -149,8 +149,8 @@ impl Planner {
 
     /// The offset at which the live buffer of this key ends.
     pub(crate) fn end_of(&self, key: usize) -> usize {
-        let spot = self.general.live[key].expect("every live buffer was kept");
-        spot.offset + spot.size
+        let buffer = self.general.live[key].expect("every live buffer was kept");
+        buffer.offset + buffer.size
     }
 
     /// Makes room for one more buffer, whose key is below `keys`, unless the host is out of memory.

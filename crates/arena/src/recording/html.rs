@@ -142,7 +142,7 @@ impl Page<'_> {
         &self,
         f: &mut Formatter<'_>,
         [id, title, note]: [&str; 3],
-        rows: &[Row],
+        rows: &[SiteRow],
         colour: impl Fn(&str) -> &'static str,
     ) -> fmt::Result {
         if rows.is_empty() {
@@ -240,26 +240,26 @@ impl Display for Swatch {
 }
 
 /// The arrays of one site.
-struct Row {
+struct SiteRow {
     site: usize,
     count: usize,
     bytes: usize,
 }
 
 /// Groups sizes by their site, the largest sum first.
-fn rows(sizes: impl Iterator<Item = (usize, usize)>) -> Vec<Row> {
+fn rows(sizes: impl Iterator<Item = (usize, usize)>) -> Vec<SiteRow> {
     let mut sums = BTreeMap::<usize, (usize, usize)>::new();
     for (site, size) in sizes {
         let (count, bytes) = sums.entry(site).or_default();
         (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
     }
-    let row = |(site, (count, bytes))| Row { site, count, bytes };
+    let row = |(site, (count, bytes))| SiteRow { site, count, bytes };
     let mut rows: Vec<_> = sums.into_iter().map(row).collect();
     rows.sort_by_key(|row| Reverse(row.bytes));
     rows
 }
 
-fn total(rows: &[Row]) -> usize {
+fn total(rows: &[SiteRow]) -> usize {
     rows.iter()
         .map(|row| row.bytes)
         .fold(0, usize::saturating_add)

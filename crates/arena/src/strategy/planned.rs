@@ -73,13 +73,13 @@ impl Strategy for Planned {
         self.leave_exact_replay();
         self.shadow.top().checked_add(size)?;
         self.reserve()?;
-        let spot = self.planner.place(size, capacity)?;
+        let buffer = self.planner.place(size, capacity)?;
         let range = self.shadow.place(size, usize::MAX);
         let range = range.expect("there is room at the top and in the table");
-        self.planner.keep(range.index(), spot);
+        self.planner.keep(range.index(), buffer);
         Some(Placement {
             ticket: Ticket::Placed(range),
-            offset: spot.offset,
+            offset: buffer.offset,
             required: (self.shadow.offset(range) + size).max(self.replayed_end),
         })
     }

@@ -37,6 +37,7 @@ impl Ring {
 }
 
 impl Strategy for Ring {
+    #[inline]
     fn place(&mut self, size: usize, capacity: usize) -> Option<Placement> {
         if size <= self.wanted_slot {
             self.rest = self.placer.place_slot(self.wanted_slot, capacity);
@@ -72,6 +73,7 @@ impl Strategy for Ring {
         })
     }
 
+    #[inline]
     fn release(&mut self, ticket: Ticket, size: usize) -> Option<Range> {
         let Ticket::Placed(range) = ticket else {
             self.live_spilled_bytes -= size;

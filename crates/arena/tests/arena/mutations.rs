@@ -109,7 +109,7 @@ proptest! {
         let run_both = |steps: &[Step]| [&planned, &learning].iter().for_each(|one| run(one, steps));
         run_both(&cycle);
         prop_assert!(planned.stats().capacity <= learning.stats().capacity);
-        // From now on the plan leads, so each mutant leaves it midway.
+        // From now on the plan is replayed exactly, so each mutant leaves it midway.
         run_both(&cycle);
         for changes in &variants {
             let mutant = mutate(&cycle, changes);

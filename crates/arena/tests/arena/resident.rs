@@ -69,6 +69,19 @@ fn spills_stay_within_the_limit() {
 }
 
 #[test]
+fn the_unused_ends_of_reused_spills_give_way_to_the_limit() {
+    if !is_measuring() {
+        return;
+    }
+    let before = resident();
+    let scope = workspace(Config::strict(0).limit(48 * MIB)).enter();
+    drop([1, 2, 3].map(|stamp| stamped(&scope, 16 * MIB, stamp)));
+    let buffers = [1, 2, 3, 4, 5].map(|stamp| (stamped(&scope, 9 * MIB, stamp), stamp));
+    assert!(resident() <= before + 50 * MIB);
+    (buffers.iter()).for_each(|(buffer, stamp)| assert_stamp(buffer, *stamp));
+}
+
+#[test]
 fn large_heap_buffers_stay_near_their_size() {
     if !is_measuring() {
         return;
@@ -86,7 +99,7 @@ fn repeated_spills_fault_no_pages_in() {
     if !is_measuring() {
         return;
     }
-    let workspace = workspace(Config::strict(0));
+    let workspace = workspace(Config::strict(0).limit(48 * MIB));
     let cycle = |_| {
         let scope = workspace.enter();
         drop([MIB / 4, MIB, 3 * MIB].map(|bytes| stamped(&scope, bytes, 1)));

@@ -1,4 +1,4 @@
-//! A parked header and a leading plan change nothing that a program can see.
+//! A parked header and an exact replay change nothing that a program can see.
 
 use std::{mem, thread};
 
@@ -66,7 +66,7 @@ proptest! {
     })]
 
     #[test]
-    fn offsets_and_counters_are_those_of_the_long_way(
+    fn offsets_and_counters_are_those_of_the_slow_path(
         usual in steps(),
         tail in steps(),
         fork in 0..30usize,
