@@ -5,12 +5,11 @@ use ndspace_ops::Element;
 
 use crate::{
     Device,
-    backend::{Input, Output, dispatch},
+    backend::{Input, Output, View, elementwise::CopyCall},
     bail,
+    context::OpContext,
     geometry::{Layout, Run, Runs, Shape},
-    site::Site,
-    slices::read_range,
-    storage::Storage,
+    storage::{ElementsMut, Storage, Writer, fill_vec},
 };
 
 /// An n-dimensional array that cannot outlive the scope `'s`. `Array<'static>` needs no scope.
@@ -88,6 +87,9 @@ impl<'s, T: Element> Array<'s, T> {
     /// Where the elements are.
     #[inline]
     pub fn device(&self) -> Device {
+        if self.is_on_host() {
+            return Device::cpu();
+        }
         Device::of(self.storage.buffer().memory())
     }
 
@@ -128,7 +130,7 @@ impl<'s, T: Element> Array<'s, T> {
     #[track_caller]
     pub fn as_slice_mut(&mut self) -> Result<&mut [T]> {
         self.storage.host()?;
-        self.dense_output("as_slice_mut")?.host_slice()
+        Ok(self.dense_output("as_slice_mut")?.values())
     }
 
     /// The elements in row-major order.
@@ -142,16 +144,13 @@ impl<'s, T: Element> Array<'s, T> {
             );
             Error::new(ErrorKind::OutOfMemory, message)
         })?;
-        dispatch!(
-            self.device(),
-            read(self, |part| values.extend_from_slice(part))
-        )?;
+        fill_vec(&mut values, self.len(), |room| self.read_all(room))?;
         Ok(values)
     }
 
     /// Copies the elements in row-major order to `out`, from any device. It allocates only for a
     /// strided array on a GPU.
-    pub fn copy_to_slice(&self, mut out: &mut [T]) -> Result<()> {
+    pub fn copy_to_slice(&self, out: &mut [T]) -> Result<()> {
         if out.len() != self.len() {
             bail!(
                 Shape,
@@ -161,15 +160,7 @@ impl<'s, T: Element> Array<'s, T> {
                 out.len()
             );
         }
-        if self.is_contiguous() {
-            return read_range(self, 0, out);
-        }
-        let append = |part: &[T]| {
-            out.split_off_mut(..part.len())
-                .expect("the lengths are equal")
-                .copy_from_slice(part)
-        };
-        dispatch!(self.device(), read(self, append))
+        self.read_all(ElementsMut::of(out))
     }
 
     /// The elements of an array on the CPU, in row-major order.
@@ -182,7 +173,7 @@ impl<'s, T: Element> Array<'s, T> {
     /// The element at `index`, which has one entry per axis.
     pub fn get(&self, index: impl AsRef<[usize]>) -> Result<T> {
         let position = self.layout.position("get", index.as_ref())?;
-        dispatch!(self.device(), get(self, position))
+        self.read_one(position)
     }
 
     /// The only element. It is an error if there are more or none.
@@ -195,7 +186,7 @@ impl<'s, T: Element> Array<'s, T> {
                 self.len()
             );
         }
-        dispatch!(self.device(), get(self, self.layout.offset()))
+        self.read_one(self.layout.offset())
     }
 
     /// A row-major copy in this array's home, which shares its buffer with nothing.
@@ -204,13 +195,13 @@ impl<'s, T: Element> Array<'s, T> {
     #[doc(alias = "to_owned")]
     #[track_caller]
     pub fn copy(&self) -> Result<Self> {
-        self.copy_to(&Site::of("copy", self))
+        self.copy_to(&OpContext::of("copy", self))
     }
 
     /// This array if it is contiguous, else a row-major copy in its home.
     #[track_caller]
     pub fn contiguous(&self) -> Result<Self> {
-        self.dense(&Site::of("contiguous", self))
+        self.dense(&OpContext::of("contiguous", self))
             .map(Cow::into_owned)
     }
 
@@ -224,6 +215,21 @@ impl<'s, T: Element> Array<'s, T> {
         self.layout.shape()
     }
 
+    /// This array as a kernel's operand.
+    #[inline(always)]
+    pub(crate) fn as_view(&self) -> View<'_> {
+        View {
+            buffer: self.storage.elements(),
+            layout: &self.layout,
+        }
+    }
+
+    /// This array as an element-wise kernel's operand.
+    #[inline(always)]
+    pub(crate) fn as_input(&self) -> Input<'_> {
+        Input::View(self.as_view())
+    }
+
     /// A view of the same buffer, in the same home.
     #[inline]
     pub(crate) fn view(&self, layout: Layout) -> Self {
@@ -235,20 +241,21 @@ impl<'s, T: Element> Array<'s, T> {
     }
 
     #[inline(never)]
-    pub(crate) fn copy_to<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
-        site.admit(self)?;
-        site.compute(self.dims(), |out| {
-            dispatch!(site.device, copy(Input::Array(self), out))
+    pub(crate) fn copy_to<'t>(&self, context: &OpContext<'t>) -> Result<Array<'t, T>> {
+        context.admit(self)?;
+        context.compute(self.dims(), |out| {
+            let from = self.as_input();
+            context.run(CopyCall { from, out })
         })
     }
 
     /// This array, row-major, for a kernel that reads slices.
     #[inline]
-    pub(crate) fn dense(&self, site: &Site<'s>) -> Result<Cow<'_, Self>> {
+    pub(crate) fn dense(&self, context: &OpContext<'s>) -> Result<Cow<'_, Self>> {
         if self.is_contiguous() {
             Ok(Cow::Borrowed(self))
         } else {
-            self.copy_to(site).map(Cow::Owned)
+            self.copy_to(context).map(Cow::Owned)
         }
     }
 
@@ -265,36 +272,44 @@ impl<'s, T: Element> Array<'s, T> {
         self.is_contiguous() && buffer.is_unique() && buffer.lies_in(home)
     }
 
-    /// This array as a kernel's output, after a copy to its own home if others would see the write.
+    /// Sole access to the buffer, after a copy to this array's home if others would see a write.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn output(&mut self, op: &'static str) -> Result<Output<'_, T>> {
+    pub(crate) fn writer(&mut self, op: &'static str) -> Result<(Writer<'_, T>, &Layout)> {
         if !self.is_writable() {
             self.replace_with_copy(op)?;
         }
         let writer = self.storage.writer().expect("the buffer is not shared");
-        Ok(Output {
-            writer,
-            layout: &self.layout,
-        })
+        Ok((writer, &self.layout))
+    }
+
+    /// This array as a kernel's output, which is copied first as for `writer`.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn output(&mut self, op: &'static str) -> Result<Output<'_>> {
+        let (writer, layout) = self.writer(op)?;
+        let buffer = writer.elements_mut();
+        Ok(Output { buffer, layout })
     }
 
     /// As `output`, and row-major.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn dense_output(&mut self, op: &'static str) -> Result<Output<'_, T>> {
-        if !self.is_contiguous() {
+    pub(crate) fn dense_output(&mut self, op: &'static str) -> Result<Output<'_>> {
+        if !(self.is_contiguous() && self.storage.buffer().is_unique()) {
             self.replace_with_copy(op)?;
         }
-        self.output(op)
+        let writer = self.storage.writer().expect("the buffer is not shared");
+        let (buffer, layout) = (writer.elements_mut(), &self.layout);
+        Ok(Output { buffer, layout })
     }
 
     #[cold]
     #[track_caller]
     fn replace_with_copy(&mut self, op: &'static str) -> Result<()> {
-        let site = Site::of(op, self);
-        *self = self.copy_to(&site)?;
-        site.note_copy_on_write(self);
+        let context = OpContext::of(op, self);
+        *self = self.copy_to(&context)?;
+        context.note_copy_on_write(self);
         Ok(())
     }
 }

@@ -5,30 +5,31 @@ use ndspace_ops::Element;
 
 use crate::{
     Array, Device,
-    backend::{Backend, Host, Input, dispatch},
+    backend::{Input, elementwise::CopyCall, logic::ClosureCall},
     bail,
+    context::OpContext,
     geometry::Shape,
-    site::Site,
+    storage::ElementsMut,
 };
 
 impl<T: Element> Array<'static, T> {
     /// Zeros, on the heap.
     #[track_caller]
     pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self> {
-        Site::heap("zeros").full(shape.as_ref(), T::ZERO)
+        OpContext::heap("zeros").full(shape.as_ref(), T::ZERO)
     }
 
     /// Ones, on the heap.
     #[track_caller]
     pub fn ones(shape: impl AsRef<[usize]>) -> Result<Self> {
-        Site::heap("ones").full(shape.as_ref(), T::ONE)
+        OpContext::heap("ones").full(shape.as_ref(), T::ONE)
     }
 
     /// `value` everywhere, on the heap.
     #[doc(alias = "from_elem")]
     #[track_caller]
     pub fn full(shape: impl AsRef<[usize]>, value: T) -> Result<Self> {
-        Site::heap("full").full(shape.as_ref(), value)
+        OpContext::heap("full").full(shape.as_ref(), value)
     }
 
     /// A copy of `values`, taken in row-major order, on the heap.
@@ -43,7 +44,7 @@ impl<T: Element> Array<'static, T> {
     #[doc(alias("from_vec", "from_shape_vec"))]
     #[track_caller]
     pub fn from_slice(shape: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
-        Site::heap("from_slice").copy_of(shape.as_ref(), values)
+        OpContext::heap("from_slice").copy_of(shape.as_ref(), values)
     }
 
     /// `value(i)` for each row-major position `i`, in order, on the heap.
@@ -58,7 +59,7 @@ impl<T: Element> Array<'static, T> {
     #[doc(alias("arange", "linspace", "eye", "from_shape_fn"))]
     #[track_caller]
     pub fn from_fn(shape: impl AsRef<[usize]>, value: impl FnMut(usize) -> T) -> Result<Self> {
-        Site::heap("from_fn").generate(shape.as_ref(), value)
+        OpContext::heap("from_fn").generate(shape.as_ref(), value)
     }
 }
 
@@ -66,19 +67,19 @@ impl<'s, T: Element> Array<'s, T> {
     /// Zeros, in `scope`.
     #[track_caller]
     pub fn zeros_in(shape: impl AsRef<[usize]>, scope: &'s Scope) -> Result<Self> {
-        Site::scope("zeros_in", scope).full(shape.as_ref(), T::ZERO)
+        OpContext::scope("zeros_in", scope).full(shape.as_ref(), T::ZERO)
     }
 
     /// Ones, in `scope`.
     #[track_caller]
     pub fn ones_in(shape: impl AsRef<[usize]>, scope: &'s Scope) -> Result<Self> {
-        Site::scope("ones_in", scope).full(shape.as_ref(), T::ONE)
+        OpContext::scope("ones_in", scope).full(shape.as_ref(), T::ONE)
     }
 
     /// `value` everywhere, in `scope`.
     #[track_caller]
     pub fn full_in(shape: impl AsRef<[usize]>, value: T, scope: &'s Scope) -> Result<Self> {
-        Site::scope("full_in", scope).full(shape.as_ref(), value)
+        OpContext::scope("full_in", scope).full(shape.as_ref(), value)
     }
 
     /// A copy of `values`, taken in row-major order, in `scope`.
@@ -88,7 +89,7 @@ impl<'s, T: Element> Array<'s, T> {
         values: &[T],
         scope: &'s Scope,
     ) -> Result<Self> {
-        Site::scope("from_slice_in", scope).copy_of(shape.as_ref(), values)
+        OpContext::scope("from_slice_in", scope).copy_of(shape.as_ref(), values)
     }
 
     /// `value(i)` for each row-major position `i`, in order, in `scope`.
@@ -98,7 +99,7 @@ impl<'s, T: Element> Array<'s, T> {
         value: impl FnMut(usize) -> T,
         scope: &'s Scope,
     ) -> Result<Self> {
-        Site::scope("from_fn_in", scope).generate(shape.as_ref(), value)
+        OpContext::scope("from_fn_in", scope).generate(shape.as_ref(), value)
     }
 
     /// Zeros of this array's shape, in its home and on its device.
@@ -110,11 +111,11 @@ impl<'s, T: Element> Array<'s, T> {
     /// Zeros of another shape, in this array's home and on its device.
     #[track_caller]
     pub fn new_zeros(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Site::at("zeros", self.home, self.device()).full(shape.as_ref(), T::ZERO)
+        OpContext::at("zeros", self.home, self.device()).full(shape.as_ref(), T::ZERO)
     }
 }
 
-impl<'s> Site<'s> {
+impl<'s> OpContext<'s> {
     #[track_caller]
     pub(crate) fn heap(op: &'static str) -> Self {
         Self::at(op, Home::HEAP, Device::cpu())
@@ -128,21 +129,46 @@ impl<'s> Site<'s> {
 
     pub(crate) fn full<T: Element>(&self, shape: &[usize], value: T) -> Result<Array<'s, T>> {
         self.compute(&Shape::new(self.op, shape)?, |out| {
-            if self.device.is_cpu() {
-                return Host.generate(|_| value, out);
-            }
-            dispatch!(self.device, copy(Input::Scalar(value), out))
+            let from = Input::number(&value);
+            self.run(CopyCall { from, out })
         })
     }
 
+    /// Calls `value` on the host, once per position and in order.
     pub(crate) fn generate<T: Element>(
         &self,
         shape: &[usize],
-        value: impl FnMut(usize) -> T,
+        mut value: impl FnMut(usize) -> T,
     ) -> Result<Array<'s, T>> {
         self.compute(&Shape::new(self.op, shape)?, |out| {
-            dispatch!(self.device, generate(value, out))
+            if !self.device.is_cpu() {
+                return self.upload_in_parts(&mut value, out.buffer);
+            }
+            self.run(ClosureCall {
+                inputs: &[],
+                kernel: &mut |_, all| all.write_each(&mut value),
+                out,
+            })
         })
+    }
+
+    /// `value` is the user's code, so it runs between calls, under none of the GPU's locks.
+    #[inline(never)]
+    fn upload_in_parts<T: Element>(
+        &self,
+        value: &mut dyn FnMut(usize) -> T,
+        mut to: ElementsMut<'_>,
+    ) -> Result<()> {
+        const PART: usize = 4096;
+        let (count, mut part) = (to.len(), [T::ZERO; PART]);
+        for done in (0..count).step_by(PART) {
+            let part = &mut part[..PART.min(count - done)];
+            for (i, slot) in part.iter_mut().enumerate() {
+                *slot = value(done + i);
+            }
+            self.upload(part, to.part(done..done + part.len()))?;
+        }
+        Ok(())
     }
 
     fn copy_of<T: Element>(&self, shape: &[usize], values: &[T]) -> Result<Array<'s, T>> {
@@ -156,6 +182,6 @@ impl<'s> Site<'s> {
                 values.len()
             );
         }
-        self.compute(&shape, |out| dispatch!(self.device, write(values, out)))
+        self.compute(&shape, |out| self.upload(values, out.buffer))
     }
 }

@@ -75,9 +75,9 @@ impl<'s, T: Element> Array<'s, T> {
     pub fn as_ndarray_mut<D: Dimension>(&mut self) -> Result<ArrayViewMut<'_, T, D>> {
         let op = "as_ndarray_mut";
         self.as_ndarray::<D>()?;
-        let out = self.output(op)?;
-        let (shape, lowest) = describe(op, out.layout)?;
-        Ok(ArrayViewMut::from_shape(shape, &mut out.writer.host()?[lowest..]).expect(FITS))
+        let (writer, layout) = self.writer(op)?;
+        let (shape, lowest) = describe(op, layout)?;
+        Ok(ArrayViewMut::from_shape(shape, &mut writer.host()?[lowest..]).expect(FITS))
     }
 }
 

@@ -1,14 +1,17 @@
 //! The array type of [ndspace](https://docs.rs/ndspace). Depend on `ndspace`: only what it
 //! re-exports from here is stable.
 //!
-//! An op flows one way through this crate: a method in `ops` checks shapes, a `Site` decides where
-//! the result goes, and a `Backend` computes it on the operands' device.
+//! An op flows one way through this crate. A method in `ops` checks shapes, and an `OpContext`
+//! decides where the result goes. The op then describes its work as a call over plain views, which
+//! `dispatch` starts on the operands' device. The calls and their loops are in `backend`.
 
 mod any;
 mod array;
 mod backend;
 mod construct;
+mod context;
 mod device;
+mod dispatch;
 mod display;
 mod geometry;
 #[cfg(feature = "ndarray")]
@@ -17,7 +20,6 @@ mod migrate;
 mod ops;
 mod parts;
 mod random;
-mod site;
 mod slices;
 mod storage;
 mod view_mut;

@@ -3,9 +3,7 @@
 use ndspace_arena::{Result, Scope, raw::Home};
 use ndspace_ops::Element;
 
-#[cfg(feature = "cuda")]
-use crate::backend::{Backend, Cuda};
-use crate::{Array, Device, site::Site};
+use crate::{Array, Device, backend::transfer::UploadCall, context::OpContext, storage::Elements};
 
 impl<'s, T: Element> Array<'s, T> {
     /// The same data with `scope` as its home, so that results go there. Nothing is copied.
@@ -41,7 +39,7 @@ impl<'s, T: Element> Array<'s, T> {
     /// ```
     #[track_caller]
     pub fn detach(&self) -> Result<Array<'static, T>> {
-        self.move_to(&Site::at("detach", Home::HEAP, self.device()))
+        self.move_to(&OpContext::at("detach", Home::HEAP, self.device()))
     }
 
     /// This array in another open scope, usually an outer one. It is copied unless that workspace
@@ -59,20 +57,24 @@ impl<'s, T: Element> Array<'s, T> {
     /// ```
     #[track_caller]
     pub fn leverage_to<'t>(&self, scope: &'t Scope) -> Result<Array<'t, T>> {
-        self.move_to(&Site::at("leverage_to", Home::of(scope), self.device()))
+        self.move_to(&OpContext::at(
+            "leverage_to",
+            Home::of(scope),
+            self.device(),
+        ))
     }
 
     /// This array on the heap of `device`. It is copied unless it is there already.
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Array<'static, T>> {
-        self.transfer(&Site::at("to_device", Home::HEAP, device.clone()))
+        self.transfer(&OpContext::at("to_device", Home::HEAP, device.clone()))
     }
 
     /// This array in `scope`, on that scope's device. It is copied unless that workspace owns it
     /// already. This is how a steady step feeds a GPU, or reads from one, without allocating.
     #[track_caller]
     pub fn to_device_in<'t>(&self, scope: &'t Scope) -> Result<Array<'t, T>> {
-        self.transfer(&Site::scope("to_device_in", scope))
+        self.transfer(&OpContext::scope("to_device_in", scope))
     }
 
     /// Shares a buffer of a circular workspace beyond its scope and thread, without a copy.
@@ -95,34 +97,30 @@ impl<'s, T: Element> Array<'s, T> {
         })
     }
 
-    fn transfer<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
-        #[cfg(feature = "cuda")]
-        match (self.device().gpu(), site.device.gpu()) {
-            _ if self.device() == site.device => {}
-            (Some(_), Some(_)) => return self.to_device(&Device::cpu())?.transfer(site),
-            (Some(from), None) => {
-                return site.compute(self.dims(), |out| Cuda(from).download(self, out));
-            }
-            (None, Some(to)) if self.is_contiguous() => {
-                return site.compute(self.dims(), |out| Cuda(to).write(self.as_slice()?, out));
-            }
-            (None, _) => {
+    fn transfer<'t>(&self, context: &OpContext<'t>) -> Result<Array<'t, T>> {
+        match (self.is_on_host(), context.device.is_cpu()) {
+            _ if self.device() == context.device => self.move_to(context),
+            (false, false) => self.to_device(&Device::cpu())?.transfer(context),
+            (false, true) => context.compute(self.dims(), |out| self.read_all(out.buffer)),
+            (true, _) if self.is_contiguous() => context.compute(self.dims(), |out| {
+                context.upload(self.as_slice()?, out.buffer)
+            }),
+            (true, _) => {
                 let mut values = self.iter()?;
-                return site.generate(self.shape(), |_| values.next().expect("one per position"));
+                context.generate(self.shape(), |_| values.next().expect("one per position"))
             }
         }
-        self.move_to(site)
     }
 
-    fn move_to<'t>(&self, site: &Site<'t>) -> Result<Array<'t, T>> {
-        site.admit(self)?;
-        match self.storage.share_in(site.home) {
+    fn move_to<'t>(&self, context: &OpContext<'t>) -> Result<Array<'t, T>> {
+        context.admit(self)?;
+        match self.storage.share_in(context.home) {
             Some(storage) => Ok(Array {
                 storage,
-                home: site.home,
+                home: context.home,
                 layout: self.layout,
             }),
-            None => self.copy_to(site),
+            None => self.copy_to(context),
         }
     }
 }
@@ -131,10 +129,15 @@ impl<'s, T: Element> Array<'s, T> {
 /// array goes to a GPU on the second stream, and this thread waits until it has arrived.
 #[track_caller]
 pub fn upload_in<'t, T: Element>(x: &Array<'_, T>, scope: &'t Scope) -> Result<Array<'t, T>> {
-    let site = Site::scope("upload", scope);
-    #[cfg(feature = "cuda")]
-    if let Some(gpu) = site.device.gpu() {
-        return site.compute(x.dims(), |out| Cuda(gpu).upload(x.as_slice()?, out));
+    let context = OpContext::scope("upload", scope);
+    if context.device.is_cpu() {
+        return x.transfer(&context);
     }
-    x.transfer(&site)
+    context.compute(x.dims(), |out| {
+        context.run(UploadCall {
+            from: Elements::of(x.as_slice()?),
+            to: out.buffer,
+            on_second_stream: true,
+        })
+    })
 }

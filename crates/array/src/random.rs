@@ -7,7 +7,7 @@ use rand_xoshiro::{
     rand_core::{Rng as _, SeedableRng},
 };
 
-use crate::{Array, site::Site};
+use crate::{Array, context::OpContext};
 
 /// A seeded source of random numbers (xoshiro256++). It is not for secrets.
 ///
@@ -74,13 +74,13 @@ impl<T: Float> Array<'static, T> {
     /// Numbers drawn evenly from `[0, 1)`, on the heap.
     #[track_caller]
     pub fn rand(shape: impl AsRef<[usize]>, rng: &mut Rng) -> Result<Self> {
-        Site::heap("rand").generate(shape.as_ref(), |_| rng.uniform())
+        OpContext::heap("rand").generate(shape.as_ref(), |_| rng.uniform())
     }
 
     /// Numbers from the standard normal distribution, on the heap.
     #[track_caller]
     pub fn randn(shape: impl AsRef<[usize]>, rng: &mut Rng) -> Result<Self> {
-        Site::heap("randn").generate(shape.as_ref(), |_| rng.normal())
+        OpContext::heap("randn").generate(shape.as_ref(), |_| rng.normal())
     }
 }
 
@@ -88,12 +88,12 @@ impl<'s, T: Float> Array<'s, T> {
     /// Numbers drawn evenly from `[0, 1)`, in `scope`.
     #[track_caller]
     pub fn rand_in(shape: impl AsRef<[usize]>, rng: &mut Rng, scope: &'s Scope) -> Result<Self> {
-        Site::scope("rand_in", scope).generate(shape.as_ref(), |_| rng.uniform())
+        OpContext::scope("rand_in", scope).generate(shape.as_ref(), |_| rng.uniform())
     }
 
     /// Numbers from the standard normal distribution, in `scope`.
     #[track_caller]
     pub fn randn_in(shape: impl AsRef<[usize]>, rng: &mut Rng, scope: &'s Scope) -> Result<Self> {
-        Site::scope("randn_in", scope).generate(shape.as_ref(), |_| rng.normal())
+        OpContext::scope("randn_in", scope).generate(shape.as_ref(), |_| rng.normal())
     }
 }

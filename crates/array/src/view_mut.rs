@@ -2,14 +2,19 @@
 
 use std::{fmt, ops::RangeBounds};
 
-use ndspace_arena::Result;
+use ndspace_arena::{Result, raw::Home};
 use ndspace_ops::{Binary, Element, Number};
 
 use crate::{
     Array, Device, Operand,
-    backend::{Input, Output, dispatch},
+    array::not_contiguous,
+    backend::{
+        Input, Output,
+        elementwise::{CopyCall, FormulaCall},
+    },
+    context::OpContext,
     geometry::Layout,
-    site::{Site, same_device},
+    ops::Arg,
     storage::Writer,
 };
 
@@ -35,7 +40,7 @@ impl<T: Element> Array<'_, T> {
     /// The whole array, for writing. If its buffer is shared or broadcast, it is copied first.
     #[track_caller]
     pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
-        let Output { writer, layout } = self.output("view_mut")?;
+        let (writer, layout) = self.writer("view_mut")?;
         Ok(ViewMut {
             writer,
             layout: *layout,
@@ -71,16 +76,15 @@ impl<T: Element> Array<'_, T> {
     #[doc(alias("fill", "copy_"))]
     #[track_caller]
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
-        let (op, from) = ("assign", from.into_arg());
-        from.input().check(op, &self.device(), self.dims())?;
+        let (context, source) = (OpContext::of("assign", self), from.into_arg());
+        source.check_fits(&context, self.dims())?;
+        let from = source.input();
         if self.is_writable() {
-            return dispatch!(self.device(), copy(from.input(), self.output(op)?));
+            let out = self.output(context.op)?;
+            return context.run(CopyCall { from, out });
         }
-        let site = Site::of(op, self);
-        *self = site.compute(self.dims(), |out| {
-            dispatch!(site.device, copy(from.input(), out))
-        })?;
-        site.note_copy_on_write(self);
+        *self = context.compute(self.dims(), |out| context.run(CopyCall { from, out }))?;
+        context.note_copy_on_write(self);
         Ok(())
     }
 
@@ -133,10 +137,10 @@ impl<'a, T: Element> ViewMut<'a, T> {
 
     /// Overwrites the elements with a number, or with an array that broadcasts to this shape.
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
-        let from = from.into_arg();
-        from.input()
-            .check("assign", &self.device(), self.layout.shape())?;
-        dispatch!(self.device(), copy(from.input(), self.output()))
+        let (context, source) = (self.context("assign"), from.into_arg());
+        source.check_fits(&context, self.layout.shape())?;
+        let (from, out) = (source.input(), self.output());
+        context.run(CopyCall { from, out })
     }
 
     /// Overwrites the element at `index`.
@@ -151,16 +155,19 @@ impl<'a, T: Element> ViewMut<'a, T> {
 
     /// The elements of a contiguous view on the CPU.
     pub fn as_slice_mut(&mut self) -> Result<&mut [T]> {
-        self.output().host_slice()
+        let range =
+            (self.layout.range()).ok_or_else(|| not_contiguous("as_slice_mut", &self.layout))?;
+        Ok(&mut self.writer.reborrow().host()?[range])
     }
 
-    fn device(&self) -> Device {
-        Device::of(self.writer.buffer().memory())
+    /// A view has no home, and its ops take no memory.
+    fn context(&self, op: &'static str) -> OpContext<'static> {
+        OpContext::at(op, Home::HEAP, Device::of(self.writer.buffer().memory()))
     }
 
-    fn output(&mut self) -> Output<'_, T> {
+    fn output(&mut self) -> Output<'_> {
         Output {
-            writer: self.writer.reborrow(),
+            buffer: self.writer.reborrow().elements_mut(),
             layout: &self.layout,
         }
     }
@@ -171,32 +178,15 @@ impl<T: Number> ViewMut<'_, T> {
         &mut self,
         op: &'static str,
         formula: Binary,
-        rhs: Input<'_, T>,
+        rhs: Arg<'_, '_, T>,
     ) -> Result<()> {
-        rhs.check(op, &self.device(), self.layout.shape())?;
-        dispatch!(
-            self.device(),
-            map(formula, [Input::Output, rhs], self.output())
-        )
-    }
-}
-
-impl<T: Element> Input<'_, T> {
-    /// Checks that this input can be written over an array of `shape` on `device`.
-    #[inline]
-    pub(crate) fn check(
-        &self,
-        op: &str,
-        device: &Device,
-        shape: &crate::geometry::Shape,
-    ) -> Result<()> {
-        let Self::Array(array) = self else {
-            return Ok(());
-        };
-        if array.dims() != shape {
-            array.layout.broadcast_to(op, shape)?;
-        }
-        same_device(op, device, &array.device())
+        let context = self.context(op);
+        rhs.check_fits(&context, self.layout.shape())?;
+        context.run(FormulaCall {
+            formula: formula.into(),
+            inputs: &[Input::Output, rhs.input()],
+            out: self.output(),
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use ndspace_ops::Element;
 
 use crate::{
     Array, bail,
+    context::OpContext,
     geometry::{Layout, Shape},
-    site::Site,
 };
 
 impl<'s, T: Element> Array<'s, T> {
@@ -104,7 +104,7 @@ impl<'s, T: Element> Array<'s, T> {
             Some(layout) => Ok(self.view(layout)),
             None => Ok(Self {
                 layout: Layout::row_major(&shape),
-                ..self.copy_to(&Site::of("reshape", self))?
+                ..self.copy_to(&OpContext::of("reshape", self))?
             }),
         }
     }

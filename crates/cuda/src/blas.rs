@@ -4,7 +4,7 @@
 use std::{env, ptr, sync::Mutex};
 
 use ndspace_arena::{Error, ErrorKind, Result};
-use ndspace_ops::{DType, Float};
+use ndspace_ops::DType;
 
 use crate::{
     Address,
@@ -149,10 +149,11 @@ impl Gpu {
     /// Queues the products, which overwrite `out` or are added to it.
     ///
     /// # Safety
-    /// The operands are live `T`s on this device. `out` holds the row-major products, and it and
+    /// The operands are live floats of `dtype` on this device. `out` holds the row-major products, and it and
     /// the 256-byte aligned `scratch` are the caller's to write.
-    pub unsafe fn gemm<T: Float>(
+    pub unsafe fn gemm(
         &self,
+        dtype: DType,
         Gemm {
             dims: [batch, m, k, n],
             a,
@@ -198,7 +199,7 @@ impl Gpu {
                 scratch.pointer(),
                 scratch_bytes,
             ))?;
-            self.check_blas(match T::DTYPE {
+            self.check_blas(match dtype {
                 DType::F32 => run!(cublasSgemmStridedBatched),
                 DType::F64 => run!(cublasDgemmStridedBatched),
                 other => unreachable!("{other} is not a float"),

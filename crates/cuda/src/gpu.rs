@@ -14,9 +14,9 @@ use crate::{
     driver::{Attribute, Context, Event, Stream},
     fault::FaultRecord,
     gate::{self, Loaded, unavailable},
-    launch::Kernels,
+    launch::LoadedKernels,
     memory::Pinned,
-    transfer::{Staging, Uploads},
+    transfer::{StagingRing, Uploads},
 };
 
 /// The compute capability that the committed PTX is for.
@@ -88,9 +88,9 @@ pub struct Gpu {
     pub(crate) ordinal: u32,
     pub(crate) capability: (i32, i32),
     pub(crate) stream: Stream,
-    pub(crate) kernels: RwLock<Kernels>,
+    pub(crate) kernels: RwLock<LoadedKernels>,
     pub(crate) blas: OnceLock<Option<Blas>>,
-    pub(crate) staging: Mutex<Staging>,
+    pub(crate) staging: Mutex<StagingRing>,
     pub(crate) uploads: Mutex<Uploads>,
     pub(crate) fault: FaultRecord,
     pub(crate) pinned: Pinned,
@@ -155,12 +155,12 @@ impl Gpu {
             stream,
             kernels: RwLock::default(),
             blas: OnceLock::new(),
-            staging: Mutex::new(Staging::new(card)?),
+            staging: Mutex::new(StagingRing::new(card)?),
             uploads: Mutex::new(Uploads::new(card)?),
             fault: FaultRecord::new(card, stream)?,
             pinned: Pinned(card),
             context,
-            scratch: Mutex::new(card.allocate(Scratch::BYTES)?),
+            scratch: Mutex::new(card.allocate(GpuScratch::BYTES)?),
         })
     }
 
@@ -179,9 +179,9 @@ impl Gpu {
     }
 
     /// Device memory for partial results.
-    pub fn scratch(&self) -> Result<Scratch<'_>> {
+    pub fn scratch(&self) -> Result<GpuScratch<'_>> {
         self.bind()?;
-        Ok(Scratch(lock(&self.scratch)))
+        Ok(GpuScratch(lock(&self.scratch)))
     }
 }
 
@@ -199,9 +199,9 @@ impl fmt::Debug for Gpu {
 
 /// A GPU's scratch memory, which belongs to the work that is queued while this guard lives.
 #[derive(Debug)]
-pub struct Scratch<'a>(MutexGuard<'a, Address>);
+pub struct GpuScratch<'a>(MutexGuard<'a, Address>);
 
-impl Scratch<'_> {
+impl GpuScratch<'_> {
     /// Its size.
     pub const BYTES: usize = 256 << 10;
 

@@ -18,16 +18,18 @@ use crate::{
 };
 
 const PTX: &[&str] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
-const MOST_ARGUMENTS: usize = 24;
+
+/// The most parameters that a kernel has.
+pub const MOST_ARGUMENTS: usize = 24;
 
 /// The threads in every block: `THREADS` in `kernels/common.cuh`.
 pub const THREADS: usize = 256;
 
 /// How many blocks a launch has. With none, it does nothing.
 #[derive(Clone, Copy, Debug)]
-pub struct Grid(pub usize);
+pub struct LaunchGrid(pub usize);
 
-impl Grid {
+impl LaunchGrid {
     /// For a kernel that loops with `FOR_EACH(i, count)`.
     pub fn each(count: usize) -> Self {
         // Enough to fill any GPU a few times over.
@@ -45,7 +47,7 @@ impl Grid {
     }
 }
 
-/// A borrowed value for a kernel's parameter. [`arguments!`](crate::arguments) makes them.
+/// A borrowed value for a kernel's parameter.
 #[derive(Clone, Copy, Debug)]
 pub struct Argument<'a> {
     value: *const c_void,
@@ -55,23 +57,17 @@ pub struct Argument<'a> {
 
 impl<'a> Argument<'a> {
     /// Borrows `value`.
-    pub fn of<T: Copy>(value: &'a T) -> Self {
+    pub fn of<T: ?Sized>(value: &'a T) -> Self {
         Self {
             value: ptr::from_ref(value).cast(),
-            size: size_of::<T>(),
+            size: size_of_val(value),
             borrow: PhantomData,
         }
     }
 }
 
-/// The arguments of a [launch](Gpu::launch), on the stack.
-#[macro_export]
-macro_rules! arguments {
-    ($($value:expr),* $(,)?) => { &[$($crate::Argument::of(&$value)),*] };
-}
-
 #[derive(Clone, Copy)]
-struct Kernel {
+struct LoadedKernel {
     function: Function,
     /// The size of each parameter, then zeros.
     sizes: [u16; MOST_ARGUMENTS],
@@ -79,9 +75,9 @@ struct Kernel {
 
 /// What a device has loaded so far. A file is compiled when the first of its kernels is used.
 #[derive(Default)]
-pub(crate) struct Kernels {
+pub(crate) struct LoadedKernels {
     modules: [Option<Module>; PTX.len()],
-    found: HashMap<(&'static str, DType), Kernel>,
+    found: HashMap<(&'static str, DType), LoadedKernel>,
 }
 
 /// The file that has this entry point, and the sizes of its parameters.
@@ -123,7 +119,7 @@ impl Gpu {
         &self,
         name: &'static str,
         dtype: DType,
-        grid: Grid,
+        grid: LaunchGrid,
         arguments: &[Argument<'_>],
     ) -> Result<()> {
         let blocks = match i32::try_from(grid.0) {
@@ -168,7 +164,7 @@ impl Gpu {
         self.loaded.check(self.ordinal, name, code)
     }
 
-    fn kernel(&self, name: &'static str, dtype: DType) -> Result<Kernel> {
+    fn kernel(&self, name: &'static str, dtype: DType) -> Result<LoadedKernel> {
         let kernels = self.kernels.read().unwrap_or_else(PoisonError::into_inner);
         let found = kernels.found.get(&(name, dtype)).copied();
         drop(kernels);
@@ -176,7 +172,7 @@ impl Gpu {
     }
 
     #[cold]
-    fn load(&self, name: &'static str, dtype: DType) -> Result<Kernel> {
+    fn load(&self, name: &'static str, dtype: DType) -> Result<LoadedKernel> {
         let entry = format!("{name}_{dtype}");
         let Some((file, sizes)) = find(&entry) else {
             panic!("the PTX has no kernel {entry}; run `.ci/cuda generate`");
@@ -201,7 +197,7 @@ impl Gpu {
                 cuModuleGetFunction(&mut function, module, terminated(&entry).as_ptr())
             )?;
         }
-        let kernel = Kernel { function, sizes };
+        let kernel = LoadedKernel { function, sizes };
         kernels.found.insert((name, dtype), kernel);
         Ok(kernel)
     }

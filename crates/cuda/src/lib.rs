@@ -22,8 +22,8 @@
 //!    Pointers must be parameters of their own, not fields. The simulated driver knows
 //!    one-dimensional grids, static `__shared__` arrays, `__syncthreads` and `atomicCAS`.
 //! 2. Run `.ci/cuda generate`, and commit what it writes to `ptx/` and `kernels/formulas.cuh`.
-//! 3. Call [`Gpu::launch`] with the kernel's name from `crates/array/src/backend/cuda/`. The sizes
-//!    of the arguments are checked against the PTX.
+//! 3. Launch the kernel by its name from a call's `CudaKernel`, in `crates/array/src/backend/`.
+//!    The sizes of the arguments are checked against the PTX.
 //! 4. Add a case to `examples/gpu_cases/`, which compares the device with the CPU. Both
 //!    `.ci/cuda test` and the `gpu_check` example run it.
 //!
@@ -43,7 +43,7 @@ mod transfer;
 
 pub use blas::{Gemm, Stack};
 pub use formula::formula_code;
-pub use gpu::{Gpu, Scratch};
-pub use launch::{Argument, Grid, THREADS};
+pub use gpu::{Gpu, GpuScratch};
+pub use launch::{Argument, LaunchGrid, MOST_ARGUMENTS, THREADS};
 pub use listing::{Listing, list};
 pub use memory::Address;

@@ -20,18 +20,24 @@ impl Address {
     pub const NULL: Self = Self(0);
 
     /// The address of a buffer that a [`Gpu`] supplied.
-    pub fn of(start: NonNull<u8>) -> Self {
-        Self(start.addr().get() as u64)
+    pub fn of(start: *const u8) -> Self {
+        Self(start.addr() as u64)
     }
 
-    /// The address `count` elements further on.
+    /// The address that many bytes further on.
     #[must_use]
-    pub fn offset<T>(self, count: usize) -> Self {
-        Self(self.0 + (count * size_of::<T>()) as u64)
+    pub fn offset(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64)
     }
 
     pub(crate) fn pointer<T>(self) -> *mut T {
         ptr::without_provenance_mut(self.0 as usize)
+    }
+}
+
+impl From<Address> for u64 {
+    fn from(address: Address) -> Self {
+        address.0
     }
 }
 
@@ -103,7 +109,7 @@ unsafe impl BlockSource for Gpu {
         // SAFETY: the block is ours, and the wait ends its last use, which `cuMemFree` may not.
         report(self.bind().and_then(|()| unsafe {
             call!(self, cuStreamSynchronize(self.stream))?;
-            call!(self, cuMemFree_v2(Address::of(start).0))
+            call!(self, cuMemFree_v2(Address::of(start.as_ptr()).0))
         }));
     }
 }

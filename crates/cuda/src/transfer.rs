@@ -4,7 +4,6 @@
 use std::{mem::MaybeUninit, ptr::NonNull, slice};
 
 use ndspace_arena::Result;
-use ndspace_ops::Element;
 
 use crate::{
     Address,
@@ -16,7 +15,7 @@ const SEGMENT_BYTES: usize = 1 << 20;
 const SEGMENTS: usize = 4;
 
 /// A pinned ring through which small writes join the compute stream without a wait.
-pub(crate) struct Staging {
+pub(crate) struct StagingRing {
     start: NonNull<u8>,
     /// Each follows the last copy out of its segment.
     emptied: [Event; SEGMENTS],
@@ -24,7 +23,7 @@ pub(crate) struct Staging {
     used: usize,
 }
 
-impl Staging {
+impl StagingRing {
     pub(crate) fn new(card: Card) -> Result<Self> {
         let mut emptied = [std::ptr::null_mut(); SEGMENTS];
         for event in &mut emptied {
@@ -82,8 +81,8 @@ impl Gpu {
     ///
     /// # Safety
     /// `to` is this device's, has room for the values, and is the caller's to write.
-    pub unsafe fn write<T: Element>(&self, values: &[T], to: Address) -> Result<()> {
-        // SAFETY: elements have no padding, and the caller vouches for `to`.
+    pub unsafe fn write(&self, values: &[u8], to: Address) -> Result<()> {
+        // SAFETY: bytes may be seen as `MaybeUninit`, and the caller vouches for `to`.
         unsafe {
             match size_of_val(values) {
                 len if len > 2 * SEGMENT_BYTES => self.upload(values, to),
@@ -106,7 +105,7 @@ impl Gpu {
                     cuMemcpyHtoDAsync_v2(to.0, room.as_ptr().cast(), len, self.stream)
                 )
             }?;
-            (bytes, to) = (&bytes[len..], to.offset::<u8>(len));
+            (bytes, to) = (&bytes[len..], to.offset(len));
         }
         Ok(())
     }
@@ -116,7 +115,7 @@ impl Gpu {
     ///
     /// # Safety
     /// As for [`write`](Self::write).
-    pub unsafe fn upload<T: Element>(&self, values: &[T], to: Address) -> Result<()> {
+    pub unsafe fn upload(&self, values: &[u8], to: Address) -> Result<()> {
         if values.is_empty() {
             return Ok(());
         }
@@ -146,8 +145,8 @@ impl Gpu {
     /// Fills `to` once all queued work is done, and reports what [`synchronize`](Self::synchronize) does.
     ///
     /// # Safety
-    /// `from` is this device's, and will hold `to.len()` values of `T` by then.
-    pub unsafe fn read<T: Element>(&self, from: Address, to: &mut [MaybeUninit<T>]) -> Result<()> {
+    /// `from` is this device's, and will hold that many bytes by then.
+    pub unsafe fn read(&self, from: Address, to: &mut [MaybeUninit<u8>]) -> Result<()> {
         self.bind()?;
         if !to.is_empty() {
             // SAFETY: the caller vouches for `from`, and `drain` waits for the copy even if it fails.

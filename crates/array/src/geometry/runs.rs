@@ -81,13 +81,18 @@ impl<const N: usize> Runs<N> {
     pub(crate) fn steps(&self) -> [isize; N] {
         self.strides[0]
     }
-}
 
-impl<const N: usize> Iterator for Runs<N> {
-    type Item = [Run; N];
+    #[inline(always)]
+    fn move_along(&mut self, axis: usize, steps: isize) {
+        self.index[axis] = self.index[axis].wrapping_add_signed(steps);
+        for (start, stride) in self.starts.iter_mut().zip(self.strides[axis]) {
+            *start = start.wrapping_add_signed(stride * steps);
+        }
+    }
 
-    #[inline]
-    fn next(&mut self) -> Option<[Run; N]> {
+    /// `next`, for a loop that is hot enough to have its own copy.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self) -> Option<[Run; N]> {
         if self.done {
             return None;
         }
@@ -97,24 +102,29 @@ impl<const N: usize> Iterator for Runs<N> {
             step: self.strides[0][i],
             len,
         });
-        let mut advance = len;
-        for axis in 0..MAX_RANK {
-            let wraps = self.index[axis] + advance == self.dims[axis];
-            let moved = if wraps {
-                -(self.index[axis] as isize)
-            } else {
-                advance as isize
-            };
-            self.index[axis] = self.index[axis].wrapping_add_signed(moved);
-            for (start, stride) in self.starts.iter_mut().zip(self.strides[axis]) {
-                *start = start.wrapping_add_signed(stride * moved);
-            }
-            if !wraps {
+        if self.index[0] + len < self.dims[0] {
+            self.move_along(0, len as isize);
+            return Some(runs);
+        }
+        if self.index[0] > 0 {
+            self.move_along(0, -(self.index[0] as isize));
+        }
+        for axis in 1..MAX_RANK {
+            if self.index[axis] + 1 < self.dims[axis] {
+                self.move_along(axis, 1);
                 return Some(runs);
             }
-            advance = 1;
+            self.move_along(axis, -(self.index[axis] as isize));
         }
         self.done = true;
         Some(runs)
+    }
+}
+
+impl<const N: usize> Iterator for Runs<N> {
+    type Item = [Run; N];
+
+    fn next(&mut self) -> Option<[Run; N]> {
+        self.advance()
     }
 }

@@ -3,16 +3,13 @@
 use ndspace_arena::Result;
 use ndspace_ops::Float;
 
-use super::matmul::forwards;
+use super::{composed_attention as composed, matmul::forwards};
 use crate::{
     Array,
-    backend::{
-        dispatch,
-        sequence::{Heads, SequenceBackend as _},
-    },
+    backend::attention::{AttentionCall, AttentionGradCall, Heads, SelfAttentionCall},
     bail,
+    context::OpContext,
     geometry::Shape,
-    site::Site,
 };
 
 /// Which keys each query attends to.
@@ -35,19 +32,21 @@ impl<T: Float> Array<'_, T> {
     #[doc(alias = "scaled_dot_product_attention")]
     #[track_caller]
     pub fn attention(&self, keys: &Self, values: &Self, mask: Mask) -> Result<Self> {
-        let site = Site::of("attention", self).and(keys)?.and(values)?;
-        let mut out = site.full(&result_shape([self, keys, values], mask)?, T::ZERO)?;
+        let context = OpContext::of("attention", self).and(keys)?.and(values)?;
+        let mut out = context.full(&result_shape([self, keys, values], mask)?, T::ZERO)?;
         if !out.is_empty() && !keys.is_empty() {
             let (q, k, v) = (
-                forwards(&site, self)?,
-                forwards(&site, keys)?,
-                forwards(&site, values)?,
+                forwards(&context, self)?,
+                forwards(&context, keys)?,
+                forwards(&context, values)?,
             );
-            let heads = Heads {
-                qkv: [&*q, &*k, &*v],
-                causal: mask == Mask::Causal,
-            };
-            dispatch!(site.device, attention(&site, heads, &mut out))?;
+            let qkv = [&*q, &*k, &*v];
+            if context.device.is_cpu() {
+                let (heads, out) = (heads(qkv, mask), out.output(context.op)?);
+                context.run(AttentionCall { heads, out })?;
+            } else {
+                composed::attention(&context, qkv, mask, &mut out)?;
+            }
         }
         Ok(out)
     }
@@ -60,7 +59,7 @@ pub fn attention_grad<'s, T: Float>(
     mask: Mask,
     dy: &Array<'s, T>,
 ) -> Result<[Array<'s, T>; 3]> {
-    let site = Site::of("attention", dy).and(q)?.and(k)?.and(v)?;
+    let context = OpContext::of("attention", dy).and(q)?.and(k)?.and(v)?;
     let shape = result_shape([q, k, v], mask)?;
     if shape != *dy.dims() {
         bail!(
@@ -69,22 +68,25 @@ pub fn attention_grad<'s, T: Float>(
             dy.shape()
         );
     }
-    let zeros = |x: &Array<'s, T>| site.full(x.shape(), T::ZERO);
+    let zeros = |x: &Array<'s, T>| context.full(x.shape(), T::ZERO);
     let mut grads = [zeros(q)?, zeros(k)?, zeros(v)?];
     if !dy.is_empty() && !k.is_empty() {
         let (q, k, v) = (
-            forwards(&site, q)?,
-            forwards(&site, k)?,
-            forwards(&site, v)?,
+            forwards(&context, q)?,
+            forwards(&context, k)?,
+            forwards(&context, v)?,
         );
-        let heads = Heads {
-            qkv: [&*q, &*k, &*v],
-            causal: mask == Mask::Causal,
-        };
-        dispatch!(
-            site.device,
-            attention_grad(&site, heads, &*forwards(&site, dy)?, &mut grads)
-        )?;
+        let (qkv, dy, op) = ([&*q, &*k, &*v], forwards(&context, dy)?, context.op);
+        if context.device.is_cpu() {
+            let [dq, dk, dv] = &mut grads;
+            context.run(AttentionGradCall {
+                heads: heads(qkv, mask),
+                dy: dy.as_view(),
+                grads: [dq.output(op)?, dk.output(op)?, dv.output(op)?],
+            })?;
+        } else {
+            composed::attention_grad(&context, qkv, mask, &dy, &mut grads)?;
+        }
     }
     Ok(grads)
 }
@@ -97,9 +99,11 @@ pub fn self_attention<'s, T: Float>(
     mask: Mask,
     dy: Option<&Array<'s, T>>,
 ) -> Result<Array<'s, T>> {
-    let site = dy
+    let context = dy
         .into_iter()
-        .try_fold(Site::of("attention", stacked), |site, dy| site.and(dy))?;
+        .try_fold(OpContext::of("attention", stacked), |context, dy| {
+            context.and(dy)
+        })?;
     let shape = match *stacked.shape() {
         [sequences, positions, 3, heads, width]
             if dy.is_none_or(|dy| dy.shape() == [sequences, positions, heads, width]) =>
@@ -114,17 +118,32 @@ pub fn self_attention<'s, T: Float>(
             dy.map(Array::shape)
         ),
     };
+    let shape = Shape::new(context.op, dy.map_or(&shape, |_| stacked.shape()))?;
     if stacked.is_empty() {
-        return site.full(dy.map_or(&shape, |_| stacked.shape()), T::ZERO);
+        return context.full(&shape, T::ZERO);
     }
     let (stacked, dy) = (
-        stacked.dense(&site)?,
-        dy.map(|dy| dy.dense(&site)).transpose()?,
+        stacked.dense(&context)?,
+        dy.map(|dy| dy.dense(&context)).transpose()?,
     );
-    dispatch!(
-        site.device,
-        self_attention(&site, &stacked, mask, dy.as_deref())
-    )
+    if !context.device.is_cpu() {
+        return composed::self_attention(&stacked, mask, dy.as_deref());
+    }
+    context.compute(&shape, |out| {
+        context.run(SelfAttentionCall {
+            stacked: stacked.as_view(),
+            causal: mask == Mask::Causal,
+            dy: dy.as_deref().map(Array::as_view),
+            out,
+        })
+    })
+}
+
+fn heads<'a, T: Float>(qkv: [&'a Array<'_, T>; 3], mask: Mask) -> Heads<'a> {
+    Heads {
+        qkv: qkv.map(Array::as_view),
+        causal: mask == Mask::Causal,
+    }
 }
 
 fn result_shape<T: Float>(qkv: [&Array<'_, T>; 3], mask: Mask) -> Result<Shape> {

@@ -14,59 +14,65 @@ use super::{
 };
 use crate::{
     Array, ViewMut,
-    backend::{Input, dispatch},
+    backend::{
+        Input,
+        elementwise::{AnyFormula, FormulaCall},
+    },
+    context::OpContext,
 };
 
 /// Applies `formula`, over an owned operand if one can hold the result. Some operand is an array.
 #[inline(always)]
 #[track_caller]
 pub(crate) fn apply<'s, T: Element, const N: usize>(
-    formula: impl Formula<T, N>,
+    formula: impl Formula<T, N> + Into<AnyFormula>,
     mut args: [Arg<'_, 's, T>; N],
 ) -> Result<Array<'s, T>> {
     match Flat::of(&args) {
         Some(flat) => flat.apply(formula, &mut args),
-        None => apply_in_general(formula, args),
+        None => apply_slow(formula, args),
     }
 }
 
-/// [`apply`] for an operator. Each way has its own check, so that the short one builds its array
+/// [`apply`] for an operator. Each path has its own check, so that the fast one builds its array
 /// in place instead of copying it out of a `Result`.
 #[inline(always)]
 #[track_caller]
 pub(crate) fn apply_or_panic<'s, T: Element, const N: usize>(
-    formula: impl Formula<T, N>,
+    formula: impl Formula<T, N> + Into<AnyFormula>,
     mut args: [Arg<'_, 's, T>; N],
 ) -> Array<'s, T> {
     match Flat::of(&args) {
         Some(flat) => or_panic(flat.apply(formula, &mut args)),
-        None => or_panic(apply_in_general(formula, args)),
+        None => or_panic(apply_slow(formula, args)),
     }
 }
 
 #[inline(never)]
 #[track_caller]
-fn apply_in_general<'s, T: Element, const N: usize>(
-    formula: impl Formula<T, N>,
+fn apply_slow<'s, T: Element, const N: usize>(
+    formula: impl Formula<T, N> + Into<AnyFormula>,
     mut args: [Arg<'_, 's, T>; N],
 ) -> Result<Array<'s, T>> {
     let mut arrays = args.iter().filter_map(Arg::array);
-    let (site, shape) = broadcast(
+    let (context, shape) = broadcast(
         formula.name(),
         arrays.next().expect("an operand is an array"),
         arrays,
     )?;
     let can_hold_result =
-        |array: &Array<'s, T>| *array.dims() == shape && array.can_be_reused(site.home);
+        |array: &Array<'s, T>| *array.dims() == shape && array.can_be_reused(context.home);
     let Some(reused) = args
         .iter()
         .position(|arg| matches!(arg, Arg::Owned(array) if can_hold_result(array)))
     else {
-        return site.compute(&shape, |out| {
-            dispatch!(
-                site.device,
-                map(formula, args.each_ref().map(Arg::input), out)
-            )
+        return context.compute(&shape, |out| {
+            let (formula, inputs) = (formula.into(), &args.each_ref().map(Arg::input));
+            context.run(FormulaCall {
+                formula,
+                inputs,
+                out,
+            })
         });
     };
     let Arg::Owned(mut result) = mem::replace(&mut args[reused], Arg::Scalar(T::ZERO)) else {
@@ -74,8 +80,12 @@ fn apply_in_general<'s, T: Element, const N: usize>(
     };
     let mut inputs = args.each_ref().map(Arg::input);
     inputs[reused] = Input::Output;
-    dispatch!(site.device, map(formula, inputs, result.output(site.op)?))?;
-    result.home = site.home;
+    context.run(FormulaCall {
+        formula: formula.into(),
+        inputs: &inputs,
+        out: result.output(context.op)?,
+    })?;
+    result.home = context.home;
     Ok(result)
 }
 
@@ -108,12 +118,12 @@ pub fn binary<'s, T: Number>(
 /// `x *= factor`, without the operator's panic.
 #[track_caller]
 pub fn scale<T: Number>(x: &mut Array<'_, T>, factor: T) -> Result<()> {
-    x.update("scale", Binary::Mul, [Input::Output, Input::Scalar(factor)])
+    x.update("scale", Binary::Mul, Arg::Scalar(factor))
 }
 
 /// `sum += x`, without the operator's panic.
 pub fn add_to<T: Number>(mut sum: ViewMut<'_, T>, x: &Array<'_, T>) -> Result<()> {
-    sum.update("add_assign", Binary::Add, Input::Array(x))
+    sum.update("add_assign", Binary::Add, Arg::Borrowed(x))
 }
 
 macro_rules! unary_methods {
@@ -184,28 +194,35 @@ impl<'s, T: Float> Array<'s, T> {
     /// `self += factor * x`, in place and in one pass. `x` broadcasts to this shape.
     #[track_caller]
     pub fn add_scaled(&mut self, factor: T, x: &Array<'_, T>) -> Result<()> {
-        self.update(
-            "add_scaled",
-            MulAdd,
-            [Input::Array(x), Input::Scalar(factor), Input::Output],
-        )
+        let context = OpContext::of("add_scaled", self);
+        Arg::Borrowed(x).check_fits(&context, self.dims())?;
+        context.run(FormulaCall {
+            formula: MulAdd.into(),
+            inputs: &[x.as_input(), Input::number(&factor), Input::Output],
+            out: self.output(context.op)?,
+        })
     }
 }
 
-impl<T: Element> Array<'_, T> {
-    /// Overwrites this array with `formula` of `inputs`.
+impl<T: Number> Array<'_, T> {
+    /// Overwrites this array with `formula` of itself and `rhs`.
     #[inline]
     #[track_caller]
-    pub(crate) fn update<const N: usize>(
+    pub(crate) fn update(
         &mut self,
         op: &'static str,
-        formula: impl Formula<T, N>,
-        inputs: [Input<'_, T>; N],
+        formula: Binary,
+        rhs: Arg<'_, '_, T>,
     ) -> Result<()> {
-        let device = self.device();
-        for input in &inputs {
-            input.check(op, &device, self.dims())?;
+        if Flat::try_update(formula, self, &rhs) {
+            return Ok(());
         }
-        dispatch!(device, map(formula, inputs, self.output(op)?))
+        let context = OpContext::of(op, self);
+        rhs.check_fits(&context, self.dims())?;
+        context.run(FormulaCall {
+            formula: formula.into(),
+            inputs: &[Input::Output, rhs.input()],
+            out: self.output(op)?,
+        })
     }
 }

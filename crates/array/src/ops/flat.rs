@@ -1,16 +1,20 @@
-//! The short way for the usual element-wise op, whose operands a kernel can read as they lie.
+//! The fast path for a small element-wise op whose operands a kernel can read as they lie.
 //!
-//! Most of it is inlined into the op, where the kind of each operand is known.
+//! It is the only work that does not become a call. Most of it is inlined into the op, where the
+//! kind of each operand is known.
 
-use std::{mem, ptr};
+use std::{array, mem, ptr};
 
 use ndspace_arena::{Result, raw::Home};
 use ndspace_ops::{Dst, Element, Formula, Src};
 
 use super::operand::Arg;
-use crate::{Array, backend::fill, geometry::Shape, site::Site, storage::Storage};
+use crate::{Array, context::OpContext, geometry::Shape, storage::Storage};
 
-/// Operands whose arrays are on the CPU, contiguous, and of the first one's shape or without axes.
+/// Beyond this many elements, making a call costs about a hundredth of the work or less.
+const MAX_LEN: usize = 1 << 16;
+
+/// Operands whose arrays are small, on the CPU, contiguous, and of the first one's shape or without axes.
 #[derive(Clone, Copy)]
 pub(super) struct Flat<'s> {
     /// Where the result goes.
@@ -36,7 +40,7 @@ impl<'s> Flat<'s> {
             },
         );
         let (rank, len) = (first.ndim(), first.len());
-        is_flat.then_some(Self { home, rank, len })
+        (is_flat && len <= MAX_LEN).then_some(Self { home, rank, len })
     }
 
     /// Applies `formula`, over an owned operand if one can hold the result.
@@ -62,7 +66,7 @@ impl<'s> Flat<'s> {
         let Some(at) = reused else {
             let layout = &first_array(args).layout;
             return Ok(Array {
-                storage: store(formula, self.sources(args), self.home, layout.shape())?,
+                storage: store(formula, self.sources(args), self, layout.shape())?,
                 home: self.home,
                 layout: layout.rewound(),
             });
@@ -77,6 +81,28 @@ impl<'s> Flat<'s> {
         formula.run(srcs, Dst::Init(values));
         result.home = self.home;
         Ok(result)
+    }
+
+    /// Overwrites `array` with `formula` of itself and `rhs`, if both are flat and no copy is needed.
+    #[inline(always)]
+    pub(super) fn try_update<T: Element>(
+        formula: impl Formula<T, 2>,
+        array: &mut Array<'s, T>,
+        rhs: &Arg<'_, '_, T>,
+    ) -> bool {
+        let (home, rank, len) = (array.home, array.ndim(), array.len());
+        let is_flat = |x: &Array<'_, T>| x.is_contiguous() && x.is_on_host();
+        let fits = |x: &Array<'_, T>| is_flat(x) && (x.dims() == array.dims() || x.ndim() == 0);
+        if len > MAX_LEN || !is_flat(array) || !rhs.array().is_none_or(fits) {
+            return false;
+        }
+        let Some(writer) = array.storage.writer() else {
+            return false;
+        };
+        let values = &mut writer.elements_mut().values()[array.layout.offset()..][..len];
+        let [rhs] = Self { home, rank, len }.sources(array::from_ref(rhs));
+        formula.run([Src::Dst, rhs], Dst::Init(values));
+        true
     }
 
     #[inline(always)]
@@ -141,10 +167,18 @@ fn first_array<'a, 's, T: Element, const N: usize>(
 fn store<'s, T: Element, const N: usize>(
     formula: impl Formula<T, N>,
     srcs: [Src<'_, T>; N],
-    home: Home<'s>,
+    Flat { home, len, .. }: Flat<'s>,
     shape: &Shape,
 ) -> Result<Storage<'s, T>> {
-    let mut fresh = Site::on_host(formula.name(), home).allocate(shape)?;
-    fill(formula, srcs, &mut fresh)?;
-    Ok(fresh.finish())
+    let fresh = OpContext::on_host(formula.name(), home).allocate_counted(shape, len, T::DTYPE)?;
+    let filled = fresh.fill(
+        #[inline(always)]
+        |room| {
+            // This lets the optimiser drop the kernel's path for several threads.
+            assert!(room.len() <= MAX_LEN);
+            room.fill(|slots| formula.run(srcs, Dst::Uninit(slots)));
+            Ok(())
+        },
+    );
+    Ok(filled?.0)
 }

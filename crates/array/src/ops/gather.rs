@@ -5,20 +5,26 @@ use std::borrow::Borrow;
 use ndspace_arena::{Result, Scope};
 use ndspace_ops::{Element, Number};
 
-use crate::{Array, backend::dispatch, bail, geometry::Shape, site::Site};
+use crate::{
+    Array,
+    backend::gather::{GatherCall, ScatterAddCall},
+    bail,
+    context::OpContext,
+    geometry::Shape,
+};
 
 impl<'s, T: Element> Array<'s, T> {
     /// The entries at `indices` along `axis`, which the axes of `indices` replace.
     #[track_caller]
     pub fn take(&self, axis: usize, indices: &Array<'s, u32>) -> Result<Self> {
-        self.gather(&Site::of("take", self).and(indices)?, axis, indices)
+        self.gather(&OpContext::of("take", self).and(indices)?, axis, indices)
     }
 
     /// The arrays end to end along `axis`. Their other axes must match.
     #[track_caller]
     pub fn concat(axis: usize, parts: &[impl Borrow<Self>]) -> Result<Self> {
         let op = "concat";
-        let (site, first) = Self::site_of_all(op, parts)?;
+        let (context, first) = Self::context_of_all(op, parts)?;
         let (others, mut len) = (first.replace(op, axis, &[0])?, 0usize);
         for part in parts.iter().map(Borrow::borrow) {
             if part.ndim() != first.len() || part.dims().replace(op, axis, &[0])? != others {
@@ -30,7 +36,7 @@ impl<'s, T: Element> Array<'s, T> {
             }
             len = len.saturating_add(part.shape()[axis]);
         }
-        let mut joined = site.full(&first.replace(op, axis, &[len])?, T::ZERO)?;
+        let mut joined = context.full(&first.replace(op, axis, &[len])?, T::ZERO)?;
         let mut start = 0;
         for part in parts.iter().map(Borrow::borrow) {
             let end = start + part.shape()[axis];
@@ -44,7 +50,7 @@ impl<'s, T: Element> Array<'s, T> {
     #[track_caller]
     pub fn stack(axis: usize, parts: &[impl Borrow<Self>]) -> Result<Self> {
         let op = "stack";
-        let (site, first) = Self::site_of_all(op, parts)?;
+        let (context, first) = Self::context_of_all(op, parts)?;
         if let Some(odd) = parts
             .iter()
             .map(Borrow::borrow)
@@ -53,31 +59,47 @@ impl<'s, T: Element> Array<'s, T> {
             bail!(Shape, "{op}: shapes {first:?} and {:?} differ", odd.shape());
         }
         let one = parts[0].borrow().layout.insert_axis(op, axis)?;
-        let mut stacked = site.full(&one.shape().replace(op, axis, &[parts.len()])?, T::ZERO)?;
+        let mut stacked = context.full(&one.shape().replace(op, axis, &[parts.len()])?, T::ZERO)?;
         for (i, part) in parts.iter().enumerate() {
             stacked.view_mut()?.index(axis, i)?.assign(part.borrow())?;
         }
         Ok(stacked)
     }
 
-    /// The site of an op on all `parts`, and the shape of the first.
+    /// The context of an op on all `parts`, and the shape of the first.
     #[track_caller]
-    fn site_of_all(op: &'static str, parts: &[impl Borrow<Self>]) -> Result<(Site<'s>, Shape)> {
+    fn context_of_all(
+        op: &'static str,
+        parts: &[impl Borrow<Self>],
+    ) -> Result<(OpContext<'s>, Shape)> {
         let Some(first) = parts.first().map(Borrow::borrow) else {
             bail!(Argument, "{op}: there are no arrays to join");
         };
-        let site = parts
+        let context = parts
             .iter()
-            .try_fold(Site::of(op, first), |site, part| site.and(part.borrow()))?;
-        Ok((site, *first.dims()))
+            .try_fold(OpContext::of(op, first), |context, part| {
+                context.and(part.borrow())
+            })?;
+        Ok((context, *first.dims()))
     }
 
-    fn gather(&self, site: &Site<'s>, axis: usize, indices: &Array<'s, u32>) -> Result<Self> {
-        let shape = self.dims().replace(site.op, axis, indices.shape())?;
+    fn gather(
+        &self,
+        context: &OpContext<'s>,
+        axis: usize,
+        indices: &Array<'s, u32>,
+    ) -> Result<Self> {
+        let shape = self.dims().replace(context.op, axis, indices.shape())?;
         let dims = self.dims().split(axis, axis + 1);
-        let (x, indices) = (self.dense(site)?, indices.dense(site)?);
-        site.compute(&shape, |out| {
-            dispatch!(site.device, gather(&x, dims, &indices, out))
+        let (x, indices) = (self.dense(context)?, indices.dense(context)?);
+        context.compute(&shape, |out| {
+            let (x, indices) = (x.as_view(), indices.as_view());
+            context.run(GatherCall {
+                x,
+                dims,
+                indices,
+                out,
+            })
         })
     }
 }
@@ -89,10 +111,10 @@ pub fn take_in<'s, T: Element>(
     rows: &Array<'s, u32>,
     scope: &'s Scope,
 ) -> Result<Array<'s, T>> {
-    let site = Site::scope("take", scope);
-    site.admit(x)?;
-    site.admit(rows)?;
-    x.gather(&site, 0, rows)
+    let context = OpContext::scope("take", scope);
+    context.admit(x)?;
+    context.admit(rows)?;
+    x.gather(&context, 0, rows)
 }
 
 /// Adds each entry of `x` to the entry of `out` that [`Array::take`] would have read it from.
@@ -103,9 +125,9 @@ pub fn scatter_add<'s, T: Number>(
     indices: &Array<'s, u32>,
     x: &Array<'s, T>,
 ) -> Result<()> {
-    let site = Site::of("scatter_add", x).and(indices)?;
-    site.admit(out)?;
-    let taken = out.dims().replace(site.op, axis, indices.shape())?;
+    let context = OpContext::of("scatter_add", x).and(indices)?;
+    context.admit(out)?;
+    let taken = out.dims().replace(context.op, axis, indices.shape())?;
     if taken != *x.dims() {
         bail!(
             Shape,
@@ -114,9 +136,11 @@ pub fn scatter_add<'s, T: Number>(
         );
     }
     let dims = out.dims().split(axis, axis + 1);
-    let (x, indices) = (x.dense(&site)?, indices.dense(&site)?);
-    dispatch!(
-        site.device,
-        scatter_add(&x, dims, &indices, out.dense_output(site.op)?)
-    )
+    let (x, indices) = (x.dense(&context)?, indices.dense(&context)?);
+    context.run(ScatterAddCall {
+        x: x.as_view(),
+        dims,
+        indices: indices.as_view(),
+        out: out.dense_output(context.op)?,
+    })
 }

@@ -5,9 +5,9 @@ use ndspace_ops::Float;
 
 use crate::{
     Array,
-    backend::{dispatch, sequence::SequenceBackend as _},
+    backend::norm::{LayerNormCall, LayerNormGradCall},
     bail,
-    site::Site,
+    context::OpContext,
 };
 
 impl<'s, T: Float> Array<'s, T> {
@@ -15,7 +15,7 @@ impl<'s, T: Float> Array<'s, T> {
     /// axes, whose shape `weight` and `bias` have.
     #[track_caller]
     pub fn layer_norm(&self, weight: &Self, bias: &Self, eps: f64) -> Result<Self> {
-        let site = Site::of("layer_norm", self).and(weight)?.and(bias)?;
+        let context = OpContext::of("layer_norm", self).and(weight)?.and(bias)?;
         if weight.dims() != bias.dims() || !self.shape().ends_with(weight.shape()) {
             bail!(
                 Shape,
@@ -32,12 +32,13 @@ impl<'s, T: Float> Array<'s, T> {
             );
         }
         let inputs = [
-            &*self.dense(&site)?,
-            &*weight.dense(&site)?,
-            &*bias.dense(&site)?,
+            &*self.dense(&context)?,
+            &*weight.dense(&context)?,
+            &*bias.dense(&context)?,
         ];
-        site.compute(self.dims(), |out| {
-            dispatch!(site.device, layer_norm(inputs, T::from_f64(eps), out))
+        context.compute(self.dims(), |out| {
+            let inputs = inputs.map(Array::as_view);
+            context.run(LayerNormCall { inputs, eps, out })
         })
     }
 }
@@ -48,26 +49,24 @@ pub fn layer_norm_grad<'s, T: Float>(
     [x, weight, dy]: [&Array<'s, T>; 3],
     eps: f64,
 ) -> Result<[Array<'s, T>; 3]> {
-    let site = Site::of("layer_norm", dy).and(x)?.and(weight)?;
+    let context = OpContext::of("layer_norm", dy).and(x)?.and(weight)?;
     assert!(
         x.dims() == dy.dims() && x.shape().ends_with(weight.shape()),
         "the forward pass had other shapes"
     );
     let (mut dw, mut db) = (
-        site.full(weight.shape(), T::ZERO)?,
-        site.full(weight.shape(), T::ZERO)?,
+        context.full(weight.shape(), T::ZERO)?,
+        context.full(weight.shape(), T::ZERO)?,
     );
     let inputs = [
-        &*x.dense(&site)?,
-        &*weight.dense(&site)?,
-        &*dy.dense(&site)?,
+        &*x.dense(&context)?,
+        &*weight.dense(&context)?,
+        &*dy.dense(&context)?,
     ];
-    let dx = site.compute(x.dims(), |dx| {
-        let grads = [dx, dw.output(site.op)?, db.output(site.op)?];
-        dispatch!(
-            site.device,
-            layer_norm_grad(&site, inputs, T::from_f64(eps), grads)
-        )
+    let dx = context.compute(x.dims(), |dx| {
+        let grads = [dx, dw.output(context.op)?, db.output(context.op)?];
+        let inputs = inputs.map(Array::as_view);
+        context.run(LayerNormGradCall { inputs, eps, grads })
     })?;
     Ok([dx, dw, db])
 }

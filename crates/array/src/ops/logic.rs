@@ -6,9 +6,9 @@ use ndspace_ops::Element;
 use super::operand::{Operand, broadcast};
 use crate::{
     Array,
-    backend::{Comparison, Input, dispatch, zip},
+    backend::logic::{CastCall, ClosureCall, CompareCall, Comparison, SelectCall},
     bail,
-    site::Site,
+    context::OpContext,
 };
 
 macro_rules! comparisons {
@@ -36,9 +36,10 @@ impl<'s, T: Element> Array<'s, T> {
     #[doc(alias("astype", "to_dtype"))]
     #[track_caller]
     pub fn cast<U: Element>(&self) -> Result<Array<'s, U>> {
-        let site = Site::of("cast", self);
-        site.compute(self.dims(), |out| {
-            dispatch!(site.device, cast(Input::Array(self), out))
+        let context = OpContext::of("cast", self);
+        context.compute(self.dims(), |out| {
+            let x = self.as_view();
+            context.run(CastCall { x, out })
         })
     }
 
@@ -67,12 +68,17 @@ impl<'s, T: Element> Array<'s, T> {
     #[doc(alias = "mapv")]
     #[track_caller]
     pub fn map<U: Element>(&self, mut f: impl FnMut(T) -> U) -> Result<Array<'s, U>> {
-        let inputs = (
-            Input::Array(self),
-            Input::Scalar(false),
-            Input::Scalar(false),
-        );
-        Site::of("map", self).compute(self.dims(), |out| zip(inputs, out, |x, _, _| f(x)))
+        let context = OpContext::of("map", self);
+        context.compute(self.dims(), |out| {
+            context.run(ClosureCall {
+                inputs: &[self.as_input()],
+                kernel: &mut |inputs, out| {
+                    let x = inputs.values(0, out.len());
+                    out.write_each(|i| f(x[i]));
+                },
+                out,
+            })
+        })
     }
 
     /// `f` of each pair of elements, with broadcasting, in one pass on the CPU.
@@ -82,13 +88,17 @@ impl<'s, T: Element> Array<'s, T> {
         other: &Array<'s, U>,
         mut f: impl FnMut(T, U) -> V,
     ) -> Result<Array<'s, V>> {
-        let (site, shape) = broadcast("zip_map", self, [other])?;
-        let inputs = (
-            Input::Array(self),
-            Input::Array(other),
-            Input::Scalar(false),
-        );
-        site.compute(&shape, |out| zip(inputs, out, |a, b, _| f(a, b)))
+        let (context, shape) = broadcast("zip_map", self, [other])?;
+        context.compute(&shape, |out| {
+            context.run(ClosureCall {
+                inputs: &[self.as_input(), other.as_input()],
+                kernel: &mut |inputs, out| {
+                    let (a, b) = (inputs.values(0, out.len()), inputs.values(1, out.len()));
+                    out.write_each(|i| f(a[i], b[i]));
+                },
+                out,
+            })
+        })
     }
 
     #[track_caller]
@@ -100,14 +110,20 @@ impl<'s, T: Element> Array<'s, T> {
         rhs: impl Operand<'s, T>,
     ) -> Result<Array<'s, bool>> {
         let rhs = rhs.into_arg();
-        let (site, shape) = broadcast(op, self, rhs.array())?;
+        let (context, shape) = broadcast(op, self, rhs.array())?;
         let inputs = if swapped {
-            [rhs.input(), Input::Array(self)]
+            [rhs.input(), self.as_input()]
         } else {
-            [Input::Array(self), rhs.input()]
+            [self.as_input(), rhs.input()]
         };
-        site.compute(&shape, |out| {
-            dispatch!(site.device, compare(how, inputs, out))
+        context.compute(&shape, |out| {
+            let dtype = T::DTYPE;
+            context.run(CompareCall {
+                how,
+                dtype,
+                inputs,
+                out,
+            })
         })
     }
 }
@@ -161,12 +177,10 @@ impl<'s> Array<'s, bool> {
         if_false: impl Operand<'s, T>,
     ) -> Result<Array<'s, T>> {
         let (a, b) = (if_true.into_arg(), if_false.into_arg());
-        let (site, shape) = broadcast(op, self, a.array().into_iter().chain(b.array()))?;
-        site.compute(&shape, |out| {
-            dispatch!(
-                site.device,
-                select(Input::Array(self), [a.input(), b.input()], out)
-            )
+        let (context, shape) = broadcast(op, self, a.array().into_iter().chain(b.array()))?;
+        context.compute(&shape, |out| {
+            let inputs = [self.as_input(), a.input(), b.input()];
+            context.run(SelectCall { inputs, out })
         })
     }
 }

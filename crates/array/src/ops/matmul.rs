@@ -7,10 +7,10 @@ use ndspace_ops::Float;
 
 use crate::{
     Array,
-    backend::{Product, dispatch},
+    backend::{View, matmul::MatmulCall},
     bail,
-    geometry::Shape,
-    site::Site,
+    context::OpContext,
+    geometry::{Layout, Shape},
 };
 
 impl<T: Float> Array<'_, T> {
@@ -20,8 +20,11 @@ impl<T: Float> Array<'_, T> {
     /// A transposed or sliced operand is read where it lies.
     #[track_caller]
     pub fn matmul(&self, rhs: &Self) -> Result<Self> {
-        let site = Site::of("matmul", self).and(rhs)?;
-        Factors::new(&site, self, rhs)?.compute(&site, None)
+        let context = OpContext::of("matmul", self).and(rhs)?;
+        match plain_product(&self.layout, &rhs.layout) {
+            Some(shape) => product(&context, [self.as_view(), rhs.as_view()], None, &shape),
+            None => Factors::new(&context, self, rhs)?.compute(&context, None),
+        }
     }
 }
 
@@ -32,7 +35,7 @@ pub fn linear<'s, T: Float>(
     weight: &Array<'s, T>,
     bias: Option<&Array<'s, T>>,
 ) -> Result<Array<'s, T>> {
-    let mut site = Site::of("linear", x).and(weight)?;
+    let mut context = OpContext::of("linear", x).and(weight)?;
     let (outputs, inputs) = match *weight.shape() {
         [outputs, inputs] => (outputs, inputs),
         _ => bail!(
@@ -57,10 +60,20 @@ pub fn linear<'s, T: Float>(
                 bias.shape()
             );
         }
-        site = site.and(bias)?;
+        context = context.and(bias)?;
     }
-    let bias = bias.map(|bias| bias.dense(&site)).transpose()?;
-    Factors::new(&site, x, &weight.t())?.compute(&site, bias.as_deref())
+    let bias = bias.map(|bias| bias.dense(&context)).transpose()?;
+    let (bias, layout) = (bias.as_deref(), &weight.layout.reversed_axes());
+    match plain_product(&x.layout, layout) {
+        Some(shape) => {
+            let transposed = View {
+                layout,
+                ..weight.as_view()
+            };
+            product(&context, [x.as_view(), transposed], bias, &shape)
+        }
+        None => Factors::new(&context, x, &weight.t())?.compute(&context, bias),
+    }
 }
 
 /// Writes or adds `a · b` to `out`, with no temporary for the product.
@@ -71,9 +84,16 @@ pub fn matmul_into<'s, T: Float>(
     b: &Array<'s, T>,
     accumulate: bool,
 ) -> Result<()> {
-    let site = Site::of("matmul", a).and(b)?;
-    site.admit(out)?;
-    let Factors { a, b, shape } = Factors::new(&site, a, b)?;
+    let context = OpContext::of("matmul", a).and(b)?;
+    context.admit(out)?;
+    let factors;
+    let (a, b, shape) = match plain_product(&a.layout, &b.layout) {
+        Some(shape) => (a, b, shape),
+        None => {
+            factors = Factors::new(&context, a, b)?;
+            (&*factors.a, &*factors.b, factors.shape)
+        }
+    };
     if shape != *out.dims() {
         bail!(
             Shape,
@@ -81,19 +101,47 @@ pub fn matmul_into<'s, T: Float>(
             out.shape()
         );
     }
-    let product = Product {
-        a: &a,
-        b: &b,
+    context.run(MatmulCall {
+        a: a.as_view(),
+        b: b.as_view(),
         bias: None,
         accumulate,
-    };
-    dispatch!(
-        site.device,
-        matmul(&site, product, out.dense_output(site.op)?)
-    )
+        out: out.dense_output(context.op)?,
+    })
 }
 
-/// Two operands in the form that [`Product`] asks for, and the shape of their product.
+/// The shape of the product, if both are matrices that fit and that a kernel can read as they lie.
+#[inline(always)]
+fn plain_product(a: &Layout, b: &Layout) -> Option<Shape> {
+    let runs_forwards = |x: &Layout| x.strides().iter().all(|&stride| stride >= 0);
+    match (&**a.shape(), &**b.shape()) {
+        (&[rows, inner], &[b_inner, cols])
+            if inner == b_inner && runs_forwards(a) && runs_forwards(b) =>
+        {
+            Shape::new("matmul", &[rows, cols]).ok()
+        }
+        _ => None,
+    }
+}
+
+fn product<'s, T: Float>(
+    context: &OpContext<'s>,
+    [a, b]: [View<'_>; 2],
+    bias: Option<&Array<'s, T>>,
+    shape: &Shape,
+) -> Result<Array<'s, T>> {
+    context.compute(shape, |out| {
+        context.run(MatmulCall {
+            a,
+            b,
+            bias: bias.map(Array::as_view),
+            accumulate: false,
+            out,
+        })
+    })
+}
+
+/// Two operands in the form that [`MatmulCall`] asks for, and the shape of their product.
 struct Factors<'a, 's, T: Float> {
     a: Cow<'a, Array<'s, T>>,
     b: Cow<'a, Array<'s, T>>,
@@ -101,8 +149,8 @@ struct Factors<'a, 's, T: Float> {
 }
 
 impl<'a, 's, T: Float> Factors<'a, 's, T> {
-    fn new(site: &Site<'s>, a: &'a Array<'s, T>, b: &'a Array<'s, T>) -> Result<Self> {
-        let op = site.op;
+    fn new(context: &OpContext<'s>, a: &'a Array<'s, T>, b: &'a Array<'s, T>) -> Result<Self> {
+        let op = context.op;
         let (a_batch, a_matrix) = a.shape().split_at(a.ndim().saturating_sub(2));
         let (b_batch, b_matrix) = b.shape().split_at(b.ndim().saturating_sub(2));
         let (Some((inner, rows)), Some((b_inner, cols))) =
@@ -124,7 +172,7 @@ impl<'a, 's, T: Float> Factors<'a, 's, T> {
                 b.shape()
             );
         }
-        let (mut left, mut right) = (forwards(site, a)?, forwards(site, b)?);
+        let (mut left, mut right) = (forwards(context, a)?, forwards(context, b)?);
         if a.ndim() == 2 && b.ndim() == 2 {
             return Ok(Self {
                 a: left,
@@ -167,22 +215,23 @@ impl<'a, 's, T: Float> Factors<'a, 's, T> {
         })
     }
 
-    fn compute(&self, site: &Site<'s>, bias: Option<&Array<'s, T>>) -> Result<Array<'s, T>> {
-        let product = Product {
-            a: &self.a,
-            b: &self.b,
+    fn compute(
+        &self,
+        context: &OpContext<'s>,
+        bias: Option<&Array<'s, T>>,
+    ) -> Result<Array<'s, T>> {
+        product(
+            context,
+            [self.a.as_view(), self.b.as_view()],
             bias,
-            accumulate: false,
-        };
-        site.compute(&self.shape, |out| {
-            dispatch!(site.device, matmul(site, product, out))
-        })
+            &self.shape,
+        )
     }
 }
 
 /// `x`, copied if its rows or columns run backwards.
 pub(super) fn forwards<'a, 's, T: Float>(
-    site: &Site<'s>,
+    context: &OpContext<'s>,
     x: &'a Array<'s, T>,
 ) -> Result<Cow<'a, Array<'s, T>>> {
     if x.layout
@@ -192,7 +241,7 @@ pub(super) fn forwards<'a, 's, T: Float>(
         .take(2)
         .any(|&stride| stride < 0)
     {
-        x.dense(site)
+        x.dense(context)
     } else {
         Ok(Cow::Borrowed(x))
     }

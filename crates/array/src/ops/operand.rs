@@ -1,7 +1,7 @@
 use ndspace_arena::Result;
 use ndspace_ops::Element;
 
-use crate::{Array, backend::Input, geometry::Shape, site::Site};
+use crate::{Array, backend::Input, context::OpContext, geometry::Shape};
 
 /// The other side of an element-wise op: an `&Array`, an `Array` or a plain number.
 ///
@@ -70,30 +70,42 @@ impl<'s, T: Element> Arg<'_, 's, T> {
         }
     }
 
-    #[inline]
-    pub(crate) fn input(&self) -> Input<'_, T> {
+    #[inline(always)]
+    pub(crate) fn input(&self) -> Input<'_> {
         match self {
-            Self::Owned(array) => Input::Array(array),
-            Self::Borrowed(array) => Input::Array(array),
-            Self::Scalar(value) => Input::Scalar(*value),
+            Self::Owned(array) => array.as_input(),
+            Self::Borrowed(array) => array.as_input(),
+            Self::Scalar(value) => Input::number(value),
         }
+    }
+
+    /// Checks that this operand can be written over an array of `shape` on the op's device.
+    #[inline(always)]
+    pub(crate) fn check_fits(&self, context: &OpContext<'_>, shape: &Shape) -> Result<()> {
+        let Some(array) = self.array() else {
+            return Ok(());
+        };
+        if array.dims() != shape {
+            array.dims().check_broadcast_to(context.op, shape)?;
+        }
+        context.admit(array)
     }
 }
 
-/// The site and the shape of an element-wise result.
+/// The context and the shape of an element-wise result.
 #[inline]
 #[track_caller]
 pub(crate) fn broadcast<'a, 's: 'a, A: Element, T: Element>(
     op: &'static str,
     first: &Array<'s, A>,
     rest: impl IntoIterator<Item = &'a Array<'s, T>>,
-) -> Result<(Site<'s>, Shape)> {
-    let (mut site, mut shape) = (Site::of(op, first), *first.dims());
+) -> Result<(OpContext<'s>, Shape)> {
+    let (mut context, mut shape) = (OpContext::of(op, first), *first.dims());
     for array in rest {
-        site = site.and(array)?;
+        context = context.and(array)?;
         if *array.dims() != shape {
             shape = shape.broadcast(op, array.dims())?;
         }
     }
-    Ok((site, shape))
+    Ok((context, shape))
 }

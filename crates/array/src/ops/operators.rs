@@ -10,7 +10,7 @@ use super::{
     elementwise::apply_or_panic,
     operand::{Arg, Operand},
 };
-use crate::{Array, ViewMut, backend::Input};
+use crate::{Array, ViewMut};
 
 /// The value, or a panic with the error's message at the caller's line.
 #[inline(always)]
@@ -32,14 +32,14 @@ macro_rules! operator {
             #[inline]
             #[track_caller]
             fn $assign_method(&mut self, rhs: R) {
-                or_panic(self.update(stringify!($assign_method), Binary::$op, [Input::Output, rhs.into_arg().input()]));
+                or_panic(self.update(stringify!($assign_method), Binary::$op, rhs.into_arg()));
             }
         }
 
         impl<'t, T: Number, R: Operand<'t, T>> ops::$assign<R> for ViewMut<'_, T> {
             #[track_caller]
             fn $assign_method(&mut self, rhs: R) {
-                or_panic(self.update(stringify!($assign_method), Binary::$op, rhs.into_arg().input()));
+                or_panic(self.update(stringify!($assign_method), Binary::$op, rhs.into_arg()));
             }
         }
     };

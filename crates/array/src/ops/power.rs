@@ -7,7 +7,7 @@ use super::{
     elementwise::{apply, binary, unary},
     operand::Arg,
 };
-use crate::{Array, site::Site};
+use crate::{Array, context::OpContext};
 
 impl<'s, T: Float> Array<'s, T> {
     /// Each element to the power `exponent`. A negative element needs a whole exponent, else it gives NaN.
@@ -19,7 +19,7 @@ impl<'s, T: Float> Array<'s, T> {
     pub fn pow(&self, exponent: T) -> Result<Self> {
         let p = exponent.to_f64();
         if p == 0.0 {
-            return Site::of("pow", self).full(self.shape(), T::ONE);
+            return OpContext::of("pow", self).full(self.shape(), T::ONE);
         }
         if p.fract() != 0.0 || p.abs() >= u64::MAX as f64 {
             return apply(Power, [Arg::Borrowed(self), Arg::Scalar(exponent)]);

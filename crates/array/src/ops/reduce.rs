@@ -1,5 +1,7 @@
 //! Reductions. The plain forms give a number; the `_axis` forms give an array.
 
+use std::slice;
+
 use ndspace_arena::Result;
 use ndspace_ops::{Binary, Extreme, Float, Number, Reduce, Unary};
 
@@ -9,28 +11,32 @@ use super::{
 };
 use crate::{
     Array, Axes,
-    backend::{Output, dispatch},
+    backend::{
+        Output,
+        reduce::{ArgReduceCall, DotCall, FoldCall, ReduceCall},
+    },
     bail,
+    context::OpContext,
     geometry::{AxisSet, MAX_RANK, Shape},
-    site::Site,
+    storage::ElementsMut,
 };
 
 impl<'s, T: Number> Array<'s, T> {
     /// The sum of all elements, added pairwise. It takes nothing from a workspace. Integers wrap.
     pub fn sum(&self) -> Result<T> {
-        dispatch!(self.device(), fold(Reduce::Sum, self))
+        self.fold(Reduce::Sum)
     }
 
     /// The largest element, or NaN if there is one. An empty array is an error.
     pub fn max(&self) -> Result<T> {
         self.require_elements("max", self.len())?;
-        dispatch!(self.device(), fold(Reduce::Max, self))
+        self.fold(Reduce::Max)
     }
 
     /// The smallest element, or NaN if there is one. An empty array is an error.
     pub fn min(&self) -> Result<T> {
         self.require_elements("min", self.len())?;
-        dispatch!(self.device(), fold(Reduce::Min, self))
+        self.fold(Reduce::Min)
     }
 
     /// Sums over `axes`, added pairwise. The result lacks those axes.
@@ -73,6 +79,14 @@ impl<'s, T: Number> Array<'s, T> {
         self.arg_reduce("argmin", Extreme::Min, axes)
     }
 
+    #[inline(always)]
+    fn fold(&self, how: Reduce) -> Result<T> {
+        let (x, mut total) = (self.as_view(), T::ZERO);
+        let result = ElementsMut::of(slice::from_mut(&mut total));
+        self.reading().run(FoldCall { how, x, result })?;
+        Ok(total)
+    }
+
     fn require_elements(&self, op: &str, count: usize) -> Result<()> {
         if count == 0 {
             bail!(
@@ -96,27 +110,30 @@ impl<'s, T: Number> Array<'s, T> {
         if matches!(how, Reduce::Max | Reduce::Min) {
             self.require_elements(op, axes.count(self.dims()))?;
         }
-        let site = Site::of(op, self);
+        let context = OpContext::of(op, self);
         let Some(mut group) = axes.last_group(self.ndim()) else {
-            return self.dense(&site)?.reshape(shape);
+            return self.dense(&context)?.reshape(shape);
         };
         if self.is_empty() {
             // A partial result could be as large as the other axes.
             let value = if how == Reduce::Mean { f64::NAN } else { 0.0 };
-            return site.full(shape, T::from_f64(value));
+            return context.full(shape, T::from_f64(value));
         }
         let mut partial = None;
         if !self.is_contiguous() {
-            partial = Some(self.copy_to(&site)?);
+            partial = Some(self.copy_to(&context)?);
         }
         loop {
             let x = partial.as_ref().unwrap_or(self);
             let dims = x.dims().split(group.start, group.end);
-            let kernel = |out: Output<'_, T>| dispatch!(site.device, reduce(how, x, dims, out));
-            let Some(next) = axes.last_group(group.start) else {
-                return site.compute(shape, kernel);
+            let kernel = |out: Output<'_>| {
+                let x = x.as_view();
+                context.run(ReduceCall { how, x, dims, out })
             };
-            partial = Some(site.compute(&x.dims().without(group.start, group.end), kernel)?);
+            let Some(next) = axes.last_group(group.start) else {
+                return context.compute(shape, kernel);
+            };
+            partial = Some(context.compute(&x.dims().without(group.start, group.end), kernel)?);
             group = next;
         }
     }
@@ -146,11 +163,15 @@ impl<'s, T: Number> Array<'s, T> {
             .map_or(0, |last| last + 1);
         let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
         order[..end].sort_unstable_by_key(|&axis| (axes.0[axis], axis));
-        let (site, grouped) = (Site::of(op, self), self.permute(&order[..self.ndim()])?);
+        let (context, grouped) = (
+            OpContext::of(op, self),
+            self.permute(&order[..self.ndim()])?,
+        );
         let dims = grouped.dims().split(end - (self.ndim() - shape.len()), end);
-        let x = grouped.dense(&site)?;
-        site.compute(&shape, |out| {
-            dispatch!(site.device, arg_reduce(how, &x, dims, out))
+        let x = grouped.dense(&context)?;
+        context.compute(&shape, |out| {
+            let x = x.as_view();
+            context.run(ArgReduceCall { how, x, dims, out })
         })
     }
 }
@@ -204,11 +225,14 @@ impl<'s, T: Float> Array<'s, T> {
                 other.shape()
             );
         }
-        let site = Site::of("dot", self).and(other)?;
-        dispatch!(
-            site.device,
-            dot(&*self.dense(&site)?, &*other.dense(&site)?)
-        )
+        let context = OpContext::of("dot", self).and(other)?;
+        let mut total = T::ZERO;
+        context.run(DotCall {
+            a: self.dense(&context)?.as_view(),
+            b: other.dense(&context)?.as_view(),
+            result: ElementsMut::of(slice::from_mut(&mut total)),
+        })?;
+        Ok(total)
     }
 
     #[track_caller]
@@ -231,7 +255,7 @@ pub fn mean_square<'s, T: Float>(x: &Array<'s, T>) -> Result<Array<'s, T>> {
         // `dot` would wait for the device.
         return x.square()?.mean_axis(..);
     }
-    Site::of("mean_square", x).full(&[], x.dot(x)? / T::from_f64(x.len() as f64))
+    OpContext::of("mean_square", x).full(&[], x.dot(x)? / T::from_f64(x.len() as f64))
 }
 
 /// `shape` with length 1 along `axes`: the shape in which a reduction broadcasts against its input.

@@ -3,7 +3,15 @@
 use ndspace_arena::Result;
 use ndspace_ops::Float;
 
-use crate::{Array, backend::dispatch, bail, site::Site};
+use crate::{
+    Array,
+    backend::{
+        Output,
+        softmax::{CrossEntropyCall, SoftmaxCall},
+    },
+    bail,
+    context::OpContext,
+};
 
 impl<'s, T: Float> Array<'s, T> {
     /// `exp(x)` over its sum along `axis`, computed without overflow.
@@ -21,11 +29,12 @@ impl<'s, T: Float> Array<'s, T> {
     #[track_caller]
     fn normalise(&self, op: &'static str, axis: usize, log: bool) -> Result<Self> {
         self.dims().axis(op, axis)?;
-        let (site, last) = (Site::of(op, self), self.ndim() - 1);
+        let (context, last) = (OpContext::of(op, self), self.ndim() - 1);
         let rows = self.swap_axes(axis, last)?;
-        let rows = rows.dense(&site)?;
-        let mut result = site.compute(rows.dims(), |out| {
-            dispatch!(site.device, softmax(&rows, log, out))
+        let rows = rows.dense(&context)?;
+        let mut result = context.compute(rows.dims(), |out| {
+            let x = rows.as_view();
+            context.run(SoftmaxCall { x, log, out })
         })?;
         result.layout = result.layout.swap_axes(op, axis, last)?;
         Ok(result)
@@ -39,7 +48,7 @@ pub fn cross_entropy<'s, T: Float>(
     labels: &Array<'s, u32>,
     with_grad: bool,
 ) -> Result<(Array<'s, T>, Option<Array<'s, T>>)> {
-    let site = Site::of("cross_entropy", logits).and(labels)?;
+    let context = OpContext::of("cross_entropy", logits).and(labels)?;
     if logits
         .shape()
         .split_last()
@@ -53,19 +62,21 @@ pub fn cross_entropy<'s, T: Float>(
             labels.shape()
         );
     }
-    let (logits, labels) = (logits.dense(&site)?, labels.dense(&site)?);
-    let scale = T::from_f64(1.0 / labels.len() as f64);
-    let (losses, grad) = site.compute_with(labels.dims(), |losses| {
+    let (logits, labels) = (logits.dense(&context)?, labels.dense(&context)?);
+    let run = |losses: Output<'_>, grad: Option<Output<'_>>| {
+        context.run(CrossEntropyCall {
+            logits: logits.as_view(),
+            labels: labels.as_view(),
+            scale: 1.0 / labels.len() as f64,
+            losses,
+            grad,
+        })
+    };
+    let (losses, grad) = context.compute_with::<T, _>(labels.dims(), |losses| {
         if with_grad {
-            site.compute(logits.dims(), |grad| {
-                dispatch!(
-                    site.device,
-                    cross_entropy(&logits, &labels, losses, Some((scale, grad)))
-                )
-            })
-            .map(Some)
+            (context.compute(logits.dims(), |grad| run(losses, Some(grad)))).map(Some)
         } else {
-            dispatch!(site.device, cross_entropy(&logits, &labels, losses, None)).map(|()| None)
+            run(losses, None).map(|()| None)
         }
     })?;
     Ok((losses.mean_axis(..)?, grad))

@@ -5,9 +5,12 @@ use ndspace_ops::{AdamStep, Float, SgdStep};
 
 use crate::{
     Array,
-    backend::{Output, dispatch},
+    backend::{
+        Output,
+        optim::{AdamCall, SgdCall},
+    },
     bail,
-    site::Site,
+    context::OpContext,
 };
 
 /// One Adam step on a parameter and its first and second moments.
@@ -17,13 +20,17 @@ pub fn adam<T: Float>(
     grad: &Array<'_, T>,
     [param, m, v]: [&mut Array<'static, T>; 3],
 ) -> Result<()> {
-    let site = Site::of("adam", grad);
+    let context = OpContext::of("adam", grad);
     let state = [
-        updated(&site, grad, param)?,
-        updated(&site, grad, m)?,
-        updated(&site, grad, v)?,
+        updated(&context, grad, param)?,
+        updated(&context, grad, m)?,
+        updated(&context, grad, v)?,
     ];
-    dispatch!(site.device, adam(step, &*grad.dense(&site)?, state))
+    context.run(AdamCall {
+        step,
+        grad: grad.dense(&context)?.as_view(),
+        state,
+    })
 }
 
 /// One step of gradient descent on a parameter and, with momentum, its velocity.
@@ -34,37 +41,34 @@ pub fn sgd<T: Float>(
     param: &mut Array<'static, T>,
     velocity: Option<&mut Array<'static, T>>,
 ) -> Result<()> {
-    let site = Site::of("sgd", grad);
+    let context = OpContext::of("sgd", grad);
     let velocity = velocity
-        .map(|velocity| updated(&site, grad, velocity))
+        .map(|velocity| updated(&context, grad, velocity))
         .transpose()?;
-    dispatch!(
-        site.device,
-        sgd(
-            step,
-            &*grad.dense(&site)?,
-            updated(&site, grad, param)?,
-            velocity
-        )
-    )
+    context.run(SgdCall {
+        step,
+        grad: grad.dense(&context)?.as_view(),
+        param: updated(&context, grad, param)?,
+        velocity,
+    })
 }
 
 #[inline(always)]
 #[track_caller]
 fn updated<'a, T: Float>(
-    site: &Site<'_>,
+    context: &OpContext<'_>,
     grad: &Array<'_, T>,
     state: &'a mut Array<'static, T>,
-) -> Result<Output<'a, T>> {
-    site.admit(state)?;
+) -> Result<Output<'a>> {
+    context.admit(state)?;
     if state.dims() != grad.dims() {
         bail!(
             Shape,
             "{}: a gradient of shape {:?} cannot update shape {:?}",
-            site.op,
+            context.op,
             grad.shape(),
             state.shape()
         );
     }
-    state.dense_output(site.op)
+    state.dense_output(context.op)
 }

@@ -4,13 +4,7 @@ use ndspace_arena::Result;
 use ndspace_ops::{ConvPass, Convolution, Float, Window};
 
 use super::{ConvOptions, Pair, images, places, require_grad, require_positive};
-use crate::{
-    Array,
-    backend::{ImageBackend, dispatch},
-    bail,
-    geometry::Shape,
-    site::Site,
-};
+use crate::{Array, backend::conv::ConvCall, bail, context::OpContext, geometry::Shape};
 
 const OP: &str = "conv2d";
 
@@ -144,23 +138,26 @@ fn run<'s, T: Float>(
     bias: Option<&Array<'s, T>>,
     shape: &Shape,
 ) -> Result<Array<'s, T>> {
-    let site = bias
+    let context = bias
         .into_iter()
-        .try_fold(Site::of(OP, a).and(b)?, Site::and)?;
+        .try_fold(OpContext::of(OP, a).and(b)?, OpContext::and)?;
     if a.is_empty() || b.is_empty() {
         // Every sum is empty, but a kernel would still walk the other axes.
-        let mut result = site.full(shape, T::ZERO)?;
+        let mut result = context.full(shape, T::ZERO)?;
         if let Some(bias) = bias {
             result.assign(bias.insert_axis(1)?.insert_axis(2)?)?;
         }
         return Ok(result);
     }
-    let (a, b) = (a.dense(&site)?, b.dense(&site)?);
-    let bias = bias.map(|bias| bias.dense(&site)).transpose()?;
-    site.compute(shape, |out| {
-        dispatch!(
-            site.device,
-            conv2d(&site, conv, pass, [&a, &b], bias.as_deref(), out)
-        )
+    let (a, b) = (a.dense(&context)?, b.dense(&context)?);
+    let bias = bias.map(|bias| bias.dense(&context)).transpose()?;
+    context.compute(shape, |out| {
+        context.run(ConvCall {
+            conv,
+            pass,
+            operands: [a.as_view(), b.as_view()],
+            bias: bias.as_deref().map(Array::as_view),
+            out,
+        })
     })
 }

@@ -6,10 +6,10 @@ use ndspace_ops::Float;
 use super::require_grad;
 use crate::{
     Array,
-    backend::{ImageBackend, dispatch},
+    backend::norm::{CentredAffineCall, CentredDotsCall},
     bail,
+    context::OpContext,
     geometry::Shape,
-    site::Site,
 };
 
 const OP: &str = "batch_norm";
@@ -27,9 +27,9 @@ pub fn per_channel<T: Float>(
             x.shape()
         );
     };
-    let site = Site::of(OP, x);
+    let context = OpContext::of(OP, x);
     for (name, array) in arrays {
-        site.admit(array)?;
+        context.admit(array)?;
         if array.shape() != [channels] {
             bail!(
                 Shape,
@@ -60,19 +60,22 @@ pub fn centred_dot<'s, T: Float>(
 ) -> Result<Array<'s, T>> {
     let [batch, channels, plane] = per_channel(x, &[("mean", centre)])?;
     factor.map_or(Ok(()), |factor| require_grad(OP, factor.shape(), x.shape()))?;
-    let site = factor
+    let context = factor
         .into_iter()
-        .try_fold(Site::of(OP, x).and(centre)?, Site::and)?;
+        .try_fold(OpContext::of(OP, x).and(centre)?, OpContext::and)?;
     if x.is_empty() {
-        return site.full(&[channels], T::ZERO);
+        return context.full(&[channels], T::ZERO);
     }
-    let (x, centre) = (x.dense(&site)?, centre.dense(&site)?);
-    let factor = factor.map(|factor| factor.dense(&site)).transpose()?;
-    let planes = site.compute(&Shape::new(OP, &[batch, channels])?, |out| {
-        dispatch!(
-            site.device,
-            centred_dots(&x, plane, &centre, factor.as_deref(), out)
-        )
+    let (x, centre) = (x.dense(&context)?, centre.dense(&context)?);
+    let factor = factor.map(|factor| factor.dense(&context)).transpose()?;
+    let planes = context.compute::<T>(&Shape::new(OP, &[batch, channels])?, |out| {
+        context.run(CentredDotsCall {
+            x: x.as_view(),
+            plane,
+            centres: centre.as_view(),
+            factor: factor.as_deref().map(Array::as_view),
+            out,
+        })
     })?;
     planes.sum_axis(0)
 }
@@ -86,23 +89,28 @@ pub fn centred_affine<'s, T: Float>(
     extra: Option<[&Array<'s, T>; 2]>,
 ) -> Result<Array<'s, T>> {
     let [.., plane] = per_channel(x, &[("mean", centre), ("weight", scale), ("bias", shift)])?;
-    let mut site = Site::of(OP, x).and(centre)?.and(scale)?.and(shift)?;
+    let mut context = OpContext::of(OP, x).and(centre)?.and(scale)?.and(shift)?;
     let extra = match extra {
         Some([term, weight]) => {
             require_grad(OP, term.shape(), x.shape())?;
             per_channel(x, &[("weight", weight)])?;
-            site = site.and(term)?.and(weight)?;
-            Some([term.dense(&site)?, weight.dense(&site)?])
+            context = context.and(term)?.and(weight)?;
+            Some([term.dense(&context)?, weight.dense(&context)?])
         }
         None => None,
     };
-    let extra = extra.as_ref().map(|[term, weight]| [&**term, &**weight]);
-    let (x, centre) = (x.dense(&site)?, centre.dense(&site)?);
-    let (scale, shift) = (scale.dense(&site)?, shift.dense(&site)?);
-    site.compute(x.dims(), |out| {
-        dispatch!(
-            site.device,
-            centred_affine(&x, plane, [&centre, &scale, &shift], extra, out)
-        )
+    let extra = extra
+        .as_ref()
+        .map(|[term, weight]| [term.as_view(), weight.as_view()]);
+    let (x, centre) = (x.dense(&context)?, centre.dense(&context)?);
+    let (scale, shift) = (scale.dense(&context)?, shift.dense(&context)?);
+    context.compute(x.dims(), |out| {
+        context.run(CentredAffineCall {
+            x: x.as_view(),
+            plane,
+            channels: [centre.as_view(), scale.as_view(), shift.as_view()],
+            extra,
+            out,
+        })
     })
 }

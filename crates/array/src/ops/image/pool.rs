@@ -6,10 +6,13 @@ use ndspace_ops::{Float, PoolPass, Window};
 use super::{PoolOptions, images, places, require_grad, require_positive};
 use crate::{
     Array,
-    backend::{ImageBackend, dispatch},
+    backend::{
+        Output,
+        pool::{MaxPoolGradCall, PoolCall},
+    },
     bail,
+    context::OpContext,
     geometry::Shape,
-    site::Site,
 };
 
 const MAX: &str = "max_pool2d";
@@ -51,7 +54,7 @@ pub fn max_pool2d<'s, T: Float>(
     options: PoolOptions,
     with_winners: bool,
 ) -> Result<(Array<'s, T>, Option<Array<'s, u32>>)> {
-    let (site, (window, y)) = (Site::of(MAX, x), describe(MAX, x.shape(), options)?);
+    let (context, (window, y)) = (OpContext::of(MAX, x), describe(MAX, x.shape(), options)?);
     if u32::try_from(window.input[0] * window.input[1]).is_err() {
         bail!(
             Shape,
@@ -60,22 +63,21 @@ pub fn max_pool2d<'s, T: Float>(
             u32::MAX
         );
     }
-    let x = x.dense(&site)?;
-    site.compute_with(&y, |out| {
+    let x = x.dense(&context)?;
+    let run = |out: Output<'_>, winners: Option<Output<'_>>| {
+        context.run(PoolCall {
+            window: &window,
+            pass: PoolPass::Max,
+            from: x.as_view(),
+            out,
+            winners,
+        })
+    };
+    context.compute_with(&y, |out| {
         if with_winners {
-            let winners = site.compute(&y, |winners| {
-                dispatch!(
-                    site.device,
-                    pool2d(&site, &window, PoolPass::Max, &x, out, Some(winners))
-                )
-            });
-            winners.map(Some)
+            (context.compute(&y, |winners| run(out, Some(winners)))).map(Some)
         } else {
-            dispatch!(
-                site.device,
-                pool2d(&site, &window, PoolPass::Max, &x, out, None)
-            )
-            .map(|()| None)
+            run(out, None).map(|()| None)
         }
     })
 }
@@ -88,12 +90,20 @@ pub fn max_pool2d_grad<'s, T: Float>(
     dy: &Array<'s, T>,
     options: PoolOptions,
 ) -> Result<Array<'s, T>> {
-    let (site, (window, y)) = (Site::of(MAX, dy).and(winners)?, describe(MAX, x, options)?);
+    let (context, (window, y)) = (
+        OpContext::of(MAX, dy).and(winners)?,
+        describe(MAX, x, options)?,
+    );
     require_grad(MAX, dy.shape(), &y)?;
     require_grad(MAX, dy.shape(), winners.shape())?;
-    let (dy, winners) = (dy.dense(&site)?, winners.dense(&site)?);
-    site.compute(&Shape::new(MAX, x)?, |dx| {
-        dispatch!(site.device, max_pool2d_grad(&window, &dy, &winners, dx))
+    let (dy, winners) = (dy.dense(&context)?, winners.dense(&context)?);
+    context.compute(&Shape::new(MAX, x)?, |dx| {
+        context.run(MaxPoolGradCall {
+            window: &window,
+            dy: dy.as_view(),
+            winners: winners.as_view(),
+            dx,
+        })
     })
 }
 
@@ -123,9 +133,15 @@ fn average<'s, T: Float>(
     from: &Array<'s, T>,
     shape: &Shape,
 ) -> Result<Array<'s, T>> {
-    let site = Site::of(AVERAGE, from);
-    let from = from.dense(&site)?;
-    site.compute(shape, |out| {
-        dispatch!(site.device, pool2d(&site, window, pass, &from, out, None))
+    let context = OpContext::of(AVERAGE, from);
+    let from = from.dense(&context)?;
+    context.compute(shape, |out| {
+        context.run(PoolCall {
+            window,
+            pass,
+            from: from.as_view(),
+            out,
+            winners: None,
+        })
     })
 }

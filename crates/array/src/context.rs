@@ -4,7 +4,7 @@ use ndspace_arena::{
     Memory, Result,
     raw::{Buffer, Home, Request},
 };
-use ndspace_ops::Element;
+use ndspace_ops::{DType, Element};
 
 use crate::{
     Array, Device,
@@ -16,7 +16,7 @@ use crate::{
 
 /// One call of an op: its name, the user's line, and where its results and temporaries go.
 #[derive(Clone)]
-pub(crate) struct Site<'s> {
+pub(crate) struct OpContext<'s> {
     pub(crate) op: &'static str,
     pub(crate) home: Home<'s>,
     pub(crate) device: Device,
@@ -24,8 +24,8 @@ pub(crate) struct Site<'s> {
     heap_is_asked_for: bool,
 }
 
-impl<'s> Site<'s> {
-    /// The site of an op whose first operand is `array`.
+impl<'s> OpContext<'s> {
+    /// The context of an op whose first operand is `array`.
     #[inline]
     #[track_caller]
     pub(crate) fn of<T: Element>(op: &'static str, array: &Array<'s, T>) -> Self {
@@ -38,7 +38,7 @@ impl<'s> Site<'s> {
         }
     }
 
-    /// The site of an op whose operands are all on the CPU, and whose newest home is `home`.
+    /// The context of an op whose operands are all on the CPU, and whose newest home is `home`.
     #[inline]
     #[track_caller]
     pub(crate) fn on_host(op: &'static str, home: Home<'s>) -> Self {
@@ -51,7 +51,7 @@ impl<'s> Site<'s> {
         }
     }
 
-    /// The site of a constructor or a move, whose destination the user named. `device` says whose
+    /// The context of a constructor or a move, whose destination the user named. `device` says whose
     /// heap is meant when `home` is the heap.
     #[inline]
     #[track_caller]
@@ -74,7 +74,7 @@ impl<'s> Site<'s> {
         Ok(self)
     }
 
-    /// Checks that `array` is on this site's device.
+    /// Checks that `array` is on this context's device.
     #[inline(always)]
     pub(crate) fn admit<T: Element>(&self, array: &Array<'_, T>) -> Result<()> {
         if self.device.is_cpu() && array.is_on_host() {
@@ -84,24 +84,34 @@ impl<'s> Site<'s> {
     }
 
     #[inline(always)]
-    pub(crate) fn allocate<T: Element>(&self, shape: &Shape) -> Result<Fresh<'s, T>> {
+    pub(crate) fn allocate(&self, shape: &Shape, dtype: DType) -> Result<Fresh<'s>> {
+        self.allocate_counted(shape, shape.size(), dtype)
+    }
+
+    /// As `allocate`, for a caller that has counted the `len` elements of `shape`.
+    #[inline(always)]
+    pub(crate) fn allocate_counted(
+        &self,
+        shape: &Shape,
+        len: usize,
+        dtype: DType,
+    ) -> Result<Fresh<'s>> {
         if self.device.is_cpu()
-            && let Some(bytes) = shape.size().checked_mul(size_of::<T>())
+            && let Some(bytes) = len.checked_mul(dtype.size())
             && let Some(buffer) = Buffer::allocate_usual(self.home, bytes)
         {
-            return self.accept(buffer);
+            return Ok(Fresh::new(self.accept(buffer)?));
         }
-        self.clone().allocate_in_general(shape)
+        Ok(Fresh::new(self.clone().allocate_slow(shape, dtype)?))
     }
 
     #[inline(never)]
-    fn allocate_in_general<T: Element>(self, shape: &Shape) -> Result<Fresh<'s, T>> {
+    fn allocate_slow(self, shape: &Shape, dtype: DType) -> Result<Buffer<'s>> {
         let op = self.op;
-        let Some(bytes) = shape.size().checked_mul(size_of::<T>()) else {
+        let Some(bytes) = shape.size().checked_mul(dtype.size()) else {
             bail!(
                 OutOfMemory,
-                "{op}: shape {shape:?} of {} needs more bytes than can be addressed",
-                T::DTYPE
+                "{op}: shape {shape:?} of {dtype} needs more bytes than can be addressed"
             );
         };
         let request = self.request(shape, bytes);
@@ -126,14 +136,14 @@ impl<'s> Site<'s> {
         }
     }
 
-    /// Checks that a new buffer is on this site's device.
+    /// Checks that a new buffer is on this context's device.
     #[inline(always)]
-    fn accept<T: Element>(&self, buffer: Buffer<'s>) -> Result<Fresh<'s, T>> {
+    fn accept(&self, buffer: Buffer<'s>) -> Result<Buffer<'s>> {
         let is_on_host = self.device.is_cpu() && buffer.device().is_none();
         if !is_on_host {
             same_home(self.op, self.device.clone(), buffer.memory())?;
         }
-        Ok(Fresh::new(buffer))
+        Ok(buffer)
     }
 
     /// A new row-major array that `kernel` fills.
@@ -141,7 +151,7 @@ impl<'s> Site<'s> {
     pub(crate) fn compute<T: Element>(
         &self,
         shape: &Shape,
-        kernel: impl FnOnce(Output<'_, T>) -> Result<()>,
+        kernel: impl FnOnce(Output<'_>) -> Result<()>,
     ) -> Result<Array<'s, T>> {
         Ok(self.compute_with(shape, kernel)?.0)
     }
@@ -151,17 +161,22 @@ impl<'s> Site<'s> {
     pub(crate) fn compute_with<T: Element, R>(
         &self,
         shape: &Shape,
-        kernel: impl FnOnce(Output<'_, T>) -> Result<R>,
+        kernel: impl FnOnce(Output<'_>) -> Result<R>,
     ) -> Result<(Array<'s, T>, R)> {
-        let mut fresh = self.allocate(shape)?;
+        let fresh = self.allocate(shape, T::DTYPE)?;
         let layout = Layout::row_major(shape);
-        let second = kernel(Output {
-            writer: fresh.writer(),
-            layout: &layout,
-        })?;
+        let (storage, second) = fresh.fill(
+            #[inline(always)]
+            |buffer| {
+                kernel(Output {
+                    buffer,
+                    layout: &layout,
+                })
+            },
+        )?;
         Ok((
             Array {
-                storage: fresh.finish(),
+                storage,
                 home: self.home,
                 layout,
             },
@@ -184,7 +199,7 @@ fn same_home(op: &str, device: Device, memory: Memory) -> Result<()> {
 }
 
 #[inline]
-pub(crate) fn same_device(op: &str, first: &Device, second: &Device) -> Result<()> {
+fn same_device(op: &str, first: &Device, second: &Device) -> Result<()> {
     if first != second {
         bail!(
             Device,

@@ -1,0 +1,199 @@
+//! Attention. The CPU has fused kernels for it. On a GPU the op is composed of matrix products
+//! and [`ScoresCall`]s.
+
+use ndspace_arena::Result;
+use ndspace_ops::{self as ops, Float, Head, HeadScratch};
+
+use super::{CpuKernel, Output, ScratchSize, ScratchView, View, matmul::Matrices};
+
+/// Queries, keys and values, shaped `[.., positions, width]` with the same leading axes. None is
+/// empty, and the strides of the last two axes are not negative.
+pub(crate) struct Heads<'a> {
+    pub(crate) qkv: [View<'a>; 3],
+    pub(crate) causal: bool,
+}
+
+impl<'a> Heads<'a> {
+    /// The head of each number.
+    fn each<T: Float>(&self) -> impl Fn(usize) -> Head<'a, T> + Sync + use<'a, T> {
+        let ([q, k, v], causal) = (self.qkv.each_ref().map(Matrices::of), self.causal);
+        move |n| Head {
+            q: q.get(n),
+            k: k.get(n),
+            v: v.get(n),
+            causal,
+        }
+    }
+
+    fn scratch(&self, dy: Option<&View<'_>>) -> ScratchSize {
+        with_float!(self.qkv[0].dtype(), T => {
+            let dy = dy.map(|dy| Matrices::of(dy).first());
+            ScratchSize::of::<T>(self.each::<T>()(0).scratch_len(dy.as_ref()))
+        })
+    }
+
+    /// Shares the heads between threads, each with its part of the outputs.
+    fn for_each<T: Float, const N: usize>(
+        &self,
+        dy: Option<&Matrices<'_, T>>,
+        outputs: [Output<'_>; N],
+        scratch: ScratchView<'_>,
+        run: impl Fn(usize, Head<'_, T>, [&mut [T]; N], &mut HeadScratch<'_, T>) + Sync,
+    ) {
+        let (queries, head) = (self.qkv[0].shape(), self.each());
+        head(0).share(
+            queries[..queries.len() - 2].iter().product(),
+            dy.map(Matrices::first).as_ref(),
+            outputs.map(Output::values),
+            scratch.slots(),
+            |n, outputs, scratch| run(n, head(n), outputs, scratch),
+        );
+    }
+}
+
+/// `out` exists.
+pub(crate) struct AttentionCall<'a> {
+    pub(crate) heads: Heads<'a>,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for AttentionCall<'_> {
+    fn scratch(&self) -> ScratchSize {
+        self.heads.scratch(None)
+    }
+
+    fn run(self, scratch: ScratchView<'_>) -> Result<()> {
+        with_float!(self.out.dtype(), T => {
+            self.heads.for_each::<T, 1>(None, [self.out], scratch, |_, head, [out], scratch| {
+                head.forward(out, scratch);
+            });
+        });
+        Ok(())
+    }
+}
+
+/// `grads` exist and hold zeros, and `dy` has strides as the heads do.
+pub(crate) struct AttentionGradCall<'a> {
+    pub(crate) heads: Heads<'a>,
+    pub(crate) dy: View<'a>,
+    pub(crate) grads: [Output<'a>; 3],
+}
+
+impl CpuKernel for AttentionGradCall<'_> {
+    fn scratch(&self) -> ScratchSize {
+        self.heads.scratch(Some(&self.dy))
+    }
+
+    fn run(self, scratch: ScratchView<'_>) -> Result<()> {
+        with_float!(self.dy.dtype(), T => {
+            let dy = Matrices::<T>::of(&self.dy);
+            self.heads.for_each(Some(&dy), self.grads, scratch, |n, head, grads, scratch| {
+                head.backward(&dy.get(n), grads, scratch);
+            });
+        });
+        Ok(())
+    }
+}
+
+/// From `[sequences, positions, 3, heads, width]`, which is not empty, to
+/// `[sequences, positions, heads, width]`. Given that result's gradient, it gives that of `stacked`.
+pub(crate) struct SelfAttentionCall<'a> {
+    pub(crate) stacked: View<'a>,
+    pub(crate) causal: bool,
+    pub(crate) dy: Option<View<'a>>,
+    pub(crate) out: Output<'a>,
+}
+
+impl<'a> SelfAttentionCall<'a> {
+    fn operands<T: Float>(&self) -> (ops::SelfAttention<'a, T>, Option<&'a [T]>) {
+        let attention = ops::SelfAttention {
+            stacked: self.stacked.values(),
+            shape: [0, 1, 3, 4].map(|axis| self.stacked.shape()[axis]),
+            causal: self.causal,
+        };
+        (attention, self.dy.as_ref().map(View::values))
+    }
+}
+
+impl CpuKernel for SelfAttentionCall<'_> {
+    fn scratch(&self) -> ScratchSize {
+        with_float!(self.out.dtype(), T => {
+            let (attention, dy) = self.operands::<T>();
+            ScratchSize::of::<T>(attention.scratch_len(dy))
+        })
+    }
+
+    fn run(self, scratch: ScratchView<'_>) -> Result<()> {
+        with_float!(self.out.dtype(), T => {
+            let (attention, dy) = self.operands::<T>();
+            self.out.fill(|out| match dy {
+                None => attention.forward(out, scratch.slots()),
+                Some(dy) => attention.backward(dy, out, scratch.slots()),
+            });
+        });
+        Ok(())
+    }
+}
+
+/// Rewrites `[.., queries, keys]` in place, between the products of an attention that is composed.
+#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+pub(crate) struct ScoresCall<'a> {
+    pub(crate) pass: ScoresPass<'a>,
+    /// The factor of the scores, `1 / √width`.
+    pub(crate) scale: f64,
+    pub(crate) scores: Output<'a>,
+}
+
+#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+pub(crate) enum ScoresPass<'a> {
+    /// From the products of queries and keys to the weights.
+    Weights { causal: bool },
+    /// From the gradient of these weights to that of the products.
+    Grad { weights: View<'a> },
+}
+
+impl CpuKernel for ScoresCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        unreachable!("the CPU's attention is fused")
+    }
+}
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use super::*;
+    use crate::backend::cuda::{Cuda, CudaKernel, Parameter, RowTeams};
+
+    macro_rules! not_fused {
+        ($($call:ident),*) => {$(
+            impl CudaKernel for $call<'_> {
+                fn queue(self, _: Cuda, _: ScratchView<'_>) -> Result<()> {
+                    unreachable!("a GPU's attention is composed")
+                }
+            }
+        )*};
+    }
+    not_fused!(AttentionCall, AttentionGradCall, SelfAttentionCall);
+
+    impl CudaKernel for ScoresCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (dtype, scores) = (self.scores.dtype(), self.scores);
+            let &[.., queries, keys] = &**scores.layout.shape() else {
+                unreachable!("scores are matrices");
+            };
+            let RowTeams {
+                rows, team, grid, ..
+            } = RowTeams::new(scores.len(), keys);
+            let scale = Parameter::float(dtype, self.scale);
+            match self.pass {
+                ScoresPass::Weights { causal } => {
+                    let parameters = parameters![rows, queries, keys, team, causal, scale, scores];
+                    cuda.launch("attention_weights", dtype, grid, parameters)
+                }
+                ScoresPass::Grad { weights } => {
+                    let parameters = parameters![rows, keys, team, scale, weights, scores];
+                    cuda.launch("attention_score_grad", dtype, grid, parameters)
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! The way from a call to a GPU. The docs of `ndspace-cuda` say how to write a kernel for it.
+//!
+//! The driver cannot check what a kernel does with an address. So every `unsafe` block here rests
+//! on the [`CudaKernel`]s of the parent module, which alone can reach it, and on these facts:
+//!
+//! - Their parameters follow the kernel's in `crates/cuda/kernels`. The sizes are checked.
+//! - The op has checked shapes and devices, and a layout stays inside its buffer.
+//! - A kernel fills each new output that it is given.
+//! - A buffer may be dropped while a kernel is queued on it, since its next use, or its release,
+//!   comes later in the same stream.
+#![allow(unsafe_code)]
+
+use std::{mem::MaybeUninit, slice};
+
+use ndspace_arena::{Error, Result};
+use ndspace_cuda::{Argument, Gemm, Gpu, MOST_ARGUMENTS};
+use ndspace_ops::{DType, Element};
+
+pub(super) use ndspace_cuda::{Address, GpuScratch, LaunchGrid};
+
+use super::{Input, Output, ScratchSize, ScratchView, View};
+use crate::{
+    geometry::{Layout, MAX_RANK, Runs, Shape},
+    storage::{Elements, ElementsMut, unreadable},
+};
+
+/// How a GPU carries out a call.
+pub(crate) trait CudaKernel {
+    /// The working space that `queue` needs.
+    #[inline(always)]
+    fn scratch(&self, _: Cuda) -> Result<ScratchSize> {
+        Ok(ScratchSize::NONE)
+    }
+
+    fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()>;
+}
+
+/// The compute stream of one GPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Cuda(pub(crate) &'static Gpu);
+
+impl Cuda {
+    /// Queues the kernel `name`, as compiled for `dtype`.
+    pub(super) fn launch(
+        self,
+        name: &'static str,
+        dtype: DType,
+        grid: LaunchGrid,
+        parameters: &[Parameter<'_>],
+    ) -> Result<()> {
+        let mut arguments = [Argument::of(&()); MOST_ARGUMENTS];
+        let arguments = &mut arguments[..parameters.len()];
+        for (argument, parameter) in arguments.iter_mut().zip(parameters) {
+            *argument = match parameter {
+                Parameter::Word { word, size } => Argument::of(&word.0[..*size]),
+                Parameter::Borrowed(argument) => *argument,
+            };
+        }
+        // SAFETY: see the module.
+        unsafe { self.0.launch(name, dtype, grid, arguments) }
+    }
+
+    /// Queues products on cuBLAS, which overwrite `out` or are added to it.
+    pub(super) fn gemm(
+        self,
+        gemm: Gemm,
+        out: Output<'_>,
+        accumulate: bool,
+        scratch: ScratchView<'_>,
+    ) -> Result<()> {
+        let scratch = scratch.0.expect("the call asked for it");
+        let (bytes, dtype) = (scratch.len() * scratch.dtype().size(), out.dtype());
+        let (out, scratch) = (out.into_address(), (target(scratch), bytes));
+        // SAFETY: see the module. The scratch is a new buffer of the same device.
+        unsafe { self.0.gemm(dtype, gemm, out, accumulate, scratch) }
+    }
+
+    /// Fills `to`, on the host, with the elements that lie at `from` once the queued work is done.
+    pub(super) fn read(self, from: Address, to: ElementsMut<'_>) -> Result<()> {
+        assert!(to.is_on_host());
+        let bytes = to.len() * to.dtype().size();
+        // SAFETY: see the module. A read stores nothing but those elements, and all of them or fails.
+        unsafe {
+            let to = slice::from_raw_parts_mut(to.into_start().cast::<MaybeUninit<u8>>(), bytes);
+            self.0.read(from, to)
+        }
+    }
+
+    /// Copies `from`, on the host, to this GPU: in the queue's order, or on the second stream.
+    pub(super) fn write(
+        self,
+        from: Elements<'_>,
+        to: ElementsMut<'_>,
+        on_second_stream: bool,
+    ) -> Result<()> {
+        assert!(from.is_on_host() && (from.len(), from.dtype()) == (to.len(), to.dtype()));
+        let copy = if on_second_stream {
+            Gpu::upload
+        } else {
+            Gpu::write
+        };
+        // SAFETY: elements have no padding, and these fill `to`.
+        unsafe {
+            copy(
+                self.0,
+                slice::from_raw_parts(from.start(), from.bytes()),
+                target(to),
+            )
+        }
+    }
+
+    /// The error of a call that only the CPU can carry out.
+    pub(super) fn needs_host(self) -> Error {
+        unreadable(self.0.memory())
+    }
+}
+
+/// The first of `elements`, or null if there are none.
+pub(super) fn address(elements: Elements<'_>) -> Address {
+    assert!(!elements.is_on_host(), "the op checks devices");
+    match elements.len() {
+        0 => Address::NULL,
+        _ => Address::of(elements.start()),
+    }
+}
+
+/// As [`address`], for a kernel to write.
+pub(super) fn target(elements: ElementsMut<'_>) -> Address {
+    assert!(!elements.is_on_host(), "the op checks devices");
+    match elements.len() {
+        0 => Address::NULL,
+        // SAFETY: see the module.
+        _ => Address::of(unsafe { elements.into_start() }),
+    }
+}
+
+/// The part of a buffer of `len` elements that starts with the first of `layout`.
+fn from_first(layout: &Layout, len: usize) -> std::ops::Range<usize> {
+    match layout.shape().size() {
+        0 => 0..0,
+        _ => layout.offset()..len,
+    }
+}
+
+impl View<'_> {
+    pub(super) fn len(&self) -> usize {
+        self.shape().size()
+    }
+
+    /// The first element, or null if there is none.
+    pub(super) fn address(&self) -> Address {
+        address(self.buffer.part(from_first(self.layout, self.buffer.len())))
+    }
+}
+
+impl Output<'_> {
+    /// The first element, or null if there is none.
+    pub(super) fn into_address(self) -> Address {
+        let part = from_first(self.layout, self.buffer.len());
+        target(self.buffer.into_part(part))
+    }
+
+    pub(super) fn reborrow(&mut self) -> Output<'_> {
+        Output {
+            buffer: self.buffer.part(0..self.buffer.len()),
+            layout: self.layout,
+        }
+    }
+}
+
+/// The value of one of a kernel's parameters.
+#[derive(Clone, Copy)]
+pub(super) enum Parameter<'a> {
+    /// The first `size` bytes of `word`.
+    Word {
+        word: Word,
+        size: usize,
+    },
+    Borrowed(Argument<'a>),
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+pub(super) struct Word([u8; 8]);
+
+/// The parameters of a launch. An operand becomes its address, which is null for `None`.
+macro_rules! parameters {
+    ($($value:expr),* $(,)?) => { &[$($crate::backend::cuda::Parameter::from($value)),*] };
+}
+
+impl<'a> Parameter<'a> {
+    /// A structure or an array, which has the layout that the kernel declares.
+    pub(super) fn of<T: Copy>(value: &'a T) -> Self {
+        Self::Borrowed(Argument::of(value))
+    }
+
+    /// `value`, rounded to `dtype`.
+    pub(super) fn float(dtype: DType, value: f64) -> Self {
+        with_float!(dtype, T => Self::word(&T::from_f64(value).to_ne_bytes()))
+    }
+
+    fn word(bytes: &[u8]) -> Self {
+        let (mut word, size) = (Word([0; 8]), bytes.len());
+        word.0[..size].copy_from_slice(bytes);
+        Self::Word { word, size }
+    }
+}
+
+macro_rules! parameter_from {
+    ($($type:ty: |$value:ident| $bytes:expr;)*) => {$(
+        impl From<$type> for Parameter<'_> {
+            fn from($value: $type) -> Self {
+                Self::word(&$bytes.to_ne_bytes())
+            }
+        }
+    )*};
+}
+parameter_from! {
+    bool: |value| u8::from(value);
+    u32: |value| value;
+    usize: |value| value;
+    isize: |value| value;
+    Address: |address| u64::from(address);
+    View<'_>: |view| u64::from(view.address());
+    Output<'_>: |out| u64::from(out.into_address());
+}
+
+impl<T: Into<Self>> From<Option<T>> for Parameter<'_> {
+    fn from(operand: Option<T>) -> Self {
+        operand.map_or(Address::NULL.into(), T::into)
+    }
+}
+
+/// `Walk` in `common.cuh`: up to four strided operands, in the row-major order of one shape.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Walk {
+    pub(super) count: usize,
+    pub(super) rank: usize,
+    dims: [usize; MAX_RANK],
+    pub(super) strides: [[isize; 4]; MAX_RANK],
+}
+
+impl Walk {
+    /// Each layout must broadcast to `shape`.
+    pub(super) fn new(shape: &Shape, layouts: [Option<&Layout>; 4]) -> Self {
+        let (dims, strides) = Runs::new(shape, layouts).axes();
+        Self {
+            count: shape.size(),
+            rank: dims.iter().take_while(|&&dim| dim != 1).count(),
+            dims,
+            strides,
+        }
+    }
+}
+
+impl<'a> From<&'a Walk> for Parameter<'a> {
+    fn from(walk: &'a Walk) -> Self {
+        Self::of(walk)
+    }
+}
+
+/// What `operand` in `common.cuh` reads: an array or, if `start` is null, `number`.
+#[derive(Clone, Copy)]
+pub(super) struct WalkedOperand<'a> {
+    pub(super) start: Address,
+    pub(super) number: Parameter<'a>,
+    pub(super) layout: Option<&'a Layout>,
+}
+
+impl<'a> WalkedOperand<'a> {
+    /// An input of a kernel that does not work in place.
+    pub(super) fn of(input: Input<'a>) -> Self {
+        match input {
+            Input::View(view) => Self::at(view.address(), view.dtype(), Some(view.layout)),
+            Input::Number(number) => {
+                assert!(number.is_on_host());
+                // SAFETY: the element is initialised host memory, and has no padding.
+                let bytes = unsafe { slice::from_raw_parts(number.start(), number.bytes()) };
+                Self {
+                    number: Parameter::word(bytes),
+                    ..Self::unused(number.dtype())
+                }
+            }
+            Input::Output => unreachable!("only formulas work in place"),
+        }
+    }
+
+    pub(super) fn unused(dtype: DType) -> Self {
+        Self::at(Address::NULL, dtype, None)
+    }
+
+    pub(super) fn at(start: Address, dtype: DType, layout: Option<&'a Layout>) -> Self {
+        Self {
+            start,
+            number: Parameter::word(&[0; 8][..dtype.size()]),
+            layout,
+        }
+    }
+}
+
+/// A launch that gives each row to a team of threads.
+pub(super) struct RowTeams {
+    pub(super) rows: usize,
+    pub(super) cols: usize,
+    pub(super) team: u32,
+    pub(super) grid: LaunchGrid,
+}
+
+impl RowTeams {
+    /// For `len` elements in rows of `cols`.
+    pub(super) fn new(len: usize, cols: usize) -> Self {
+        let (rows, team) = (len / cols.max(1), LaunchGrid::team_size(cols));
+        let grid = LaunchGrid::teams(rows, team);
+        Self {
+            rows,
+            cols,
+            team,
+            grid,
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Picking rows by index, and adding to them. An index out of range is an error.
+
+use std::ops::Range;
+
+use ndspace_arena::Result;
+use ndspace_ops::{Binary, Dst, Element, Formula, Number, Src};
+
+use super::{CpuKernel, Output, ScratchView, View};
+use crate::{bail, storage::ElementsMut};
+
+/// `out[o, i, k] = x[o, indices[i], k]`.
+pub(crate) struct GatherCall<'a> {
+    pub(crate) x: View<'a>,
+    pub(crate) dims: [usize; 3],
+    pub(crate) indices: View<'a>,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for GatherCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let picks = Picks::new(self.dims, self.indices.values())?;
+        let (x, mut out) = (self.x.elements().as_bits(), self.out.buffer.into_bits());
+        if picks.inner == 1 {
+            with_bits!(x.dtype(), B => gather_single(&picks, x.values::<B>(), out));
+        } else {
+            picks.for_each(|picked, row| out.part(row).copy_from(x.part(picked)));
+        }
+        Ok(())
+    }
+}
+
+/// For rows of one element, which are not worth a `memcpy` each.
+fn gather_single<B: Element>(picks: &Picks<'_>, x: &[B], mut out: ElementsMut<'_>) {
+    let (indices, count) = (picks.indices, picks.indices.len());
+    for o in 0..picks.outer {
+        let x = &x[o * picks.len..][..picks.len];
+        let row = out.part(o * count..o * count + count);
+        row.write_each(|i| x[indices[i] as usize]);
+    }
+}
+
+/// `out[o, indices[i], k] += x[o, i, k]`, in the order of `i`. `dims` describes `out`, which exists.
+pub(crate) struct ScatterAddCall<'a> {
+    pub(crate) x: View<'a>,
+    pub(crate) dims: [usize; 3],
+    pub(crate) indices: View<'a>,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for ScatterAddCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let (picks, x) = (Picks::new(self.dims, self.indices.values())?, self.x);
+        with_number!(x.dtype(), T => scatter_add::<T>(&picks, x.values(), self.out.values()));
+        Ok(())
+    }
+}
+
+fn scatter_add<T: Number>(picks: &Picks<'_>, x: &[T], out: &mut [T]) {
+    picks.for_each(|picked, row| {
+        Binary::Add.run([Src::Dst, Src::Slice(&x[row])], Dst::Init(&mut out[picked]));
+    });
+}
+
+/// The rows that `indices` picks from `[outer, len, inner]`.
+struct Picks<'a> {
+    outer: usize,
+    len: usize,
+    inner: usize,
+    indices: &'a [u32],
+}
+
+impl<'a> Picks<'a> {
+    fn new([outer, len, inner]: [usize; 3], indices: &'a [u32]) -> Result<Self> {
+        if let Some(at) = indices.iter().position(|&index| index as usize >= len) {
+            bail!(
+                Index,
+                "take: index {} at position {at} is out of range for an axis of length {len}",
+                indices[at]
+            );
+        }
+        // An empty array's other axes may be of any length.
+        let is_empty = indices.is_empty() || inner == 0;
+        Ok(Self {
+            outer: if is_empty { 0 } else { outer },
+            len,
+            inner,
+            indices,
+        })
+    }
+
+    /// Gives `visit` the positions of each picked row, and those of its place among the picks.
+    fn for_each(&self, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
+        let mut next = 0;
+        for o in 0..self.outer {
+            for &index in self.indices {
+                let start = (o * self.len + index as usize) * self.inner;
+                visit(start..start + self.inner, next..next + self.inner);
+                next += self.inner;
+            }
+        }
+    }
+}
+
+/// The kernels check each index.
+#[cfg(feature = "cuda")]
+mod cuda {
+    use super::*;
+    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid};
+
+    impl CudaKernel for GatherCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (x, [outer, len, inner], indices, out) =
+                (self.x, self.dims, self.indices, self.out);
+            let grid = LaunchGrid::each(out.len());
+            cuda.0.checking(|fault| {
+                let parameters =
+                    parameters![outer, len, inner, indices.len(), indices, x, out, fault];
+                cuda.launch("gather", x.dtype(), grid, parameters)
+            })
+        }
+    }
+
+    impl CudaKernel for ScatterAddCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            // Each share reads every index, so more of them would cost more than they gain.
+            const MOST_SHARES: usize = 64;
+            let (x, [outer, len, inner], indices, out) =
+                (self.x, self.dims, self.indices, self.out);
+            let picks = indices.len();
+            let shares = len.min(picks).min(MOST_SHARES).next_power_of_two();
+            let grid = LaunchGrid::each(x.len().min(outer * inner) * shares);
+            cuda.0.checking(|fault| {
+                let shares = shares as u32;
+                let parameters =
+                    parameters![outer, len, inner, picks, shares, indices, x, out, fault];
+                cuda.launch("scatter_add", x.dtype(), grid, parameters)
+            })
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Element-wise calls whose operands differ in type: casts, comparisons, selection and closures.
+
+use std::hint::select_unpredictable;
+
+use ndspace_arena::Result;
+use ndspace_ops::{DType, Element};
+
+use super::{
+    CpuKernel, Input, Output, ScratchView, View,
+    strided::{Repeats, RunKernel, for_each_run},
+};
+use crate::storage::{Elements, ElementsMut};
+
+/// Converts `x`, of any layout, to the output's type.
+pub(crate) struct CastCall<'a> {
+    pub(crate) x: View<'a>,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for CastCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let Self { x, out } = self;
+        let cast: fn(Elements<'_>, ElementsMut<'_>) =
+            with_element!(x.dtype(), T => with_element!(out.dtype(), U => cast::<T, U>));
+        for_each_run(
+            &[Input::View(x)],
+            Repeats::Expanded,
+            out,
+            &mut |inputs, out| {
+                cast(inputs.elements(0), out);
+            },
+        );
+        Ok(())
+    }
+}
+
+fn cast<T: Element, U: Element>(x: Elements<'_>, out: ElementsMut<'_>) {
+    if T::DTYPE == U::DTYPE {
+        return out.copy_from(x);
+    }
+    let x = &x.values::<T>()[..out.len()];
+    out.write_each(|i| x[i].cast::<U>());
+}
+
+/// The `compare` kernel of CUDA knows these by their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessEqual,
+}
+
+/// Compares two inputs of `dtype`.
+pub(crate) struct CompareCall<'a> {
+    pub(crate) how: Comparison,
+    pub(crate) dtype: DType,
+    pub(crate) inputs: [Input<'a>; 2],
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for CompareCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let compare: fn(Comparison, [Elements<'_>; 2], ElementsMut<'_>) =
+            with_element!(self.dtype, T => compare::<T>);
+        for_each_run(
+            &self.inputs,
+            Repeats::Expanded,
+            self.out,
+            &mut |inputs, out| {
+                compare(self.how, [inputs.elements(0), inputs.elements(1)], out);
+            },
+        );
+        Ok(())
+    }
+}
+
+fn compare<T: Element>(how: Comparison, [a, b]: [Elements<'_>; 2], out: ElementsMut<'_>) {
+    let (a, b) = (&a.values::<T>()[..out.len()], &b.values::<T>()[..out.len()]);
+    match how {
+        Comparison::Less => out.write_each(|i| a[i] < b[i]),
+        Comparison::LessEqual => out.write_each(|i| a[i] <= b[i]),
+        _ => out.write_each(|i| (a[i] == b[i]) == (how == Comparison::Equal)),
+    }
+}
+
+/// Of the inputs `[mask, a, b]`, takes `a` where the mask holds and `b` elsewhere.
+pub(crate) struct SelectCall<'a> {
+    pub(crate) inputs: [Input<'a>; 3],
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for SelectCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        for_each_run(
+            &self.inputs,
+            Repeats::Expanded,
+            self.out,
+            &mut |inputs, out| {
+                let (a, b) = (inputs.elements(1).as_bits(), inputs.elements(2).as_bits());
+                let (mask, out) = (inputs.values::<bool>(0, out.len()), out.into_bits());
+                with_bits!(out.dtype(), B => {
+                    let (a, b) = (&a.values::<B>()[..mask.len()], &b.values::<B>()[..mask.len()]);
+                    out.write_each(|i| select_unpredictable(mask[i], a[i], b[i]));
+                });
+            },
+        );
+        Ok(())
+    }
+}
+
+/// Runs a loop around the user's closure, in row-major order. Only the CPU can. Without inputs,
+/// all of the output is one run.
+pub(crate) struct ClosureCall<'a> {
+    pub(crate) inputs: &'a [Input<'a>],
+    pub(crate) kernel: &'a mut RunKernel<'a>,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for ClosureCall<'_> {
+    #[inline(always)]
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        for_each_run(self.inputs, Repeats::Expanded, self.out, self.kernel);
+        Ok(())
+    }
+}
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use super::*;
+    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid, Walk, WalkedOperand};
+
+    impl CudaKernel for CastCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            use DType::{Bool, F32, F64, I32, I64, U8, U32};
+            let Self { x, out } = self;
+            let cases = [Bool, U8, I32, U32, I64, F32, F64];
+            let to = cases.iter().position(|&to| to == out.dtype());
+            let to = to.expect("the kernel has a case for each type") as u32;
+            let walk = Walk::new(out.layout.shape(), [Some(x.layout), None, None, None]);
+            let from = WalkedOperand::of(Input::View(x));
+            let parameters = parameters![to, &walk, from.start, from.number, out];
+            cuda.launch("cast", x.dtype(), LaunchGrid::each(walk.count), parameters)
+        }
+    }
+
+    impl CudaKernel for CompareCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (how, [a, b]) = (self.how as u32, self.inputs.map(WalkedOperand::of));
+            let walk = Walk::new(self.out.layout.shape(), [a.layout, b.layout, None, None]);
+            let grid = LaunchGrid::each(walk.count);
+            let parameters =
+                parameters![how, &walk, a.start, a.number, b.start, b.number, self.out];
+            cuda.launch("compare", self.dtype, grid, parameters)
+        }
+    }
+
+    impl CudaKernel for SelectCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let ([mask, a, b], out) = (self.inputs.map(WalkedOperand::of), self.out);
+            let layouts = [mask.layout, a.layout, b.layout, Some(out.layout)];
+            let (walk, dtype) = (Walk::new(out.layout.shape(), layouts), out.dtype());
+            let (mask, mask_number) = (mask.start, mask.number);
+            let parameters = parameters![
+                &walk,
+                mask,
+                mask_number,
+                a.start,
+                a.number,
+                b.start,
+                b.number,
+                out
+            ];
+            cuda.launch("select", dtype, LaunchGrid::each(walk.count), parameters)
+        }
+    }
+
+    impl CudaKernel for ClosureCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            Err(cuda.needs_host())
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Optimiser updates. The parameter and its state exist.
+
+use ndspace_arena::Result;
+use ndspace_ops::{self as ops, AdamStep, SgdStep};
+
+use super::{CpuKernel, Output, ScratchView, View};
+
+pub(crate) struct AdamCall<'a> {
+    pub(crate) step: &'a AdamStep,
+    pub(crate) grad: View<'a>,
+    /// The parameter, and its first and second moments.
+    pub(crate) state: [Output<'a>; 3],
+}
+
+impl CpuKernel for AdamCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let (step, grad, [param, m, v]) = (self.step, self.grad, self.state);
+        with_float!(grad.dtype(), T => {
+            ops::adam::<T>(step, param.values(), grad.values(), m.values(), v.values());
+        });
+        Ok(())
+    }
+}
+
+pub(crate) struct SgdCall<'a> {
+    pub(crate) step: &'a SgdStep,
+    pub(crate) grad: View<'a>,
+    pub(crate) param: Output<'a>,
+    pub(crate) velocity: Option<Output<'a>>,
+}
+
+impl CpuKernel for SgdCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        with_float!(self.grad.dtype(), T => {
+            let velocity = self.velocity.map(Output::values::<T>);
+            ops::sgd(self.step, self.param.values(), self.grad.values(), velocity);
+        });
+        Ok(())
+    }
+}
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use ndspace_ops::Element;
+
+    use super::*;
+    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid, Parameter};
+
+    impl CudaKernel for AdamCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (grad, [param, m, v]) = (self.grad, self.state);
+            with_float!(grad.dtype(), T => {
+                let constants = self.step.constants(T::DTYPE).map(T::from_f64);
+                let parameters = parameters![grad.len(), Parameter::of(&constants), grad, param, m, v];
+                cuda.launch("adam", T::DTYPE, LaunchGrid::each(grad.len()), parameters)
+            })
+        }
+    }
+
+    impl CudaKernel for SgdCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (grad, param, velocity) = (self.grad, self.param, self.velocity);
+            with_float!(grad.dtype(), T => {
+                let constants = self.step.constants(T::DTYPE).map(T::from_f64);
+                let parameters = parameters![grad.len(), Parameter::of(&constants), grad, param, velocity];
+                cuda.launch("sgd", T::DTYPE, LaunchGrid::each(grad.len()), parameters)
+            })
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Softmax and cross-entropy, along the last axis.
+
+use ndspace_arena::Result;
+use ndspace_ops::{self as ops, BadLabel, Float};
+
+use super::{CpuKernel, Output, ScratchView, View};
+use crate::bail;
+
+pub(crate) struct SoftmaxCall<'a> {
+    pub(crate) x: View<'a>,
+    pub(crate) log: bool,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for SoftmaxCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let Self { x, log, out } = self;
+        with_float!(x.dtype(), T => {
+            let kernel = if log { ops::log_softmax::<T> } else { ops::softmax };
+            out.fill(|out| kernel(x.values(), x.columns(), out));
+        });
+        Ok(())
+    }
+}
+
+/// The loss of each row, and `scale` times its gradient. A label out of range is an error.
+pub(crate) struct CrossEntropyCall<'a> {
+    pub(crate) logits: View<'a>,
+    pub(crate) labels: View<'a>,
+    pub(crate) scale: f64,
+    pub(crate) losses: Output<'a>,
+    pub(crate) grad: Option<Output<'a>>,
+}
+
+impl CpuKernel for CrossEntropyCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let classes = self.logits.columns();
+        match with_float!(self.logits.dtype(), T => self.run_as::<T>()) {
+            Ok(()) => Ok(()),
+            Err(bad) => bail!(
+                Index,
+                "cross_entropy: label {} in row {} is out of range for {classes} classes; labels count from 0",
+                bad.label,
+                bad.row
+            ),
+        }
+    }
+}
+
+impl CrossEntropyCall<'_> {
+    fn run_as<T: Float>(self) -> Result<(), BadLabel> {
+        let (losses, losses_receipt) = self.losses.buffer.slots::<T>();
+        let (grad, grad_receipt) = self.grad.map(|grad| grad.buffer.slots()).unzip();
+        let grad = grad.map(|grad| (T::from_f64(self.scale), grad));
+        let (logits, classes) = (self.logits.values(), self.logits.columns());
+        let (losses, grad) =
+            ops::cross_entropy(logits, classes, self.labels.values(), losses, grad)?;
+        losses_receipt.accept(losses);
+        if let Some((receipt, grad)) = grad_receipt.zip(grad) {
+            receipt.accept(grad);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use super::*;
+    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid, Parameter, RowTeams};
+
+    impl CudaKernel for SoftmaxCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let Self { x, log, out } = self;
+            let RowTeams {
+                rows,
+                cols,
+                team,
+                grid,
+            } = RowTeams::new(x.len(), x.columns());
+            let parameters = parameters![rows, cols, team, log, x, out];
+            cuda.launch("softmax", x.dtype(), grid, parameters)
+        }
+    }
+
+    impl CudaKernel for CrossEntropyCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (logits, labels, losses, grad) = (self.logits, self.labels, self.losses, self.grad);
+            let (rows, cols, dtype) = (labels.len(), logits.columns(), logits.dtype());
+            let (team, scale) = (
+                LaunchGrid::team_size(cols),
+                Parameter::float(dtype, self.scale),
+            );
+            let grid = LaunchGrid::teams(rows, team);
+            // The kernel checks each label.
+            cuda.0.checking(|fault| {
+                let parameters =
+                    parameters![rows, cols, team, logits, labels, losses, scale, grad, fault];
+                cuda.launch("cross_entropy", dtype, grid, parameters)
+            })
+        }
+    }
+}

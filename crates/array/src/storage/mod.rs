@@ -1,0 +1,184 @@
+//! Access to a buffer's bytes.
+//!
+//! Invariants:
+//! 1. The buffer of a `Storage<T>` holds `len / size_of::<T>()` initialised values of `T`, and
+//!    is aligned for `T`. Unless it is borrowed, it is aligned for every element type.
+//! 2. It is written only through a `Writer`, which borrows the buffer's only handle mutably.
+//! 3. A new buffer is a `Fresh`, which becomes a `Storage` only when all of it has been written.
+
+mod elements;
+
+use std::marker::PhantomData;
+
+use ndspace_arena::{
+    Error, ErrorKind, Memory, Result,
+    raw::{Buffer, Home},
+};
+use ndspace_ops::{DType, Element};
+
+use elements::try_fill;
+pub(crate) use elements::{Elements, ElementsMut, Tile, TileRoom, fill_vec};
+
+/// A shared buffer of initialised elements.
+#[derive(Clone)]
+pub(crate) struct Storage<'s, T> {
+    buffer: Buffer<'s>,
+    element: PhantomData<T>,
+}
+
+impl<'s, T: Element> Storage<'s, T> {
+    #[inline]
+    fn of(buffer: Buffer<'s>) -> Self {
+        Self {
+            buffer,
+            element: PhantomData,
+        }
+    }
+
+    /// Storage over somebody else's elements. It is never unique, so it has no `Writer`.
+    #[cfg(feature = "ndarray")]
+    #[track_caller]
+    pub(crate) fn borrow(values: &'s [T], home: Home<'s>, op: &'static str) -> Result<Self> {
+        Buffer::borrow(values, home, op).map(Self::of)
+    }
+
+    #[inline]
+    pub(crate) fn buffer(&self) -> &Buffer<'s> {
+        &self.buffer
+    }
+
+    /// The whole buffer, on any device.
+    #[inline(always)]
+    pub(crate) fn elements(&self) -> Elements<'_> {
+        Elements::in_buffer(&self.buffer, T::DTYPE)
+    }
+
+    #[inline]
+    pub(crate) fn host(&self) -> Result<&[T]> {
+        require_host(&self.buffer)?;
+        Ok(self.elements().values())
+    }
+
+    /// Write access, unless another handle shares the buffer.
+    #[inline]
+    pub(crate) fn writer(&mut self) -> Option<Writer<'_, T>> {
+        self.buffer.is_unique().then_some(Writer {
+            buffer: &self.buffer,
+            element: PhantomData,
+        })
+    }
+
+    pub(crate) fn share_in<'t>(&self, home: Home<'t>) -> Option<Storage<'t, T>> {
+        self.buffer.share_in(home).map(Storage::of)
+    }
+
+    pub(crate) fn lease(&self) -> Result<Storage<'static, T>> {
+        self.buffer.lease().map(Storage::of)
+    }
+
+    pub(crate) fn erase(self) -> AnyStorage<'s> {
+        AnyStorage {
+            buffer: self.buffer,
+            dtype: T::DTYPE,
+        }
+    }
+}
+
+/// A `Storage` whose element type is known at run time.
+#[derive(Clone, Debug)]
+pub struct AnyStorage<'s> {
+    buffer: Buffer<'s>,
+    dtype: DType,
+}
+
+impl<'s> AnyStorage<'s> {
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Whether there are at least `len` elements.
+    #[inline]
+    pub(crate) fn holds(&self, len: usize) -> bool {
+        len.saturating_mul(self.dtype.size()) <= self.buffer.len()
+    }
+
+    pub(crate) fn typed<T: Element>(self) -> Option<Storage<'s, T>> {
+        (self.dtype == T::DTYPE).then(|| Storage::of(self.buffer))
+    }
+}
+
+/// A buffer that has just been allocated, so that this is its only handle.
+pub(crate) struct Fresh<'s>(Buffer<'s>);
+
+impl<'s> Fresh<'s> {
+    #[inline(always)]
+    pub(crate) fn new(buffer: Buffer<'s>) -> Self {
+        debug_assert!(buffer.is_unique());
+        Self(buffer)
+    }
+
+    /// The storage that `kernel` fills, and the kernel's second result.
+    #[inline(always)]
+    pub(crate) fn fill<T: Element, R>(
+        self,
+        kernel: impl FnOnce(ElementsMut<'_>) -> Result<R>,
+    ) -> Result<(Storage<'s, T>, R)> {
+        let (result, is_full) = try_fill(Elements::in_buffer(&self.0, T::DTYPE), kernel);
+        let second = result?;
+        assert!(is_full, "a kernel left its output unwritten");
+        Ok((Storage::of(self.0), second))
+    }
+
+    /// Lends the memory as working space, and drops it unread.
+    #[inline(always)]
+    pub(crate) fn lend<R>(self, dtype: DType, kernel: impl FnOnce(ElementsMut<'_>) -> R) -> R {
+        try_fill(Elements::in_buffer(&self.0, dtype), kernel).0
+    }
+}
+
+/// Sole access to the whole buffer of a `Storage`.
+pub(crate) struct Writer<'a, T> {
+    buffer: &'a Buffer<'a>,
+    element: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Element> Writer<'a, T> {
+    #[inline]
+    pub(crate) fn buffer(&self) -> &'a Buffer<'a> {
+        self.buffer
+    }
+
+    #[inline]
+    pub(crate) fn reborrow(&mut self) -> Writer<'_, T> {
+        Writer { ..*self }
+    }
+
+    /// The whole buffer, on any device.
+    #[inline(always)]
+    pub(crate) fn elements_mut(self) -> ElementsMut<'a> {
+        ElementsMut::in_buffer(self.buffer, T::DTYPE)
+    }
+
+    #[inline]
+    pub(crate) fn host(self) -> Result<&'a mut [T]> {
+        require_host(self.buffer)?;
+        Ok(self.elements_mut().values())
+    }
+}
+
+#[inline]
+fn require_host(buffer: &Buffer<'_>) -> Result<()> {
+    match buffer.device() {
+        None => Ok(()),
+        Some(_) => Err(unreadable(buffer.memory())),
+    }
+}
+
+/// The error for work that only the CPU can do, on memory that it cannot read.
+#[cold]
+pub(crate) fn unreadable(memory: Memory) -> Error {
+    let message = format!(
+        "the array is on {memory}, which the host cannot read; call `to_device` or `to_vec` first"
+    );
+    Error::new(ErrorKind::Device, message)
+}
