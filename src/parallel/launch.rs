@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use ndspace_array::{bail, raw::Alone};
+use ndspace_array::{bail, raw::SingleThreaded};
 
 use super::{
     Replica,
@@ -39,7 +39,7 @@ pub fn threads<R: Send>(
     }
     let workers = Arc::new(Workers::new(count));
     let worker = |rank| {
-        let _alone = (count > 1).then(Alone::begin);
+        let _single_threaded = (count > 1).then(SingleThreaded::begin);
         let port = Port::new(Link::Workers(workers.clone()), rank, count);
         run(Replica::new(port, rank), &work).inspect_err(|_| workers.fail(rank))
     };

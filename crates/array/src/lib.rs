@@ -47,7 +47,7 @@ pub mod raw {
     pub use crate::storage::AnyStorage;
     pub use ndspace_arena::{Error, ErrorKind};
     pub use ndspace_ops::{
-        AdamStep, Alone, Binary, Keeps, SgdStep, Unary, for_each_unary, helped_parts,
+        AdamStep, Binary, Keeps, SgdStep, SingleThreaded, Unary, for_each_unary, helped_parts,
     };
 
     /// The shape of `x`, as a value that can be kept without allocating.

@@ -332,12 +332,10 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v3 = times(v0, v2);
     const auto v4 = erfc(v3);
     const auto v5 = times(v1, v4);
-    const auto v6 = T(0.0);
-    const auto v7 = v5 == v6;
-    const auto v8 = T(-0.0);
-    const auto v9 = times(v0, v5);
-    const auto v10 = v7 ? v8 : v9;
-    out[0] = v10;
+    const auto v6 = T(-1e30);
+    const auto v7 = maximum(v6, v0);
+    const auto v8 = times(v7, v5);
+    out[0] = v8;
     return;
   }
   if (code == 41) {  // gelu_grad
@@ -374,12 +372,10 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v8 = exp(v7);
     const auto v9 = plus(v6, v8);
     const auto v10 = divide(v6, v9);
-    const auto v11 = T(0.0);
-    const auto v12 = v10 == v11;
-    const auto v13 = T(-0.0);
-    const auto v14 = times(v0, v10);
-    const auto v15 = v12 ? v13 : v14;
-    out[0] = v15;
+    const auto v11 = T(-1e30);
+    const auto v12 = maximum(v11, v0);
+    const auto v13 = times(v12, v10);
+    out[0] = v13;
     return;
   }
   if (code == 43) {  // gelu_tanh_grad
@@ -415,12 +411,10 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v3 = exp(v2);
     const auto v4 = plus(v1, v3);
     const auto v5 = divide(v1, v4);
-    const auto v6 = T(0.0);
-    const auto v7 = v5 == v6;
-    const auto v8 = T(-0.0);
-    const auto v9 = times(v0, v5);
-    const auto v10 = v7 ? v8 : v9;
-    out[0] = v10;
+    const auto v6 = T(-1e30);
+    const auto v7 = maximum(v6, v0);
+    const auto v8 = times(v7, v5);
+    out[0] = v8;
     return;
   }
   if (code == 45) {  // swish_grad
@@ -458,31 +452,31 @@ template <class T> __device__ void adam_formula(const T* constants, const T* in,
     const auto v11 = in[1];
     const auto v12 = in[2];
     const auto v13 = in[3];
-    const auto v14 = fabs(v11);
-    const auto v15 = v14 < v7;
-    const auto v16 = T(0.0);
-    const auto v17 = v15 ? v16 : v11;
-    const auto v18 = minus(v17, v12);
-    const auto v19 = fma(v18, v1, v12);
-    const auto v20 = fabs(v19);
-    const auto v21 = v20 < v8;
-    const auto v22 = v21 ? v16 : v19;
-    const auto v23 = times(v17, v3);
-    const auto v24 = v2 == v16;
-    const auto v25 = times(v13, v2);
-    const auto v26 = v24 ? v16 : v25;
-    const auto v27 = fma(v23, v17, v26);
+    const auto v14 = T(0.0);
+    const auto v15 = v2 == v14;
+    const auto v16 = v15 ? v14 : v13;
+    const auto v17 = fabs(v11);
+    const auto v18 = v17 < v7;
+    const auto v19 = v18 ? v14 : v11;
+    const auto v20 = minus(v19, v12);
+    const auto v21 = fma(v20, v1, v12);
+    const auto v22 = fabs(v21);
+    const auto v23 = v22 < v8;
+    const auto v24 = v23 ? v14 : v21;
+    const auto v25 = times(v19, v3);
+    const auto v26 = times(v16, v2);
+    const auto v27 = fma(v25, v19, v26);
     const auto v28 = v27 < v9;
-    const auto v29 = v28 ? v16 : v27;
+    const auto v29 = v28 ? v14 : v27;
     const auto v30 = sqrt(v29);
     const auto v31 = fma(v30, v4, v5);
-    const auto v32 = divide(v22, v31);
+    const auto v32 = divide(v24, v31);
     const auto v33 = times(v10, v0);
-    const auto v34 = v6 == v16;
-    const auto v35 = fma(v6, v32, v33);
-    const auto v36 = v34 ? v33 : v35;
+    const auto v34 = fma(v32, v6, v33);
+    const auto v35 = v6 == v14;
+    const auto v36 = v35 ? v10 : v34;
     out[0] = v36;
-    out[1] = v22;
+    out[1] = v24;
     out[2] = v29;
 }
 
@@ -498,9 +492,9 @@ template <class T> __device__ void sgd_formula(const T* constants, const T* in, 
     const auto v8 = v7 == v6;
     const auto v9 = fma(v4, v2, v5);
     const auto v10 = v8 ? v9 : v5;
-    const auto v11 = v0 == v6;
-    const auto v12 = fma(v0, v10, v4);
-    const auto v13 = v11 ? v4 : v12;
+    const auto v11 = fma(v10, v0, v4);
+    const auto v12 = v0 == v6;
+    const auto v13 = v12 ? v4 : v11;
     out[0] = v13;
     out[1] = v10;
 }
@@ -522,9 +516,9 @@ template <class T> __device__ void momentum_formula(const T* constants, const T*
     const auto v13 = fabs(v12);
     const auto v14 = v13 < v4;
     const auto v15 = v14 ? v7 : v12;
-    const auto v16 = v1 == v7;
-    const auto v17 = fma(v1, v15, v5);
-    const auto v18 = v16 ? v5 : v17;
+    const auto v16 = fma(v15, v1, v5);
+    const auto v17 = v1 == v7;
+    const auto v18 = v17 ? v5 : v16;
     out[0] = v18;
     out[1] = v15;
 }

@@ -1,6 +1,6 @@
 //! The numbers by which the `map` kernel tells element-wise formulas apart.
 
-use ndspace_ops::{Binary, MulAdd, Power, Unary, UnaryGrad};
+use ndspace_ops::{Binary, MulAdd, Pow, Unary, UnaryGrad};
 
 /// The case in `kernels/formulas.cuh` for the formula of that name.
 ///
@@ -12,7 +12,7 @@ pub fn formula_code(name: &str) -> u32 {
         .iter()
         .flat_map(|&op| [op.name(), UnaryGrad(op).name()]);
     let code = binary
-        .chain([MulAdd.name(), Power.name()])
+        .chain([MulAdd.name(), Pow.name()])
         .chain(unary)
         .position(|other| other == name);
     code.expect("every formula is listed") as u32

@@ -3,7 +3,7 @@
 use std::{array, cell::RefCell, env, fs, ops};
 
 use ndspace_cuda::formula_code;
-use ndspace_ops::{AdamStep, Arithmetic, Binary, MulAdd, Power, Real, SgdStep, Unary, UnaryGrad};
+use ndspace_ops::{AdamStep, Arithmetic, Binary, MulAdd, Pow, Real, SgdStep, Unary, UnaryGrad};
 
 /// The statements of one function, each of which defines a variable.
 #[derive(Default)]
@@ -139,7 +139,7 @@ fn header() -> String {
     let binary = |op: &Binary| case(op.name(), |body| op.eval(body.inputs("in")));
     let of_numbers: String = Binary::ALL.iter().map(binary).collect();
     let mut of_floats = case(MulAdd.name(), |body| MulAdd.eval(body.inputs("in")));
-    of_floats += &case(Power.name(), |body| Power.eval(body.inputs("in")));
+    of_floats += &case(Pow.name(), |body| Pow.eval(body.inputs("in")));
     for &op in Unary::ALL {
         of_floats += &case(op.name(), |body| op.eval(body.inputs("in")));
         of_floats += &case(UnaryGrad(op).name(), |body| {

@@ -51,13 +51,13 @@ impl Display for DType {
 }
 
 /// Seals [`Element`], and lets integers convert without the rounding of `f64`.
-pub trait Sealed {
+pub trait FromInteger {
     fn from_integer(value: i64) -> Self;
 }
 
 /// A type that arrays can hold: `bool`, `u8`, `i32`, `u32`, `i64`, `f32` or `f64`.
 pub trait Element:
-    Sealed + Copy + Default + PartialEq + PartialOrd + Debug + Display + Send + Sync + 'static
+    FromInteger + Copy + Default + PartialEq + PartialOrd + Debug + Display + Send + Sync + 'static
 {
     /// This type, as a value.
     const DTYPE: DType;
@@ -94,7 +94,7 @@ pub trait Float:
 
 macro_rules! numbers {
     ($($type:ident $dtype:ident $cast:ident;)*) => {$(
-        impl Sealed for $type {
+        impl FromInteger for $type {
             #[inline(always)]
             fn from_integer(value: i64) -> Self {
                 value as Self
@@ -136,7 +136,7 @@ numbers! {
 impl Float for f32 {}
 impl Float for f64 {}
 
-impl Sealed for bool {
+impl FromInteger for bool {
     #[inline(always)]
     fn from_integer(value: i64) -> Self {
         value != 0

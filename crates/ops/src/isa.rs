@@ -44,9 +44,9 @@ impl Isa {
             Self::Portable => true,
             Self::Avx512 if cfg!(feature = "emulate-avx512") => true,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => crate::simd::avx512::is_detected(),
+            Self::Avx512 => crate::simd::x86_features!(avx512, detect),
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => crate::simd::avx2::is_detected(),
+            Self::Avx2 => crate::simd::x86_features!(avx2, detect),
             #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
             Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
             _ => false,
@@ -66,6 +66,14 @@ impl Isa {
             tracing::warn!(
                 "NDSPACE_ISA={request} is ignored and {best} is used: \
                  set it to one of avx512, avx2, neon and portable that this processor has"
+            );
+        }
+        if first && cfg!(unoptimised) {
+            tracing::warn!(
+                "ndspace's kernels were compiled without optimisation, and are over 100 times \
+                 slower; use --release, or add these lines to your Cargo.toml:\n\
+                 [profile.dev.package.\"*\"]\n\
+                 opt-level = 2"
             );
         }
         *active.wait()

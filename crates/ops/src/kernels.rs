@@ -3,17 +3,14 @@
 //! The public functions are generic, but only look a kernel up here. So the kernels are
 //! compiled once, in this crate and at its optimisation level.
 
-use std::mem::MaybeUninit;
-
 use crate::image::ImageKernels;
-use crate::simd::{Backend, FloatBackend, Portable};
-use crate::softmax::{self, Gradient};
+use crate::operand::Out;
+use crate::simd::{FloatScalar, FloatSimd, Portable, Scalar, Simd};
+use crate::softmax::{self, RowPass};
 use crate::{
     AdamStep, Binary, Dst, Epilogue, Extreme, Isa, Matrix, Reduce, SgdStep, Src, Unary, formula,
     matmul, optim, reduce,
 };
-
-type Out<'a, T> = &'a mut [MaybeUninit<T>];
 
 /// The kernels that every [`Number`](crate::Number) has.
 #[derive(Debug)]
@@ -25,11 +22,22 @@ pub struct NumberKernels<T> {
 }
 
 impl<T> NumberKernels<T> {
-    const fn of<B: Backend<Scalar = T>>() -> Self {
+    const fn of<S: FloatSimd<Scalar = T>>() -> Self {
         Self {
-            binary: formula::binary_kernel::<B>,
-            reduce: reduce::reduce_kernel::<B>,
-            arg_reduce: reduce::arg_reduce_kernel::<B>,
+            binary: formula::binary_kernel::<S>,
+            reduce: reduce::reduce_kernel::<S>,
+            arg_reduce: reduce::arg_reduce_kernel::<S>,
+        }
+    }
+
+    const fn of_integers<S: Simd<Scalar = T>>() -> Self
+    where
+        T: Scalar,
+    {
+        Self {
+            binary: formula::binary_kernel::<S>,
+            reduce: reduce::integer::reduce_kernel,
+            arg_reduce: reduce::integer::arg_reduce_kernel,
         }
     }
 }
@@ -40,13 +48,11 @@ impl<T> NumberKernels<T> {
 pub struct FloatKernels<T> {
     pub(crate) unary: fn(Unary, &[Src<'_, T>; 1], Dst<'_, T>),
     pub(crate) unary_grad: fn(Unary, &[Src<'_, T>; 2], Dst<'_, T>),
-    pub(crate) power: fn(&[Src<'_, T>; 2], Dst<'_, T>),
+    pub(crate) pow: fn(&[Src<'_, T>; 2], Dst<'_, T>),
     pub(crate) mul_add: fn(&[Src<'_, T>; 3], Dst<'_, T>),
-    pub(crate) sequence: crate::sequence::Kernels<T>,
+    pub(crate) sequence: crate::sequence::SequenceKernels<T>,
     pub(crate) dot: fn(&[T], &[T]) -> T,
-    pub(crate) softmax: fn(&[T], usize, Out<'_, T>),
-    pub(crate) log_softmax: fn(&[T], usize, Out<'_, T>),
-    pub(crate) cross_entropy: fn(&[T], usize, &[u32], Out<'_, T>, Gradient<'_, T>),
+    pub(crate) softmax: fn(&[T], usize, RowPass<'_, T>, Option<Out<'_, T>>),
     pub(crate) image: ImageKernels<T>,
     pub(crate) adam: fn(&AdamStep, &mut [T], &[T], &mut [T], &mut [T]),
     pub(crate) sgd: fn(&SgdStep, &mut [T], &[T], Option<&mut [T]>),
@@ -55,22 +61,23 @@ pub struct FloatKernels<T> {
 }
 
 impl<T> FloatKernels<T> {
-    const fn of<B: FloatBackend<Scalar = T>>() -> Self {
+    const fn of<S: FloatSimd<Scalar = T>>() -> Self
+    where
+        T: FloatScalar,
+    {
         Self {
-            unary: formula::unary_kernel::<B>,
-            unary_grad: formula::unary_grad_kernel::<B>,
-            power: formula::power_kernel::<B>,
-            mul_add: formula::mul_add_kernel::<B>,
-            sequence: crate::sequence::Kernels::of::<B>(),
-            dot: reduce::dot_kernel::<B>,
-            softmax: softmax::softmax_kernel::<B>,
-            log_softmax: softmax::log_softmax_kernel::<B>,
-            cross_entropy: softmax::cross_entropy_kernel::<B>,
-            image: ImageKernels::of::<B>(),
-            adam: optim::adam_kernel::<B>,
-            sgd: optim::sgd_kernel::<B>,
-            matmul_scratch: matmul::scratch_kernel::<B>,
-            matmul: matmul::matmul_kernel::<B>,
+            unary: formula::unary_kernel::<S>,
+            unary_grad: formula::unary_grad_kernel::<S>,
+            pow: formula::pow_kernel::<S>,
+            mul_add: formula::mul_add_kernel::<S>,
+            sequence: crate::sequence::SequenceKernels::of::<S>(),
+            dot: reduce::dot_kernel::<S>,
+            softmax: softmax::softmax_kernel::<S>,
+            image: ImageKernels::of::<S>(),
+            adam: optim::adam_kernel::<S>,
+            sgd: optim::sgd_kernel::<S>,
+            matmul_scratch: matmul::scratch_kernel::<S>,
+            matmul: matmul::matmul_kernel::<S>,
         }
     }
 }
@@ -89,11 +96,11 @@ pub trait HasFloatKernels: Sized + 'static {
     fn float_kernels() -> &'static FloatKernels<Self>;
 }
 
-/// A reference to the `$table` of one back end. It is a `static`, since a constant would be
+/// A reference to the `$table` of one instruction set. It is a `static`, since a constant would be
 /// compiled again by each crate that uses it.
 macro_rules! table {
-    ($table:ident<$type:ty>, $backend:ty) => {{
-        static TABLE: $table<$type> = $table::of::<$backend>();
+    ($table:ident<$type:ty>, $simd:ty) => {{
+        static TABLE: $table<$type> = $table::of::<$simd>();
         &TABLE
     }};
 }
@@ -139,7 +146,9 @@ macro_rules! integers {
         impl HasNumberKernels for $type {
             #[inline]
             fn number_kernels() -> &'static NumberKernels<Self> {
-                table!(NumberKernels<$type>, Portable<$type, { 16 / size_of::<$type>() }>)
+                static TABLE: NumberKernels<$type> =
+                    NumberKernels::of_integers::<Portable<$type, { 16 / size_of::<$type>() }>>();
+                &TABLE
             }
         }
     )*};

@@ -40,7 +40,7 @@ mod softmax;
 mod threads;
 
 pub use element::{DType, Element, Float, Number};
-pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Power, Real, Unary, UnaryGrad};
+pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
 pub use image::{
     ConvPass, Convolution, PoolPass, Window, centred_affine, centred_dots, conv2d, conv2d_scratch,
     max_pool2d_grad, pool2d, pool2d_scratch,
@@ -54,4 +54,4 @@ pub use sequence::{
     DropMask, Head, HeadScratch, NormGrads, SelfAttention, dropout, layer_norm, layer_norm_grad,
 };
 pub use softmax::{BadLabel, cross_entropy, log_softmax, softmax};
-pub use threads::{Alone, Team, helped_parts, set_threads, threads};
+pub use threads::{SingleThreaded, Team, helped_parts, set_threads, threads};

@@ -5,6 +5,9 @@ use std::mem::MaybeUninit;
 
 use crate::threads::take;
 
+/// Memory that a kernel fills, or uses as scratch.
+pub(crate) type Out<'a, T> = &'a mut [MaybeUninit<T>];
+
 /// One input of an element-wise op.
 #[derive(Clone, Copy, Debug)]
 pub enum Src<'a, T> {

@@ -5,8 +5,8 @@
 //!
 //! A setting of zero switches its term off, even where that term is infinite.
 
-use crate::formula::{add_product, flush};
-use crate::simd::{FloatBackend, MAX_LANES, Vector, for_each_chunk};
+use crate::formula::flush;
+use crate::simd::{FloatSimd, MAX_LANES, Vector, enter, for_each_chunk};
 use crate::threads::take;
 use crate::{DType, Element, Float, Real, Team};
 
@@ -78,6 +78,15 @@ impl AdamStep {
     /// The update of one element: maps `[param, grad, m, v]` to the new `[param, m, v]`.
     #[inline(always)]
     pub fn eval<R: Real>(constants: [R; 10], [param, grad, m, v]: [R; 4]) -> [R; 3] {
+        let ([_, _, beta2, .., rate, _, _, _], zero) = (constants, param.constant(0.0));
+        let v = R::select(beta2.equal(zero), zero, v);
+        let [moved, m, v] = Self::update(constants, [param, grad, m, v]);
+        [R::select(rate.equal(zero), param, moved), m, v]
+    }
+
+    /// [`eval`](Self::eval) without its care for settings of zero, which the CPU takes once per call.
+    #[inline(always)]
+    fn update<R: Real>(constants: [R; 10], [param, grad, m, v]: [R; 4]) -> [R; 3] {
         let [
             shrink,
             m_rate,
@@ -93,10 +102,10 @@ impl AdamStep {
         let grad = flush(grad, grad_floor);
         let m = flush((grad - m).mul_add(m_rate, m), m_floor);
         let zero = v.constant(0.0);
-        let v = (grad * v_rate).mul_add(grad, R::select(beta2.equal(zero), zero, v * beta2));
+        let v = (grad * v_rate).mul_add(grad, v * beta2);
         let v = R::select(v.less(v_floor), zero, v);
         let direction = m / v.sqrt().mul_add(unbias, eps);
-        [add_product(param * shrink, rate, direction), m, v]
+        [direction.mul_add(rate, param * shrink), m, v]
     }
 }
 
@@ -131,48 +140,50 @@ pub fn adam<'a, T: Float>(
     });
 }
 
-pub(crate) fn adam_kernel<B: FloatBackend>(
+pub(crate) fn adam_kernel<S: FloatSimd>(
     step: &AdamStep,
-    param: &mut [B::Scalar],
-    grad: &[B::Scalar],
-    m: &mut [B::Scalar],
-    v: &mut [B::Scalar],
+    param: &mut [S::Scalar],
+    grad: &[S::Scalar],
+    m: &mut [S::Scalar],
+    v: &mut [S::Scalar],
 ) {
-    let cpu = B::new();
-    let constants = step.constants(B::Scalar::DTYPE);
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let len = param.len();
-            assert!(
-                grad.len() == len && m.len() == len && v.len() == len,
-                "adam: the lengths differ"
-            );
-            let zero = Vector::zero(cpu);
-            let constants = splat_all(zero, constants);
-            for_each_chunk::<B>(
-                len,
-                #[inline(always)]
-                |at| {
-                    let (param, m, v) = (
-                        &mut param[at.clone()],
-                        &mut m[at.clone()],
-                        &mut v[at.clone()],
-                    );
-                    let old = [
-                        zero.read(param),
-                        zero.read(&grad[at]),
-                        zero.read(m),
-                        zero.read(v),
-                    ];
-                    let new = AdamStep::eval(constants, old);
+    let cpu = S::new();
+    let (constants, moves) = (step.constants(S::Scalar::DTYPE), step.lr != 0.0);
+    if step.beta2 == 0.0 {
+        v.fill(S::Scalar::ZERO);
+    }
+    enter!(S, cpu, {
+        let len = param.len();
+        assert!(
+            grad.len() == len && m.len() == len && v.len() == len,
+            "adam: the lengths differ"
+        );
+        let zero = Vector::zero(cpu);
+        let constants = splat_all(zero, constants);
+        for_each_chunk::<S>(
+            len,
+            #[inline(always)]
+            |at| {
+                let (param, m, v) = (
+                    &mut param[at.clone()],
+                    &mut m[at.clone()],
+                    &mut v[at.clone()],
+                );
+                let old = [
+                    zero.read(param),
+                    zero.read(&grad[at]),
+                    zero.read(m),
+                    zero.read(v),
+                ];
+                let new = AdamStep::update(constants, old);
+                if moves {
                     new[0].write(param);
-                    new[1].write(m);
-                    new[2].write(v);
-                },
-            );
-        },
-    );
+                }
+                new[1].write(m);
+                new[2].write(v);
+            },
+        );
+    });
 }
 
 /// The settings of one SGD update.
@@ -201,16 +212,37 @@ impl SgdStep {
     /// the new `[param, velocity]`.
     #[inline(always)]
     pub fn eval<R: Real>(constants: [R; 4], [param, grad]: [R; 2], velocity: Option<R>) -> [R; 2] {
-        let [rate, momentum, weight_decay, floor] = constants;
-        // An infinite parameter, such as the -∞ of a mask, stays as it is under any decay.
-        let zero = param.constant(0.0);
-        let is_finite = (param * zero).equal(zero);
-        let mut direction = R::select(is_finite, param.mul_add(weight_decay, grad), grad);
+        let [rate, _, weight_decay, _] = constants;
+        let grad = with_decay(param, grad, weight_decay);
+        let [moved, velocity] = Self::update(constants, [param, grad], velocity);
+        [
+            R::select(rate.equal(rate.constant(0.0)), param, moved),
+            velocity,
+        ]
+    }
+
+    /// [`eval`](Self::eval) without the decay and the care for a rate of zero.
+    #[inline(always)]
+    fn update<R: Real>(
+        constants: [R; 4],
+        [param, mut direction]: [R; 2],
+        velocity: Option<R>,
+    ) -> [R; 2] {
+        let [rate, momentum, _, floor] = constants;
         if let Some(velocity) = velocity {
             direction = flush(velocity.mul_add(momentum, direction), floor);
         }
-        [add_product(param, rate, direction), direction]
+        [direction.mul_add(rate, param), direction]
     }
+}
+
+/// `grad + param * weight_decay`. An infinite parameter, such as the -∞ of a mask, takes no decay,
+/// and so stays as it is.
+#[inline(always)]
+fn with_decay<R: Real>(param: R, grad: R, weight_decay: R) -> R {
+    let zero = param.constant(0.0);
+    let is_finite = (param * zero).equal(zero);
+    R::select(is_finite, param.mul_add(weight_decay, grad), grad)
 }
 
 /// Updates `param` by PyTorch's formula for SGD, with momentum if `velocity` is given.
@@ -243,42 +275,46 @@ pub fn sgd<T: Float>(
     });
 }
 
-pub(crate) fn sgd_kernel<B: FloatBackend>(
+pub(crate) fn sgd_kernel<S: FloatSimd>(
     step: &SgdStep,
-    param: &mut [B::Scalar],
-    grad: &[B::Scalar],
-    mut velocity: Option<&mut [B::Scalar]>,
+    param: &mut [S::Scalar],
+    grad: &[S::Scalar],
+    mut velocity: Option<&mut [S::Scalar]>,
 ) {
-    let cpu = B::new();
-    let constants = step.constants(B::Scalar::DTYPE);
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let len = param.len();
-            assert!(
-                grad.len() == len && velocity.as_ref().is_none_or(|v| v.len() == len),
-                "sgd: the lengths differ"
-            );
-            let zero = Vector::zero(cpu);
-            let constants = splat_all(zero, constants);
-            for_each_chunk::<B>(
-                len,
-                #[inline(always)]
-                |at| {
-                    let param = &mut param[at.clone()];
-                    let old = [zero.read(param), zero.read(&grad[at.clone()])];
-                    if let Some(velocity) = &mut velocity {
-                        let velocity = &mut velocity[at];
-                        let new = SgdStep::eval(constants, old, Some(zero.read(velocity)));
-                        new[0].write(param);
-                        new[1].write(velocity);
-                    } else {
-                        SgdStep::eval(constants, old, None)[0].write(param);
-                    }
-                },
-            );
-        },
-    );
+    let (decays, moves) = (step.weight_decay != 0.0, step.lr != 0.0);
+    let cpu = S::new();
+    let constants = step.constants(S::Scalar::DTYPE);
+    enter!(S, cpu, {
+        let len = param.len();
+        assert!(
+            grad.len() == len && velocity.as_ref().is_none_or(|v| v.len() == len),
+            "sgd: the lengths differ"
+        );
+        let zero = Vector::zero(cpu);
+        let constants = splat_all(zero, constants);
+        for_each_chunk::<S>(
+            len,
+            #[inline(always)]
+            |at| {
+                let param = &mut param[at.clone()];
+                let (old, mut grad) = (zero.read(param), zero.read(&grad[at.clone()]));
+                if decays {
+                    grad = with_decay(old, grad, constants[2]);
+                }
+                let moved = if let Some(velocity) = &mut velocity {
+                    let velocity = &mut velocity[at];
+                    let new = SgdStep::update(constants, [old, grad], Some(zero.read(velocity)));
+                    new[1].write(velocity);
+                    new[0]
+                } else {
+                    SgdStep::update(constants, [old, grad], None)[0]
+                };
+                if moves {
+                    moved.write(param);
+                }
+            },
+        );
+    });
 }
 
 #[inline(always)]

@@ -8,8 +8,8 @@ use std::mem::MaybeUninit;
 use crate::formula::flush;
 use crate::operand::assume_init;
 use crate::reduce::fold::{Max, Sum, fold_chunks, fold_slice};
-use crate::simd::{FloatBackend, FloatScalar, Scalar, Vector, for_each_chunk};
-use crate::{Element, Float, Real};
+use crate::simd::{FloatScalar, FloatSimd, Scalar, Vector, enter, for_each_chunk};
+use crate::{Float, Real};
 
 /// A label that is not the index of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,17 @@ impl Display for BadLabel {
 
 impl Error for BadLabel {}
 
-/// A scale, and where the scaled gradient goes.
-pub(crate) type Gradient<'a, T> = Option<(T, &'a mut [MaybeUninit<T>])>;
+/// What [`softmax_kernel`] makes of each row.
+pub(crate) enum RowPass<'a, T> {
+    Softmax,
+    LogSoftmax,
+    /// The loss, and the gradient times `scale`.
+    CrossEntropy {
+        labels: &'a [u32],
+        losses: &'a mut [MaybeUninit<T>],
+        scale: T,
+    },
+}
 
 /// The softmax of each row of `columns` values.
 ///
@@ -47,7 +56,7 @@ pub fn softmax<'o, T: Float>(
     columns: usize,
     out: &'o mut [MaybeUninit<T>],
 ) -> &'o mut [T] {
-    (T::float_kernels().softmax)(x, columns, out);
+    (T::float_kernels().softmax)(x, columns, RowPass::Softmax, Some(out));
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { assume_init(out) }
 }
@@ -62,7 +71,7 @@ pub fn log_softmax<'o, T: Float>(
     columns: usize,
     out: &'o mut [MaybeUninit<T>],
 ) -> &'o mut [T] {
-    (T::float_kernels().log_softmax)(x, columns, out);
+    (T::float_kernels().softmax)(x, columns, RowPass::LogSoftmax, Some(out));
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { assume_init(out) }
 }
@@ -87,8 +96,16 @@ pub fn cross_entropy<'l, 'g, T: Float>(
     mut grad: Option<(T, &'g mut [MaybeUninit<T>])>,
 ) -> Result<(&'l mut [T], Option<&'g mut [T]>), BadLabel> {
     check_labels(labels, columns)?;
-    let lent = grad.as_mut().map(|(scale, out)| (*scale, &mut **out));
-    (T::float_kernels().cross_entropy)(logits, columns, labels, losses, lent);
+    let (scale, out) = grad
+        .as_mut()
+        .map(|(scale, out)| (*scale, &mut **out))
+        .unzip();
+    let pass = RowPass::CrossEntropy {
+        labels,
+        losses,
+        scale: scale.unwrap_or_default(),
+    };
+    (T::float_kernels().softmax)(logits, columns, pass, out);
     // SAFETY: the kernel has written every element of both, or panicked.
     unsafe { Ok((assume_init(losses), grad.map(|(_, out)| assume_init(out)))) }
 }
@@ -115,14 +132,14 @@ fn count_rows(input: usize, columns: usize, output: usize) -> usize {
 /// The row's maximum and the sum of `exp(x - maximum)`, each in every lane. Initialises `out`,
 /// if given, with those exponentials.
 #[inline(always)]
-fn exponentiate<B: FloatBackend>(
-    cpu: B,
-    row: &[B::Scalar],
-    mut out: Option<&mut [MaybeUninit<B::Scalar>]>,
-) -> [Vector<B>; 2] {
-    let max = fold_slice::<B, Max>(cpu, row);
-    let lowest = Vector::splat(cpu, B::Scalar::LOWEST);
-    let sum = fold_chunks::<B, Sum>(
+fn exponentiate<S: FloatSimd>(
+    cpu: S,
+    row: &[S::Scalar],
+    mut out: Option<&mut [MaybeUninit<S::Scalar>]>,
+) -> [Vector<S>; 2] {
+    let max = fold_slice::<S, Max>(cpu, row);
+    let lowest = Vector::splat(cpu, S::Scalar::LOWEST);
+    let sum = fold_chunks::<S, Sum>(
         cpu,
         row.len(),
         #[inline(always)]
@@ -137,111 +154,137 @@ fn exponentiate<B: FloatBackend>(
     [max, sum]
 }
 
-/// Fills `out` with `finish` of the row's softmax, and returns what [`exponentiate`] does.
+/// Replaces each of `exps` by `finish` of its share of their `sum`.
 #[inline(always)]
-fn softmax_row<'a, B: FloatBackend>(
-    cpu: B,
-    row: &[B::Scalar],
-    out: &'a mut [MaybeUninit<B::Scalar>],
-    finish: impl Fn(Vector<B>) -> Vector<B>,
-) -> ([Vector<B>; 2], &'a mut [B::Scalar]) {
-    let out = &mut out[..row.len()];
-    let [max, sum] = exponentiate(cpu, row, Some(out));
-    // SAFETY: `exponentiate` has initialised the first `row.len()` elements, which is all.
-    let out = unsafe { assume_init(out) };
-    let (zero, scale) = (Vector::zero(cpu), sum.constant(1.0) / sum);
-    for_each_chunk::<B>(
-        out.len(),
+fn normalise<S: FloatSimd>(
+    exps: &mut [S::Scalar],
+    sum: Vector<S>,
+    finish: impl Fn(Vector<S>) -> Vector<S>,
+) {
+    let (zero, scale) = (sum.constant(0.0), sum.constant(1.0) / sum);
+    for_each_chunk::<S>(
+        exps.len(),
         #[inline(always)]
         |at| {
-            let out = &mut out[at];
-            finish(zero.read(out) * scale).write(out);
+            let part = &mut exps[at];
+            finish(zero.read(part) * scale).write(part);
         },
     );
-    ([max, sum], out)
 }
 
-pub(crate) fn softmax_kernel<B: FloatBackend>(
-    x: &[B::Scalar],
+/// `out` is filled if it is given.
+pub(crate) fn softmax_kernel<S: FloatSimd>(
+    x: &[S::Scalar],
     columns: usize,
-    out: &mut [MaybeUninit<B::Scalar>],
+    pass: RowPass<'_, S::Scalar>,
+    out: Option<&mut [MaybeUninit<S::Scalar>]>,
 ) {
-    let (cpu, rows) = (B::new(), count_rows(x.len(), columns, out.len()));
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            for row in 0..rows {
-                let at = row * columns..(row + 1) * columns;
-                softmax_row(cpu, &x[at.clone()], &mut out[at], |p| p);
+    let out_len = out.as_ref().map_or(x.len(), |out| out.len());
+    let (cpu, rows) = (S::new(), count_rows(x.len(), columns, out_len));
+    if let RowPass::CrossEntropy { labels, losses, .. } = &pass {
+        assert!(
+            labels.len() == rows && losses.len() == rows,
+            "cross_entropy: {} labels and {} losses for {rows} rows",
+            labels.len(),
+            losses.len()
+        );
+    }
+    let shape = [rows, columns];
+    if const { !S::UNROLLED } {
+        return enter!(S, cpu, each_row(cpu, x, shape, pass, out));
+    }
+    // A copy for each pass spares short rows the branches between them.
+    match (pass, out) {
+        (RowPass::Softmax, Some(out)) => {
+            enter!(S, cpu, each_row(cpu, x, shape, RowPass::Softmax, Some(out)))
+        }
+        (RowPass::LogSoftmax, Some(out)) => enter!(
+            S,
+            cpu,
+            each_row(cpu, x, shape, RowPass::LogSoftmax, Some(out))
+        ),
+        (
+            RowPass::CrossEntropy {
+                labels,
+                losses,
+                scale,
+            },
+            out,
+        ) => enter!(S, cpu, {
+            let pass = RowPass::CrossEntropy {
+                labels,
+                losses,
+                scale,
+            };
+            match out {
+                Some(out) => each_row(cpu, x, shape, pass, Some(out)),
+                None => each_row(cpu, x, shape, pass, None),
             }
-        },
-    );
+        }),
+        (_, None) => (),
+    }
 }
 
-pub(crate) fn log_softmax_kernel<B: FloatBackend>(
-    x: &[B::Scalar],
-    columns: usize,
-    out: &mut [MaybeUninit<B::Scalar>],
+#[inline(always)]
+fn each_row<S: FloatSimd>(
+    cpu: S,
+    x: &[S::Scalar],
+    [rows, columns]: [usize; 2],
+    mut pass: RowPass<'_, S::Scalar>,
+    mut out: Option<&mut [MaybeUninit<S::Scalar>]>,
 ) {
-    let (cpu, rows) = (B::new(), count_rows(x.len(), columns, out.len()));
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            for row in 0..rows {
-                let at = row * columns..(row + 1) * columns;
-                let (x, out) = (&x[at.clone()], &mut out[at]);
-                let [max, sum] = exponentiate(cpu, x, None);
-                let log_sum = sum.ln();
-                for_each_chunk::<B>(
-                    columns,
+    for row in 0..rows {
+        let x = &x[row * columns..][..columns];
+        let out = out.as_mut().map(|out| &mut out[row * columns..][..columns]);
+        let (mut exps, logs) = match pass {
+            RowPass::LogSoftmax => (None, out),
+            _ => (out, None),
+        };
+        let [max, sum] = exponentiate(cpu, x, exps.as_deref_mut());
+        // SAFETY: `exponentiate` has initialised as many elements as the row has, which is all.
+        let exps = exps.map_or(&mut [][..], |exps| unsafe { assume_init(exps) });
+        match pass {
+            RowPass::Softmax => {
+                normalise(
+                    exps,
+                    sum,
                     #[inline(always)]
-                    |at| {
-                        (max.read(&x[at.clone()]) - max - log_sum).init(&mut out[at]);
-                    },
+                    |p| p,
+                );
+                continue;
+            }
+            RowPass::CrossEntropy { scale, .. } if !exps.is_empty() => {
+                let factor = Vector::splat(cpu, scale);
+                let floor = factor.constant(S::Scalar::TINY.sqrt());
+                normalise(
+                    exps,
+                    sum,
+                    #[inline(always)]
+                    |p| flush(p, floor) * factor,
                 );
             }
-        },
-    );
-}
-
-pub(crate) fn cross_entropy_kernel<B: FloatBackend>(
-    logits: &[B::Scalar],
-    columns: usize,
-    labels: &[u32],
-    losses: &mut [MaybeUninit<B::Scalar>],
-    mut grad: Gradient<'_, B::Scalar>,
-) {
-    let grad_len = grad.as_ref().map_or(logits.len(), |(_, out)| out.len());
-    let (cpu, rows) = (B::new(), count_rows(logits.len(), columns, grad_len));
-    assert!(
-        labels.len() == rows && losses.len() == rows,
-        "cross_entropy: {} labels and {} losses for {rows} rows",
-        labels.len(),
-        losses.len()
-    );
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let floor = Vector::splat(cpu, B::Scalar::from_f64(B::Scalar::TINY.sqrt()));
-            for (row, (&label, loss)) in labels.iter().zip(losses).enumerate() {
-                let at = row * columns..(row + 1) * columns;
-                let (x, label) = (&logits[at.clone()], label as usize);
-                let [max, sum] = if let Some((scale, out)) = &mut grad {
-                    let factor = Vector::splat(cpu, *scale);
-                    let (totals, out) = softmax_row(
-                        cpu,
-                        x,
-                        &mut out[at],
-                        #[inline(always)]
-                        |p| flush(p, floor) * factor,
-                    );
-                    out[label] = out[label] - *scale;
-                    totals
-                } else {
-                    exponentiate(cpu, x, None)
-                };
-                loss.write(sum.ln().first() - (x[label] - max.first()));
+            _ => (),
+        }
+        let log_sum = sum.ln();
+        if let RowPass::CrossEntropy {
+            labels,
+            losses,
+            scale,
+        } = &mut pass
+        {
+            let label = labels[row] as usize;
+            if let Some(chosen) = exps.get_mut(label) {
+                *chosen = *chosen - *scale;
             }
-        },
-    );
+            losses[row].write(log_sum.first() - (x[label] - max.first()));
+        } else if let Some(out) = logs {
+            for_each_chunk::<S>(
+                columns,
+                #[inline(always)]
+                |at| {
+                    (max.read(&x[at.clone()]) - max - log_sum).init(&mut out[at]);
+                },
+            );
+        }
+    }
 }

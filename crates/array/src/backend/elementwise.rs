@@ -1,9 +1,7 @@
 //! Formulas, copies and dropout, element by element.
 
 use ndspace_arena::Result;
-use ndspace_ops::{
-    self as ops, Binary, DropMask, Element, Formula, MulAdd, Power, Unary, UnaryGrad,
-};
+use ndspace_ops::{self as ops, Binary, DropMask, Element, Formula, MulAdd, Pow, Unary, UnaryGrad};
 
 use super::{
     CpuKernel, Input, Output, ScratchView, View,
@@ -18,7 +16,7 @@ pub(crate) enum AnyFormula {
     UnaryGrad(UnaryGrad),
     Binary(Binary),
     MulAdd(MulAdd),
-    Power(Power),
+    Pow(Pow),
 }
 
 macro_rules! any_formula_from {
@@ -31,7 +29,7 @@ macro_rules! any_formula_from {
         }
     )*};
 }
-any_formula_from!(Unary UnaryGrad Binary MulAdd Power);
+any_formula_from!(Unary UnaryGrad Binary MulAdd Pow);
 
 /// `formula` of the inputs. `out` has any layout, and may exist.
 pub(crate) struct FormulaCall<'a> {
@@ -48,7 +46,7 @@ impl CpuKernel for FormulaCall<'_> {
             AnyFormula::UnaryGrad(f) => with_float!(dtype, T => self.run_as::<T, 2>(f)),
             AnyFormula::Binary(f) => with_number!(dtype, T => self.run_as::<T, 2>(f)),
             AnyFormula::MulAdd(f) => with_float!(dtype, T => self.run_as::<T, 3>(f)),
-            AnyFormula::Power(f) => with_float!(dtype, T => self.run_as::<T, 2>(f)),
+            AnyFormula::Pow(f) => with_float!(dtype, T => self.run_as::<T, 2>(f)),
         }
         Ok(())
     }
@@ -135,7 +133,7 @@ mod cuda {
                 AnyFormula::UnaryGrad(formula) => formula.name(),
                 AnyFormula::Binary(formula) => formula.name(),
                 AnyFormula::MulAdd(formula) => formula.name(),
-                AnyFormula::Power(formula) => formula.name(),
+                AnyFormula::Pow(formula) => formula.name(),
             });
             let (dtype, layout) = (self.out.dtype(), self.out.layout);
             let out = self.out.into_address();

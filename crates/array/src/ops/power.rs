@@ -1,7 +1,7 @@
 //! Powers, built from the element-wise formulas.
 
 use ndspace_arena::Result;
-use ndspace_ops::{Binary, Float, Power, Unary};
+use ndspace_ops::{Binary, Float, Pow, Unary};
 
 use super::{
     elementwise::{apply, binary, unary},
@@ -22,7 +22,7 @@ impl<'s, T: Float> Array<'s, T> {
             return OpContext::of("pow", self).full(self.shape(), T::ONE);
         }
         if p.fract() != 0.0 || p.abs() >= u64::MAX as f64 {
-            return apply(Power, [Arg::Borrowed(self), Arg::Scalar(exponent)]);
+            return apply(Pow, [Arg::Borrowed(self), Arg::Scalar(exponent)]);
         }
         let (whole, mut power) = (p.abs() as u64, self.clone());
         for bit in (0..whole.ilog2()).rev() {

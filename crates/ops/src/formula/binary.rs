@@ -1,7 +1,7 @@
 //! Ops with two or three inputs.
 
-use super::map::Operands;
-use crate::simd::{Backend, FloatBackend};
+use super::map::{Operands, named_map};
+use crate::simd::{FloatSimd, Simd, enter};
 use crate::{Arithmetic, Dst, Real, Src};
 
 macro_rules! binary_ops {
@@ -35,14 +35,14 @@ macro_rules! binary_ops {
             }
         }
 
-        pub(crate) fn binary_kernel<B: Backend>(
+        pub(crate) fn binary_kernel<S: Simd>(
             op: Binary,
-            inputs: &[Src<'_, B::Scalar>; 2],
-            out: Dst<'_, B::Scalar>,
+            inputs: &[Src<'_, S::Scalar>; 2],
+            out: Dst<'_, S::Scalar>,
         ) {
-            let cpu = B::new();
-            Operands::with(inputs, out, |operands| match op {
-                $(Binary::$variant => operands.map(cpu, #[inline(always)] |[$a, $b]| $value),)*
+            let cpu = S::new();
+            Operands::with(cpu, inputs, out, |operands| match op {
+                $(Binary::$variant => named_map!($name, cpu, operands, |[$a, $b]| $value),)*
             });
         }
     };
@@ -80,25 +80,30 @@ impl MulAdd {
     }
 }
 
-pub(crate) fn mul_add_kernel<B: FloatBackend>(
-    inputs: &[Src<'_, B::Scalar>; 3],
-    out: Dst<'_, B::Scalar>,
+pub(crate) fn mul_add_kernel<S: FloatSimd>(
+    inputs: &[Src<'_, S::Scalar>; 3],
+    out: Dst<'_, S::Scalar>,
 ) {
-    Operands::with(inputs, out, |operands| {
-        operands.map(
-            B::new(),
-            #[inline(always)]
-            |values| MulAdd.eval(values),
-        );
+    let cpu = S::new();
+    Operands::with(cpu, inputs, out, |operands| {
+        enter!(
+            S,
+            cpu,
+            operands.map(
+                cpu,
+                #[inline(always)]
+                |values| MulAdd.eval(values),
+            )
+        )
     });
 }
 
 /// `x` to the power `p`, with the special cases of IEEE 754, where `p` is neither 0 nor odd.
 /// Repeated squaring serves those better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Power;
+pub struct Pow;
 
-impl Power {
+impl Pow {
     /// The op's name in snake case.
     pub const fn name(self) -> &'static str {
         "pow"
@@ -115,15 +120,17 @@ impl Power {
     }
 }
 
-pub(crate) fn power_kernel<B: FloatBackend>(
-    inputs: &[Src<'_, B::Scalar>; 2],
-    out: Dst<'_, B::Scalar>,
-) {
-    Operands::with(inputs, out, |operands| {
-        operands.map(
-            B::new(),
-            #[inline(always)]
-            |values| Power.eval(values),
-        );
+pub(crate) fn pow_kernel<S: FloatSimd>(inputs: &[Src<'_, S::Scalar>; 2], out: Dst<'_, S::Scalar>) {
+    let cpu = S::new();
+    Operands::with(cpu, inputs, out, |operands| {
+        enter!(
+            S,
+            cpu,
+            operands.map(
+                cpu,
+                #[inline(always)]
+                |values| Pow.eval(values),
+            )
+        )
     });
 }

@@ -7,8 +7,8 @@ mod unary;
 
 pub use arithmetic::{Arithmetic, Real};
 pub(crate) use arithmetic::{add_product, flush, gelu_slope, normal_cdf};
-pub use binary::{Binary, MulAdd, Power};
-pub(crate) use binary::{binary_kernel, mul_add_kernel, power_kernel};
+pub use binary::{Binary, MulAdd, Pow};
+pub(crate) use binary::{binary_kernel, mul_add_kernel, pow_kernel};
 pub use unary::{Keeps, Unary, UnaryGrad};
 pub(crate) use unary::{unary_grad_kernel, unary_kernel};
 
@@ -16,10 +16,10 @@ use crate::simd::MAX_LANES;
 use crate::{Dst, Element, Float, Number, Src, Team};
 
 /// Seals [`Formula`].
-pub trait Sealed {}
+pub trait SealedFormula {}
 
 /// An element-wise op with `N` inputs of type `T`.
-pub trait Formula<T, const N: usize>: Sealed + Copy {
+pub trait Formula<T, const N: usize>: SealedFormula + Copy {
     /// The op's name in snake case, unique among all formulas.
     fn name(self) -> &'static str;
 
@@ -36,13 +36,13 @@ fn cost(len: usize) -> usize {
     len / 4
 }
 
-type Kernel<'a, T, const N: usize> = dyn Fn([Src<'_, T>; N], Dst<'_, T>) + Sync + 'a;
+type FormulaKernel<'a, T, const N: usize> = dyn Fn([Src<'_, T>; N], Dst<'_, T>) + Sync + 'a;
 
 #[inline(never)]
 fn share<T: Element, const N: usize>(
     inputs: [Src<'_, T>; N],
     mut out: Dst<'_, T>,
-    kernel: &Kernel<'_, T, N>,
+    kernel: &FormulaKernel<'_, T, N>,
 ) {
     let len = out.len();
     for input in inputs {
@@ -63,7 +63,7 @@ fn share<T: Element, const N: usize>(
 
 macro_rules! formulas {
     ($($type:ident: $bound:ident, $arity:literal, |$op:pat_param, $inputs:ident, $out:ident| $run:expr;)*) => {$(
-        impl Sealed for $type {}
+        impl SealedFormula for $type {}
 
         impl<T: $bound> Formula<T, $arity> for $type {
             #[inline]
@@ -92,6 +92,6 @@ formulas! {
     Unary: Float, 1, |op, inputs, out| (T::float_kernels().unary)(op, &inputs, out);
     UnaryGrad: Float, 2, |op, inputs, out| (T::float_kernels().unary_grad)(op.0, &inputs, out);
     Binary: Number, 2, |op, inputs, out| (T::number_kernels().binary)(op, &inputs, out);
-    Power: Float, 2, |_, inputs, out| (T::float_kernels().power)(&inputs, out);
+    Pow: Float, 2, |_, inputs, out| (T::float_kernels().pow)(&inputs, out);
     MulAdd: Float, 3, |_, inputs, out| (T::float_kernels().mul_add)(&inputs, out);
 }

@@ -3,8 +3,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::add_product;
-use super::map::Operands;
-use crate::simd::FloatBackend;
+use super::map::{Operands, named_map};
+use crate::simd::FloatSimd;
 use crate::{Dst, Real, Src};
 
 /// Which value of the forward pass an op's gradient reads.
@@ -87,25 +87,25 @@ macro_rules! unary_ops {
             }
         }
 
-        pub(crate) fn unary_kernel<B: FloatBackend>(
+        pub(crate) fn unary_kernel<S: FloatSimd>(
             op: Unary,
-            inputs: &[Src<'_, B::Scalar>; 1],
-            out: Dst<'_, B::Scalar>,
+            inputs: &[Src<'_, S::Scalar>; 1],
+            out: Dst<'_, S::Scalar>,
         ) {
-            let cpu = B::new();
-            Operands::with(inputs, out, |operands| match op {
-                $(Unary::$variant => operands.map(cpu, #[inline(always)] |[$x]| $value),)*
+            let cpu = S::new();
+            Operands::with(cpu, inputs, out, |operands| match op {
+                $(Unary::$variant => named_map!($method, cpu, operands, |[$x]| $value),)*
             });
         }
 
-        pub(crate) fn unary_grad_kernel<B: FloatBackend>(
+        pub(crate) fn unary_grad_kernel<S: FloatSimd>(
             op: Unary,
-            inputs: &[Src<'_, B::Scalar>; 2],
-            out: Dst<'_, B::Scalar>,
+            inputs: &[Src<'_, S::Scalar>; 2],
+            out: Dst<'_, S::Scalar>,
         ) {
-            let cpu = B::new();
-            Operands::with(inputs, out, |operands| match op {
-                $(Unary::$variant => operands.map(cpu, #[inline(always)] |[$kept, $dy]| $gradient),)*
+            let cpu = S::new();
+            Operands::with(cpu, inputs, out, |operands| match op {
+                $(Unary::$variant => named_map!($method, cpu, operands, |[$kept, $dy]| $gradient),)*
             });
         }
 
@@ -234,7 +234,7 @@ fn twice<R: Real>(x: R) -> R {
 /// `x * gate`, for a gate that closes as `x` falls. At -∞ it gives the limit, not `0 · ∞`.
 #[inline(always)]
 fn gated<R: Real>(x: R, gate: R) -> R {
-    R::select(gate.equal(x.constant(0.0)), x.constant(-0.0), x * gate)
+    x.constant(-1e30).maximum(x) * gate
 }
 
 /// The derivative of `x * sigmoid(u(x))`, from `gate = sigmoid(u)` and `x * u'`.

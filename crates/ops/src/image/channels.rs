@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::plan::blocks;
 use super::{Out, count};
 use crate::operand::assume_init;
-use crate::simd::{FloatBackend, Vector, for_each_chunk};
+use crate::simd::{FloatSimd, Vector, enter, for_each_chunk};
 use crate::{Element, Float, Real};
 
 /// How many values are added in their own type before the sum moves to `f64`.
@@ -50,12 +50,12 @@ pub fn centred_affine<'o, T: Float>(
     unsafe { assume_init(out) }
 }
 
-pub(super) fn dots_kernel<B: FloatBackend>(
-    x: &[B::Scalar],
+pub(super) fn dots_kernel<S: FloatSimd>(
+    x: &[S::Scalar],
     plane: usize,
-    centres: &[B::Scalar],
-    factor: Option<&[B::Scalar]>,
-    out: Out<'_, B::Scalar>,
+    centres: &[S::Scalar],
+    factor: Option<&[S::Scalar]>,
+    out: Out<'_, S::Scalar>,
 ) {
     assert!(
         out.len().is_multiple_of(centres.len())
@@ -66,48 +66,45 @@ pub(super) fn dots_kernel<B: FloatBackend>(
     if out.is_empty() {
         return;
     }
-    let cpu = B::new();
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let zero = Vector::zero(cpu);
-            for (image, out) in out.chunks_mut(centres.len()).enumerate() {
-                let start = image * centres.len() * plane;
-                if plane == 1 {
-                    for_each_chunk::<B>(
-                        centres.len(),
+    let cpu = S::new();
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        for (image, out) in out.chunks_mut(centres.len()).enumerate() {
+            let start = image * centres.len() * plane;
+            if plane == 1 {
+                for_each_chunk::<S>(
+                    centres.len(),
+                    #[inline(always)]
+                    |lanes| {
+                        let centre = zero.read(&centres[lanes.clone()]);
+                        centred_product(x, centre, factor, shifted(&lanes, start), zero)
+                            .init(&mut out[lanes]);
+                    },
+                );
+                continue;
+            }
+            for (channel, (out, &centre)) in out.iter_mut().zip(centres).enumerate() {
+                let (centre, mut total) = (Vector::splat(cpu, centre), 0.0);
+                for run in blocks(plane, RUN) {
+                    let (start, mut sum) = (start + channel * plane + run.start, zero);
+                    for_each_chunk::<S>(
+                        run.len(),
                         #[inline(always)]
                         |lanes| {
-                            let centre = zero.read(&centres[lanes.clone()]);
-                            centred_product(x, centre, factor, shifted(&lanes, start), zero)
-                                .init(&mut out[lanes]);
+                            let at = shifted(&lanes, start);
+                            sum = sum + centred_product(x, centre, factor, at, zero);
                         },
                     );
-                    continue;
+                    let sum = sum.across(
+                        #[inline(always)]
+                        |a, b| a + b,
+                    );
+                    total += sum.first().to_f64();
                 }
-                for (channel, (out, &centre)) in out.iter_mut().zip(centres).enumerate() {
-                    let (centre, mut total) = (Vector::splat(cpu, centre), 0.0);
-                    for run in blocks(plane, RUN) {
-                        let (start, mut sum) = (start + channel * plane + run.start, zero);
-                        for_each_chunk::<B>(
-                            run.len(),
-                            #[inline(always)]
-                            |lanes| {
-                                let at = shifted(&lanes, start);
-                                sum = sum + centred_product(x, centre, factor, at, zero);
-                            },
-                        );
-                        let sum = sum.across(
-                            #[inline(always)]
-                            |a, b| a + b,
-                        );
-                        total += sum.first().to_f64();
-                    }
-                    out.write(B::Scalar::from_f64(total));
-                }
+                out.write(S::Scalar::from_f64(total));
             }
-        },
-    );
+        }
+    });
 }
 
 #[inline(always)]
@@ -117,13 +114,13 @@ fn shifted(range: &Range<usize>, by: usize) -> Range<usize> {
 
 /// The terms of the elements `at`, and 0 in spare lanes.
 #[inline(always)]
-fn centred_product<B: FloatBackend>(
-    x: &[B::Scalar],
-    centre: Vector<B>,
-    factor: Option<&[B::Scalar]>,
+fn centred_product<S: FloatSimd>(
+    x: &[S::Scalar],
+    centre: Vector<S>,
+    factor: Option<&[S::Scalar]>,
     at: Range<usize>,
-    zero: Vector<B>,
-) -> Vector<B> {
+    zero: Vector<S>,
+) -> Vector<S> {
     let centred = centre.read(&x[at.clone()]) - centre;
     match factor {
         Some(factor) => centred * zero.read(&factor[at]),
@@ -131,12 +128,12 @@ fn centred_product<B: FloatBackend>(
     }
 }
 
-pub(super) fn affine_kernel<B: FloatBackend>(
-    x: &[B::Scalar],
+pub(super) fn affine_kernel<S: FloatSimd>(
+    x: &[S::Scalar],
     plane: usize,
-    [centres, scales, shifts]: [&[B::Scalar]; 3],
-    extra: Option<[&[B::Scalar]; 2]>,
-    out: Out<'_, B::Scalar>,
+    [centres, scales, shifts]: [&[S::Scalar]; 3],
+    extra: Option<[&[S::Scalar]; 2]>,
+    out: Out<'_, S::Scalar>,
 ) {
     let channels = centres.len();
     assert!(
@@ -149,54 +146,51 @@ pub(super) fn affine_kernel<B: FloatBackend>(
     if out.is_empty() {
         return;
     }
-    let (cpu, term) = (B::new(), extra.map(|[term, _]| term));
+    let (cpu, term) = (S::new(), extra.map(|[term, _]| term));
     let tables = [
         centres,
         scales,
         shifts,
         extra.map_or(scales, |[_, weights]| weights),
     ];
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let zero = Vector::zero(cpu);
-            let mut constants = [zero; 4];
-            if plane == 1 {
-                for row in blocks(x.len(), channels) {
-                    for_each_chunk::<B>(
-                        channels,
-                        #[inline(always)]
-                        |lanes| {
-                            for (constant, table) in constants.iter_mut().zip(&tables) {
-                                *constant = zero.read(&table[lanes.clone()]);
-                            }
-                            affine(x, constants, term, shifted(&lanes, row.start), out);
-                        },
-                    );
-                }
-                return;
-            }
-            for (pixels, channel) in blocks(x.len(), plane).zip((0..channels).cycle()) {
-                for (constant, table) in constants.iter_mut().zip(&tables) {
-                    *constant = Vector::splat(cpu, table[channel]);
-                }
-                for_each_chunk::<B>(
-                    plane,
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        let mut constants = [zero; 4];
+        if plane == 1 {
+            for row in blocks(x.len(), channels) {
+                for_each_chunk::<S>(
+                    channels,
                     #[inline(always)]
-                    |lanes| affine(x, constants, term, shifted(&lanes, pixels.start), out),
+                    |lanes| {
+                        for (constant, table) in constants.iter_mut().zip(&tables) {
+                            *constant = zero.read(&table[lanes.clone()]);
+                        }
+                        affine(x, constants, term, shifted(&lanes, row.start), out);
+                    },
                 );
             }
-        },
-    );
+            return;
+        }
+        for (pixels, channel) in blocks(x.len(), plane).zip((0..channels).cycle()) {
+            for (constant, table) in constants.iter_mut().zip(&tables) {
+                *constant = Vector::splat(cpu, table[channel]);
+            }
+            for_each_chunk::<S>(
+                plane,
+                #[inline(always)]
+                |lanes| affine(x, constants, term, shifted(&lanes, pixels.start), out),
+            );
+        }
+    });
 }
 
 #[inline(always)]
-fn affine<B: FloatBackend>(
-    x: &[B::Scalar],
-    [centre, scale, shift, weight]: [Vector<B>; 4],
-    term: Option<&[B::Scalar]>,
+fn affine<S: FloatSimd>(
+    x: &[S::Scalar],
+    [centre, scale, shift, weight]: [Vector<S>; 4],
+    term: Option<&[S::Scalar]>,
     at: Range<usize>,
-    out: Out<'_, B::Scalar>,
+    out: Out<'_, S::Scalar>,
 ) {
     let mut y = (centre.read(&x[at.clone()]) - centre).mul_add(scale, shift);
     if let Some(term) = term {

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::lanes::{carve, interleave, spread};
-use super::plan::{Plan, blocks};
-use super::product::{BLOCK, Lattice, Offsets, Product};
-use super::{Out, Window, count, share};
+use super::lanes::carve;
+use super::plan::{ConvPlan, blocks};
+use super::product::{BLOCK, Lattice, Offsets, TiledProduct};
+use super::{ImageKernels, Out, Window, count, share};
 use crate::operand::assume_init;
-use crate::simd::{FloatBackend, MAX_LANES};
-use crate::{Dst, Element, Float};
+use crate::simd::MAX_LANES;
+use crate::{Dst, Float};
 
 /// The shapes of a convolution. The weights are `[groups * outputs, inputs, height, width]`.
 #[derive(Clone, Copy, Debug)]
@@ -66,19 +66,19 @@ pub fn conv2d<'o, T: Float>(
     unsafe { assume_init(out) }
 }
 
-pub(super) fn scratch_kernel<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> usize {
-    share::scratch(&Plan::new::<B>(conv, pass), pass)
+pub(super) fn scratch_kernel<T: Float>(conv: &Convolution, pass: ConvPass) -> usize {
+    share::scratch(&ConvPlan::new::<T>(conv, pass), pass)
 }
 
-pub(super) fn conv_kernel<B: FloatBackend>(
+pub(super) fn conv_kernel<T: Float>(
     conv: &Convolution,
     pass: ConvPass,
-    [a, b]: [&[B::Scalar]; 2],
-    bias: Option<&[B::Scalar]>,
-    out: Out<'_, B::Scalar>,
-    scratch: Out<'_, B::Scalar>,
+    [a, b]: [&[T]; 2],
+    bias: Option<&[T]>,
+    out: Out<'_, T>,
+    scratch: Out<'_, T>,
 ) {
-    let (plan, window) = (&Plan::new::<B>(conv, pass), conv.window);
+    let (plan, window) = (&ConvPlan::new::<T>(conv, pass), conv.window);
     let channels = count(&[conv.groups, conv.outputs]);
     let x = count(&[conv.batch, conv.groups, conv.inputs, count(&window.input)]);
     let weights = count(&[channels, conv.inputs, count(&window.kernel)]);
@@ -103,12 +103,12 @@ pub(super) fn conv_kernel<B: FloatBackend>(
             out,
             scratch,
             &|batch, [x, dy], out, scratch| {
-                Job::<B>::new(plan, batch, scratch).weight_grad(x, dy, out);
+                ConvJob::new(plan, batch, scratch).weight_grad(x, dy, out);
             },
         );
     }
     share::by_images(plan, a, out, scratch, &|batch, a, out, scratch| {
-        let mut job = Job::<B>::new(plan, batch, scratch);
+        let mut job = ConvJob::new(plan, batch, scratch);
         if pass == ConvPass::Forward || plan.mirrored {
             job.forward(a, b, bias, out);
         } else {
@@ -118,15 +118,15 @@ pub(super) fn conv_kernel<B: FloatBackend>(
 }
 
 /// One thread's work on some of the images.
-struct Job<'a, B: FloatBackend> {
-    cpu: B,
-    plan: &'a Plan,
+struct ConvJob<'a, T: Float> {
+    kernels: &'static ImageKernels<T>,
+    plan: &'a ConvPlan,
     batch: usize,
-    stage: &'a mut [B::Scalar],
+    stage: &'a mut [T],
     /// The weights or their gradient, panel by panel.
-    weights: &'a mut [B::Scalar],
+    weights: &'a mut [T],
     /// One panel of cells: a block of the output or its gradient, or the input's padded gradient.
-    sums: &'a mut [B::Scalar],
+    sums: &'a mut [T],
 }
 
 /// The rows of a product: `pixels` of each staged image, which are all if there are several.
@@ -134,11 +134,11 @@ fn rows_of(images: &Range<usize>, pixels: &Range<usize>) -> Range<usize> {
     pixels.start..pixels.start + images.len() * pixels.len()
 }
 
-impl<'a, B: FloatBackend> Job<'a, B> {
-    fn new(plan: &'a Plan, batch: usize, scratch: Out<'a, B::Scalar>) -> Self {
+impl<'a, T: Float> ConvJob<'a, T> {
+    fn new(plan: &'a ConvPlan, batch: usize, scratch: Out<'a, T>) -> Self {
         let [stage, weights, sums] = carve(scratch, plan.scratch);
         Self {
-            cpu: B::new(),
+            kernels: &T::float_kernels().image,
             plan,
             batch,
             stage,
@@ -149,24 +149,18 @@ impl<'a, B: FloatBackend> Job<'a, B> {
 
     /// The tables of the windows on the stage, of their pixels, and of consecutive rows.
     fn tables(&self) -> [Offsets; 3] {
-        let (Plan { stage, places, .. }, window) = (self.plan, self.plan.conv.window);
+        let (ConvPlan { stage, places, .. }, window) = (self.plan, self.plan.conv.window);
         let windows = stage.windows(*places, window.stride);
         let taps = stage.taps(window.kernel, window.dilation);
         [windows, taps, Lattice::line(1)].map(Offsets::new)
     }
 
     /// `y[window, output] = bias[output] + Σ x[window + tap] · weights[tap, output]`
-    fn forward(
-        &mut self,
-        x: &[B::Scalar],
-        weights: &[B::Scalar],
-        bias: Option<&[B::Scalar]>,
-        y: Out<'_, B::Scalar>,
-    ) {
-        let (cpu, plan) = (self.cpu, self.plan);
+    fn forward(&mut self, x: &[T], weights: &[T], bias: Option<&[T]>, y: Out<'_, T>) {
+        let (kernels, plan) = (self.kernels, self.plan);
         let (depth, plane) = (plan.weight_rows, count(&plan.places));
         let [mut windows, mut taps, mut consecutive] = self.tables();
-        let mut bias_row = [B::Scalar::ZERO; 4 * MAX_LANES];
+        let mut bias_row = [T::ZERO; 4 * MAX_LANES];
         for groups in plan.groups() {
             if plan.mirrored {
                 self.pack_mirrored(weights, &groups);
@@ -174,33 +168,33 @@ impl<'a, B: FloatBackend> Job<'a, B> {
                 self.pack_by_output(weights, &groups);
             }
             for images in blocks(self.batch, plan.images) {
-                plan.fill_stage(cpu, x, &images, &groups, self.stage);
-                for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels::<B>()) {
-                    let (rows, width) = (rows_of(&images, &pixels), panel.len() * B::LANES);
-                    for (vector, to) in panel.clone().zip(bias_row.chunks_mut(B::LANES)) {
+                plan.fill_stage(kernels, x, &images, &groups, self.stage);
+                for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels()) {
+                    let (rows, width) = (rows_of(&images, &pixels), panel.len() * plan.lanes);
+                    for (vector, to) in panel.clone().zip(bias_row.chunks_mut(plan.lanes)) {
                         if let Some(bias) = bias {
-                            let from = (bias, plan.lanes::<B>(0, &groups, vector, 1));
-                            interleave(cpu, from, 1, (to, 0));
+                            let from = (bias, plan.planes(0, &groups, vector, 1));
+                            (kernels.interleave)(from, 1, (to, 0));
                         }
                     }
                     // Without input channels, an empty block still writes the bias.
                     for block in blocks(depth, BLOCK).chain((depth == 0).then_some(0..0)) {
-                        Product {
+                        let product = TiledProduct {
                             a: self.stage,
                             cells: plan.across_groups,
                             rows: windows.of(rows.clone()),
-                            b: &self.weights[plan.panel_start::<B>(&panel) + block.start * width..],
+                            b: &self.weights[plan.panel_start(&panel) + block.start * width..],
                             base: (block.start == 0).then_some(&bias_row),
                             depth: taps.of(block),
                             vectors: panel.len(),
                             targets: consecutive.of(0..rows.len()),
-                        }
-                        .add_to(cpu, self.sums);
+                        };
+                        (kernels.add_product)(&product, self.sums);
                     }
-                    for (cell, image, vector) in cells::<B>(&images, pixels.len(), &panel) {
-                        let planes = plan.lanes::<B>(image, &groups, vector, plane);
+                    for (cell, image, vector) in cells(plan.lanes, &images, pixels.len(), &panel) {
+                        let planes = plan.planes(image, &groups, vector, plane);
                         let to = (Dst::Uninit(&mut *y), planes.skip(pixels.start));
-                        spread(cpu, (&self.sums[cell..], width), pixels.len(), to);
+                        (kernels.spread)((&self.sums[cell..], width), pixels.len(), to);
                     }
                 }
             }
@@ -208,23 +202,23 @@ impl<'a, B: FloatBackend> Job<'a, B> {
     }
 
     /// `dweights[tap, output] = Σ x[tap + window] · dy[window, output]`
-    fn weight_grad(&mut self, x: &[B::Scalar], dy: &[B::Scalar], dweights: &mut [B::Scalar]) {
-        let (cpu, plan) = (self.cpu, self.plan);
+    fn weight_grad(&mut self, x: &[T], dy: &[T], dweights: &mut [T]) {
+        let (kernels, plan) = (self.kernels, self.plan);
         let (height, plane) = (plan.weight_rows, count(&plan.places));
         let [mut windows, mut taps, mut consecutive] = self.tables();
         for groups in plan.groups() {
-            self.weights.fill(B::Scalar::ZERO);
+            self.weights.fill(T::ZERO);
             for images in blocks(self.batch, plan.images) {
-                plan.fill_stage(cpu, x, &images, &groups, self.stage);
-                for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels::<B>()) {
-                    let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
-                    for (cell, image, vector) in cells::<B>(&images, pixels.len(), &panel) {
-                        let planes = plan.lanes::<B>(image, &groups, vector, plane);
+                plan.fill_stage(kernels, x, &images, &groups, self.stage);
+                for (pixels, panel) in pairs(blocks(plane, BLOCK), || plan.panels()) {
+                    let (start, width) = (plan.panel_start(&panel), panel.len() * plan.lanes);
+                    for (cell, image, vector) in cells(plan.lanes, &images, pixels.len(), &panel) {
+                        let planes = plan.planes(image, &groups, vector, plane);
                         let from = (dy, planes.skip(pixels.start));
-                        interleave(cpu, from, pixels.len(), (&mut self.sums[cell..], width));
+                        (kernels.interleave)(from, pixels.len(), (&mut self.sums[cell..], width));
                     }
                     for rows in blocks(height, BLOCK) {
-                        Product {
+                        let product = TiledProduct {
                             a: self.stage,
                             cells: plan.across_groups,
                             rows: taps.of(rows.clone()),
@@ -233,25 +227,28 @@ impl<'a, B: FloatBackend> Job<'a, B> {
                             vectors: panel.len(),
                             targets: consecutive.of(0..rows.len()),
                             base: None,
-                        }
-                        .add_to(cpu, &mut self.weights[start + rows.start * width..]);
+                        };
+                        (kernels.add_product)(
+                            &product,
+                            &mut self.weights[start + rows.start * width..],
+                        );
                     }
                 }
             }
-            for panel in plan.panels::<B>() {
-                let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+            for panel in plan.panels() {
+                let (start, width) = (plan.panel_start(&panel), panel.len() * plan.lanes);
                 for (i, vector) in panel.enumerate() {
-                    let from = (&self.weights[start + i * B::LANES..], width);
-                    let planes = plan.lanes::<B>(0, &groups, vector, height);
-                    spread(cpu, from, height, (Dst::Init(&mut *dweights), planes));
+                    let from = (&self.weights[start + i * plan.lanes..], width);
+                    let planes = plan.planes(0, &groups, vector, height);
+                    (kernels.spread)(from, height, (Dst::Init(&mut *dweights), planes));
                 }
             }
         }
     }
 
     /// `dx[window + tap, input] += Σ dy[window + output] · weights[tap, output, input]`
-    fn input_grad(&mut self, dy: &[B::Scalar], weights: &[B::Scalar], dx: Out<'_, B::Scalar>) {
-        let (cpu, plan) = (self.cpu, self.plan);
+    fn input_grad(&mut self, dy: &[T], weights: &[T], dx: Out<'_, T>) {
+        let (kernels, plan) = (self.kernels, self.plan);
         let (conv, window, canvas) = (plan.conv, plan.conv.window, plan.canvas);
         let [mut sources, mut outputs, mut windows, mut taps] = [
             plan.stage.windows(plan.places, [1, 1]),
@@ -264,17 +261,17 @@ impl<'a, B: FloatBackend> Job<'a, B> {
         for groups in plan.groups() {
             self.pack_by_input(weights, &groups);
             for images in blocks(self.batch, plan.images) {
-                plan.fill_stage(cpu, dy, &images, &groups, self.stage);
-                for panel in plan.panels::<B>() {
-                    let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
-                    self.sums.fill(B::Scalar::ZERO);
+                plan.fill_stage(kernels, dy, &images, &groups, self.stage);
+                for panel in plan.panels() {
+                    let (start, width) = (plan.panel_start(&panel), panel.len() * plan.lanes);
+                    self.sums.fill(T::ZERO);
                     let pixels = blocks(count(&plan.places), BLOCK);
                     for (pixels, block) in pairs(pixels, || blocks(conv.outputs, BLOCK)) {
                         let rows = rows_of(&images, &pixels);
                         for tap in 0..kernel {
                             let shift = taps.of(tap..tap + 1).values()[0];
                             let first = tap * conv.outputs + block.start;
-                            Product {
+                            let product = TiledProduct {
                                 a: self.stage,
                                 cells: plan.across_groups,
                                 rows: sources.of(rows.clone()),
@@ -283,15 +280,20 @@ impl<'a, B: FloatBackend> Job<'a, B> {
                                 vectors: panel.len(),
                                 targets: windows.of(rows.clone()),
                                 base: None,
-                            }
-                            .add_to(cpu, &mut self.sums[shift * width..]);
+                            };
+                            (kernels.add_product)(&product, &mut self.sums[shift * width..]);
                         }
                     }
-                    for (cell, image, vector) in cells::<B>(&images, canvas.steps[0], &panel) {
-                        let planes = plan.lanes::<B>(image, &groups, vector, plane);
+                    for (cell, image, vector) in cells(plan.lanes, &images, canvas.steps[0], &panel)
+                    {
+                        let planes = plan.planes(image, &groups, vector, plane);
                         for [pixel, place, len] in canvas.runs() {
                             let from = (&self.sums[cell + place * width..], width);
-                            spread(cpu, from, len, (Dst::Uninit(&mut *dx), planes.skip(pixel)));
+                            (kernels.spread)(
+                                from,
+                                len,
+                                (Dst::Uninit(&mut *dx), planes.skip(pixel)),
+                            );
                         }
                     }
                 }
@@ -300,31 +302,31 @@ impl<'a, B: FloatBackend> Job<'a, B> {
     }
 
     /// Packs the weights of `groups` with a row per input and tap, and the outputs as columns.
-    fn pack_by_output(&mut self, weights: &[B::Scalar], groups: &Range<usize>) {
+    fn pack_by_output(&mut self, weights: &[T], groups: &Range<usize>) {
         let (plan, depth) = (self.plan, self.plan.weight_rows);
-        for panel in plan.panels::<B>().filter(|_| depth > 0) {
-            let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+        for panel in plan.panels().filter(|_| depth > 0) {
+            let (start, width) = (plan.panel_start(&panel), panel.len() * plan.lanes);
             for (i, vector) in panel.enumerate() {
-                let from = (weights, plan.lanes::<B>(0, groups, vector, depth));
-                let to = &mut self.weights[start + i * B::LANES..];
-                interleave(self.cpu, from, depth, (to, width));
+                let from = (weights, plan.planes(0, groups, vector, depth));
+                let to = &mut self.weights[start + i * plan.lanes..];
+                (self.kernels.interleave)(from, depth, (to, width));
             }
         }
     }
 
     /// The same for a mirrored plan, whose inputs are the outputs of `weights` and whose taps run
     /// backwards.
-    fn pack_mirrored(&mut self, weights: &[B::Scalar], groups: &Range<usize>) {
+    fn pack_mirrored(&mut self, weights: &[T], groups: &Range<usize>) {
         let (plan, conv) = (self.plan, self.plan.conv);
         let taps = count(&conv.window.kernel);
         let filter = conv.outputs * taps;
-        for (panel, input) in pairs(plan.panels::<B>(), || 0..conv.inputs) {
-            let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+        for (panel, input) in pairs(plan.panels(), || 0..conv.inputs) {
+            let (start, width) = (plan.panel_start(&panel), panel.len() * plan.lanes);
             let rows = &mut self.weights[start + input * taps * width..][..taps * width];
             for (i, vector) in panel.enumerate() {
-                let planes = plan.lanes_by::<B>(groups, vector, [conv.inputs * filter, taps]);
+                let planes = plan.planes_by(groups, vector, [conv.inputs * filter, taps]);
                 let from = (weights, planes.skip(input * filter));
-                interleave(self.cpu, from, taps, (&mut rows[i * B::LANES..], width));
+                (self.kernels.interleave)(from, taps, (&mut rows[i * plan.lanes..], width));
             }
             let (front, back) = rows.split_at_mut(taps / 2 * width);
             for (front, back) in front.chunks_mut(width).zip(back.rchunks_mut(width)) {
@@ -334,17 +336,17 @@ impl<'a, B: FloatBackend> Job<'a, B> {
     }
 
     /// Packs the weights of `groups` with a row per tap and output, and the inputs as columns.
-    fn pack_by_input(&mut self, weights: &[B::Scalar], groups: &Range<usize>) {
+    fn pack_by_input(&mut self, weights: &[T], groups: &Range<usize>) {
         let (plan, conv) = (self.plan, self.plan.conv);
         let taps = count(&conv.window.kernel);
         let filter = conv.inputs * taps;
-        for (panel, output) in pairs(plan.panels::<B>(), || 0..conv.outputs) {
-            let (start, width) = (plan.panel_start::<B>(&panel), panel.len() * B::LANES);
+        for (panel, output) in pairs(plan.panels(), || 0..conv.outputs) {
+            let (start, width) = (plan.panel_start(&panel), panel.len() * plan.lanes);
             for (i, vector) in panel.enumerate() {
-                let planes = plan.lanes_by::<B>(groups, vector, [conv.outputs * filter, taps]);
+                let planes = plan.planes_by(groups, vector, [conv.outputs * filter, taps]);
                 let from = (weights, planes.skip(output * filter));
-                let to = &mut self.weights[start + output * width + i * B::LANES..];
-                interleave(self.cpu, from, taps, (to, conv.outputs * width));
+                let to = &mut self.weights[start + output * width + i * plan.lanes..];
+                (self.kernels.interleave)(from, taps, (to, conv.outputs * width));
             }
         }
     }
@@ -360,13 +362,14 @@ fn pairs<O: Clone, I: Iterator>(
 
 /// Each of `images` with each vector of `panel`, after where its first cell lies in the sums,
 /// which have `rows` rows per image.
-fn cells<B: FloatBackend>(
+fn cells(
+    lanes: usize,
     images: &Range<usize>,
     rows: usize,
     panel: &Range<usize>,
 ) -> impl Iterator<Item = (usize, usize, usize)> {
     pairs(0..images.len(), || 0..panel.len()).map(move |(slot, i)| {
-        let cell = (slot * rows * panel.len() + i) * B::LANES;
+        let cell = (slot * rows * panel.len() + i) * lanes;
         (cell, images.start + slot, panel.start + i)
     })
 }

@@ -5,8 +5,9 @@
 use std::mem::MaybeUninit;
 
 use super::Out;
+use super::plan::PaddedLayout;
 use crate::operand::assume_init;
-use crate::simd::{FloatBackend, MAX_LANES, Vector};
+use crate::simd::{FloatSimd, MAX_LANES, Vector, enter};
 use crate::{Dst, Element};
 
 /// Evenly spaced planes in a slice, one for each of the first `count` lanes.
@@ -28,15 +29,15 @@ impl Planes {
 
     /// Panics unless `len` pixels, at least one, lie within both slices.
     #[inline(always)]
-    fn check<B: FloatBackend>(self, len: usize, planes_len: usize, step: usize, cells_len: usize) {
+    fn check<S: FloatSimd>(self, len: usize, planes_len: usize, step: usize, cells_len: usize) {
         let end = |first: usize, count: usize, pitch: usize, len: usize| {
             let last = (count - 1).saturating_mul(pitch).saturating_add(first);
             last.saturating_add(len)
         };
         assert!(
-            (1..=B::LANES).contains(&self.count)
+            (1..=S::LANES).contains(&self.count)
                 && end(self.first, self.count, self.pitch, len) <= planes_len
-                && end(0, len, step, B::LANES) <= cells_len
+                && end(0, len, step, S::LANES) <= cells_len
         );
     }
 }
@@ -44,122 +45,125 @@ impl Planes {
 /// Calls `square(first, pixels)` for squares that cover `0..len`. The last whole one may overlap
 /// its neighbour, which is cheaper than a partial one.
 #[inline(always)]
-fn for_each_square<B: FloatBackend>(len: usize, mut square: impl FnMut(usize, usize)) {
-    if len < B::LANES {
+fn for_each_square<S: FloatSimd>(len: usize, mut square: impl FnMut(usize, usize)) {
+    if len < S::LANES {
         return square(0, len);
     }
-    for index in 0..len.div_ceil(B::LANES) {
-        square((index * B::LANES).min(len - B::LANES), B::LANES);
+    for index in 0..len.div_ceil(S::LANES) {
+        square((index * S::LANES).min(len - S::LANES), S::LANES);
     }
 }
 
 /// Copies `len` pixels of `planes` to cells that lie `step` apart. Spare lanes become 0.
-#[inline(never)]
-pub(super) fn interleave<B: FloatBackend>(
-    cpu: B,
-    (from, planes): (&[B::Scalar], Planes),
+pub(super) fn interleave<S: FloatSimd>(
+    (from, planes): (&[S::Scalar], Planes),
     len: usize,
-    (to, step): (&mut [B::Scalar], usize),
+    (to, step): (&mut [S::Scalar], usize),
 ) {
     if len == 0 {
         return;
     }
-    planes.check::<B>(len, from.len(), step, to.len());
+    let cpu = S::new();
+    planes.check::<S>(len, from.len(), step, to.len());
     let (from, to) = (from[planes.first..].as_ptr(), to.as_mut_ptr());
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let (zero, Planes { pitch, count, .. }) = (Vector::zero(cpu), planes);
-            for_each_square::<B>(
-                len,
-                #[inline(always)]
-                move |first, pixels| {
-                    let mut square = [zero; MAX_LANES];
-                    for (lane, row) in square[..B::LANES].iter_mut().enumerate() {
-                        if lane < count {
-                            // SAFETY: these pixels of this plane were checked.
-                            *row = unsafe { zero.load(from.add(lane * pitch + first), pixels) };
-                        }
+    enter!(S, cpu, {
+        let (zero, Planes { pitch, count, .. }) = (Vector::zero(cpu), planes);
+        for_each_square::<S>(
+            len,
+            #[inline(always)]
+            move |first, pixels| {
+                let mut square = [zero; MAX_LANES];
+                for (lane, row) in square[..S::LANES].iter_mut().enumerate() {
+                    if lane < count {
+                        // SAFETY: these pixels of this plane were checked.
+                        *row = unsafe { zero.load(from.add(lane * pitch + first), pixels) };
                     }
-                    Vector::transpose(&mut square);
-                    for (pixel, cell) in square[..B::LANES].iter().enumerate() {
-                        if pixel < pixels {
-                            // SAFETY: this cell was checked.
-                            unsafe { cell.store(to.add((first + pixel) * step), B::LANES) };
-                        }
+                }
+                Vector::transpose(&mut square);
+                for (pixel, cell) in square[..S::LANES].iter().enumerate() {
+                    if pixel < pixels {
+                        // SAFETY: this cell was checked.
+                        unsafe { cell.store(to.add((first + pixel) * step), S::LANES) };
                     }
-                },
-            );
-        },
-    );
+                }
+            },
+        );
+    });
 }
 
 /// Copies `len` cells that lie `step` apart to `planes`.
-#[inline(never)]
-pub(super) fn spread<B: FloatBackend>(
-    cpu: B,
-    (from, step): (&[B::Scalar], usize),
+pub(super) fn spread<S: FloatSimd>(
+    (from, step): (&[S::Scalar], usize),
     len: usize,
-    (mut to, planes): (Dst<'_, B::Scalar>, Planes),
+    (mut to, planes): (Dst<'_, S::Scalar>, Planes),
 ) {
     if len == 0 {
         return;
     }
-    planes.check::<B>(len, to.len(), step, from.len());
+    planes.check::<S>(len, to.len(), step, from.len());
+    let cpu = S::new();
     let (from, to) = (from.as_ptr(), to.as_mut_ptr().wrapping_add(planes.first));
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let (zero, Planes { pitch, count, .. }) = (Vector::zero(cpu), planes);
-            for_each_square::<B>(
-                len,
-                #[inline(always)]
-                move |first, pixels| {
-                    let mut square = [zero; MAX_LANES];
-                    for (pixel, cell) in square[..B::LANES].iter_mut().enumerate() {
-                        if pixel < pixels {
-                            // SAFETY: this cell was checked.
-                            *cell =
-                                unsafe { zero.load(from.add((first + pixel) * step), B::LANES) };
-                        }
+    enter!(S, cpu, {
+        let (zero, Planes { pitch, count, .. }) = (Vector::zero(cpu), planes);
+        for_each_square::<S>(
+            len,
+            #[inline(always)]
+            move |first, pixels| {
+                let mut square = [zero; MAX_LANES];
+                for (pixel, cell) in square[..S::LANES].iter_mut().enumerate() {
+                    if pixel < pixels {
+                        // SAFETY: this cell was checked.
+                        *cell = unsafe { zero.load(from.add((first + pixel) * step), S::LANES) };
                     }
-                    Vector::transpose(&mut square);
-                    for (lane, row) in square[..B::LANES].iter().enumerate() {
-                        if lane < count {
-                            // SAFETY: these pixels of this plane were checked.
-                            unsafe { row.store(to.add(lane * pitch + first), pixels) };
-                        }
+                }
+                Vector::transpose(&mut square);
+                for (lane, row) in square[..S::LANES].iter().enumerate() {
+                    if lane < count {
+                        // SAFETY: these pixels of this plane were checked.
+                        unsafe { row.store(to.add(lane * pitch + first), pixels) };
                     }
-                },
-            );
-        },
-    );
+                }
+            },
+        );
+    });
 }
 
-/// Copies each `[start in from, start in to, length]`. Rows are too short to repay a call each.
-pub(super) fn copy_rows<B: FloatBackend>(
-    cpu: B,
-    from: &[B::Scalar],
-    rows: impl Iterator<Item = [usize; 3]>,
-    to: &mut [B::Scalar],
+/// [`interleave`]s whole planes to their place inside the padding of `stage`.
+pub(super) fn interleave_rows<S: FloatSimd>(
+    (from, planes): (&[S::Scalar], Planes),
+    stage: &PaddedLayout,
+    to: &mut [S::Scalar],
 ) {
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            for [source, target, len] in rows {
-                let (from, to) = (&from[source..][..len], &mut to[target..][..len]);
-                for_each_square::<B>(
-                    len,
-                    #[inline(always)]
-                    |first, len| {
-                        Vector::zero(cpu)
-                            .read(&from[first..][..len])
-                            .write(&mut to[first..][..len])
-                    },
-                );
-            }
-        },
-    );
+    for [pixel, place, len] in stage.runs() {
+        interleave::<S>(
+            (from, planes.skip(pixel)),
+            len,
+            (&mut to[place..], S::LANES),
+        );
+    }
+}
+
+/// Copies a plane to its place inside the padding of `stage`. Rows are too short to repay a call each.
+pub(super) fn copy_rows<S: FloatSimd>(
+    from: &[S::Scalar],
+    stage: &PaddedLayout,
+    to: &mut [S::Scalar],
+) {
+    let cpu = S::new();
+    enter!(S, cpu, {
+        for [source, target, len] in stage.runs() {
+            let (from, to) = (&from[source..][..len], &mut to[target..][..len]);
+            for_each_square::<S>(
+                len,
+                #[inline(always)]
+                |first, len| {
+                    Vector::zero(cpu)
+                        .read(&from[first..][..len])
+                        .write(&mut to[first..][..len])
+                },
+            );
+        }
+    });
 }
 
 /// `memory`, filled with zeros.

@@ -13,16 +13,20 @@ mod pool;
 mod product;
 mod share;
 
-use std::mem::MaybeUninit;
+use std::ops::Range;
 
 pub use channels::{centred_affine, centred_dots};
 pub use conv::{ConvPass, Convolution, conv2d, conv2d_scratch};
 pub(crate) use lanes::zeroed;
 pub use pool::{PoolPass, max_pool2d_grad, pool2d, pool2d_scratch};
 
-use crate::simd::FloatBackend;
-
-type Out<'a, T> = &'a mut [MaybeUninit<T>];
+use crate::Dst;
+use crate::operand::Out;
+use crate::simd::{FloatScalar, FloatSimd};
+use lanes::Planes;
+use plan::PaddedLayout;
+use pool::PoolPlan;
+use product::TiledProduct;
 
 /// How a window slides over an image. Each pair is `[down, across]`.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +71,10 @@ fn count(dims: &[usize]) -> usize {
     dims.iter().fold(1, |all, &dim| all.saturating_mul(dim))
 }
 
-/// The image kernels of one back end.
+/// The image kernels of one instruction set.
+///
+/// The passes that plan and loop depend on the element type alone, and reach the vector code through
+/// this table. So they are compiled once for all instruction sets.
 #[derive(Debug)]
 #[allow(clippy::type_complexity)]
 pub(crate) struct ImageKernels<T> {
@@ -78,18 +85,35 @@ pub(crate) struct ImageKernels<T> {
     max_pool_grad: fn(&Window, &[T], &[u32], Out<'_, T>),
     centred_dots: fn(&[T], usize, &[T], Option<&[T]>, Out<'_, T>),
     centred_affine: fn(&[T], usize, [&[T]; 3], Option<[&[T]; 2]>, Out<'_, T>),
+
+    lanes: usize,
+    tile_vectors: usize,
+    interleave: fn((&[T], Planes), usize, (&mut [T], usize)),
+    spread: fn((&[T], usize), usize, (Dst<'_, T>, Planes)),
+    interleave_rows: fn((&[T], Planes), &PaddedLayout, &mut [T]),
+    copy_rows: fn(&[T], &PaddedLayout, &mut [T]),
+    add_product: fn(&TiledProduct<'_, T>, &mut [T]),
+    pool_band: fn(&PoolPlan, &Range<usize>, &[T], &mut [T], &mut [T]),
 }
 
-impl<T> ImageKernels<T> {
-    pub(crate) const fn of<B: FloatBackend<Scalar = T>>() -> Self {
+impl<T: FloatScalar> ImageKernels<T> {
+    pub(crate) const fn of<S: FloatSimd<Scalar = T>>() -> Self {
         Self {
-            conv_scratch: conv::scratch_kernel::<B>,
-            conv: conv::conv_kernel::<B>,
-            pool_scratch: pool::scratch_kernel::<B>,
-            pool: pool::pool_kernel::<B>,
-            max_pool_grad: pool::max_grad_kernel::<B::Scalar>,
-            centred_dots: channels::dots_kernel::<B>,
-            centred_affine: channels::affine_kernel::<B>,
+            conv_scratch: conv::scratch_kernel::<T>,
+            conv: conv::conv_kernel,
+            pool_scratch: pool::scratch_kernel::<T>,
+            pool: pool::pool_kernel,
+            max_pool_grad: pool::max_grad_kernel,
+            centred_dots: channels::dots_kernel::<S>,
+            centred_affine: channels::affine_kernel::<S>,
+            lanes: S::LANES,
+            tile_vectors: S::TILE_VECTORS,
+            interleave: lanes::interleave::<S>,
+            spread: lanes::spread::<S>,
+            interleave_rows: lanes::interleave_rows::<S>,
+            copy_rows: lanes::copy_rows::<S>,
+            add_product: product::add_product::<S>,
+            pool_band: pool::pool_band::<S>,
         }
     }
 }

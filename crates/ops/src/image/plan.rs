@@ -2,22 +2,29 @@
 
 use std::ops::Range;
 
-use super::lanes::{Planes, copy_rows, interleave};
+use super::lanes::Planes;
 use super::product::{BLOCK, Lattice};
-use super::{ConvPass, Convolution, Window, count};
-use crate::simd::{FloatBackend, LINE_BYTES};
+use super::{ConvPass, Convolution, ImageKernels, Window, count};
+use crate::Float;
+use crate::simd::LINE_BYTES;
 
 /// Small images share a product until their copies take this much.
 const STAGE_BYTES: usize = 128 << 10;
 
 /// Consecutive ranges of `size` that cover `0..len`.
 pub(super) fn blocks(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    (0..len.div_ceil(size)).map(move |block| block * size..len.min((block + 1) * size))
+    // Without a division, which would take longer than a short block does.
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let block = start..start + size.min(len - start);
+        start = block.end;
+        (!block.is_empty()).then_some(block)
+    })
 }
 
 /// The layout of a copy of one group's channels, inside their padding.
 #[derive(Clone, Copy)]
-pub(super) struct Stage {
+pub(super) struct PaddedLayout {
     size: [usize; 2],
     padding: [usize; 2],
     channels: usize,
@@ -25,7 +32,7 @@ pub(super) struct Stage {
     pub steps: [usize; 4],
 }
 
-impl Stage {
+impl PaddedLayout {
     fn new<T>(size: [usize; 2], padding: [usize; 2], channels: usize, cell: usize) -> Self {
         let [height, width] = [0, 1].map(|axis| size[axis] + 2 * padding[axis]);
         let (mut plane, line) = (count(&[height, width, cell]), LINE_BYTES / size_of::<T>());
@@ -47,6 +54,7 @@ impl Stage {
     }
 
     /// The image's contiguous runs: where each starts in a plane and in the copy, and its length.
+    #[inline(always)]
     pub(super) fn runs(&self) -> impl Iterator<Item = [usize; 3]> + use<> {
         let ([height, width], [.., row, cell]) = (self.size, self.steps);
         let (runs, len) = match self.padding[1] {
@@ -98,8 +106,11 @@ fn mirror(conv: &Convolution) -> Option<Convolution> {
     })
 }
 
-pub(super) struct Plan {
+pub(super) struct ConvPlan {
     pub conv: Convolution,
+    /// The lanes in a vector, and the vectors across a tile.
+    pub lanes: usize,
+    tile_vectors: usize,
     /// Whether `conv` is the [`mirror`] of the one that was asked for.
     pub mirrored: bool,
     pub places: [usize; 2],
@@ -114,21 +125,26 @@ pub(super) struct Plan {
     /// How many images are staged together.
     pub images: usize,
     /// The copy of the other side: the input, or for its gradient, the output's gradient.
-    pub stage: Stage,
+    pub stage: PaddedLayout,
     /// The input, in rows of a product's output.
-    pub canvas: Stage,
+    pub canvas: PaddedLayout,
     /// The lengths of the stage, the weights and the sums in the scratch.
     pub scratch: [usize; 3],
 }
 
-impl Plan {
-    pub(super) fn new<B: FloatBackend>(conv: &Convolution, pass: ConvPass) -> Self {
+impl ConvPlan {
+    pub(super) fn new<T: Float>(conv: &Convolution, pass: ConvPass) -> Self {
         if let Some(mirror) = mirror(conv).filter(|_| pass == ConvPass::InputGrad) {
             return Self {
                 mirrored: true,
-                ..Self::new::<B>(&mirror, ConvPass::Forward)
+                ..Self::new::<T>(&mirror, ConvPass::Forward)
             };
         }
+        let ImageKernels {
+            lanes,
+            tile_vectors,
+            ..
+        } = T::float_kernels().image;
         let (window, backwards) = (conv.window, pass == ConvPass::InputGrad);
         let places = window.places();
         let (channels, staged, size, padding) = if backwards {
@@ -136,21 +152,18 @@ impl Plan {
         } else {
             (conv.outputs, conv.inputs, window.input, window.padding)
         };
-        let across_groups = conv.groups.min(B::LANES) > channels;
+        let across_groups = conv.groups.min(lanes) > channels;
         let (vectors, cell) = if across_groups {
-            (channels, B::LANES)
+            (channels, lanes)
         } else {
-            (channels.div_ceil(B::LANES), 1)
+            (channels.div_ceil(lanes), 1)
         };
-        let stage = Stage::new::<B::Scalar>(size, padding, staged, cell);
-        let canvas = Stage::new::<B::Scalar>(window.input, window.padding, 1, 1);
-        let width = vectors.min(B::TILE_VECTORS) * B::LANES;
+        let stage = PaddedLayout::new::<T>(size, padding, staged, cell);
+        let canvas = PaddedLayout::new::<T>(window.input, window.padding, 1, 1);
+        let width = vectors.min(tile_vectors) * lanes;
         let canvas_len = count(&[canvas.steps[0], width, backwards.into()]);
 
-        let bytes = count(&[
-            stage.steps[0].max(canvas_len).max(1),
-            size_of::<B::Scalar>(),
-        ]);
+        let bytes = count(&[stage.steps[0].max(canvas_len).max(1), size_of::<T>()]);
         let images = (BLOCK / count(&places)).min(STAGE_BYTES / bytes);
         let images = images.min(conv.batch).max(1);
         let weight_rows = count(&[staged, count(&window.kernel)]);
@@ -161,6 +174,8 @@ impl Plan {
         };
         Self {
             conv: *conv,
+            lanes,
+            tile_vectors,
             mirrored: false,
             places,
             across_groups,
@@ -172,7 +187,7 @@ impl Plan {
             canvas,
             scratch: [
                 count(&[images, stage.steps[0]]),
-                count(&[weight_rows, vectors, B::LANES]),
+                count(&[weight_rows, vectors, lanes]),
                 sums,
             ],
         }
@@ -184,17 +199,17 @@ impl Plan {
     }
 
     /// The runs of vectors that one product computes.
-    pub(super) fn panels<B: FloatBackend>(&self) -> impl Iterator<Item = Range<usize>> + use<B> {
-        blocks(self.vectors, B::TILE_VECTORS)
+    pub(super) fn panels(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        blocks(self.vectors, self.tile_vectors)
     }
 
     /// Where a panel of the weights starts.
-    pub(super) fn panel_start<B: FloatBackend>(&self, panel: &Range<usize>) -> usize {
-        panel.start * B::LANES * self.weight_rows
+    pub(super) fn panel_start(&self, panel: &Range<usize>) -> usize {
+        panel.start * self.lanes * self.weight_rows
     }
 
     /// The planes in the lanes of `vector`, where groups and channels lie these distances apart.
-    pub(super) fn lanes_by<B: FloatBackend>(
+    pub(super) fn planes_by(
         &self,
         groups: &Range<usize>,
         vector: usize,
@@ -203,8 +218,8 @@ impl Plan {
         let (first, pitch, count) = if self.across_groups {
             (vector, group, groups.len())
         } else {
-            let first = vector * B::LANES;
-            (first, channel, B::LANES.min(self.channels - first))
+            let first = vector * self.lanes;
+            (first, channel, self.lanes.min(self.channels - first))
         };
         Planes {
             first: groups.start * group + first * channel,
@@ -214,7 +229,7 @@ impl Plan {
     }
 
     /// The planes in the lanes of `vector`, in an array of `[images, all channels, plane]`.
-    pub(super) fn lanes<B: FloatBackend>(
+    pub(super) fn planes(
         &self,
         image: usize,
         groups: &Range<usize>,
@@ -222,18 +237,18 @@ impl Plan {
         plane: usize,
     ) -> Planes {
         let group = self.channels * plane;
-        self.lanes_by::<B>(groups, vector, [group, plane])
+        self.planes_by(groups, vector, [group, plane])
             .skip(image * self.conv.groups * group)
     }
 
     /// Copies `groups` of `images` to the stage, and leaves its padding alone.
-    pub(super) fn fill_stage<B: FloatBackend>(
+    pub(super) fn fill_stage<T>(
         &self,
-        cpu: B,
-        from: &[B::Scalar],
+        kernels: &ImageKernels<T>,
+        from: &[T],
         images: &Range<usize>,
         groups: &Range<usize>,
-        to: &mut [B::Scalar],
+        to: &mut [T],
     ) {
         let stage = &self.stage;
         let plane = count(&stage.size);
@@ -247,16 +262,9 @@ impl Plan {
                     count: groups.len(),
                 };
                 if self.across_groups {
-                    for [pixel, place, len] in stage.runs() {
-                        interleave(
-                            cpu,
-                            (from, planes.skip(pixel)),
-                            len,
-                            (&mut to[place..], B::LANES),
-                        );
-                    }
+                    (kernels.interleave_rows)((from, planes), stage, to);
                 } else {
-                    copy_rows(cpu, &from[planes.first..][..plane], stage.runs(), to);
+                    (kernels.copy_rows)(&from[planes.first..][..plane], stage, to);
                 }
             }
         }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::lanes::{Planes, carve, interleave, room, spread, zeroed};
+use super::lanes::{Planes, carve, room, zeroed};
 use super::plan::blocks;
 use super::{Out, Window, count};
 use crate::operand::assume_init;
-use crate::simd::{FloatBackend, FloatScalar, Vector};
+use crate::simd::{FloatScalar, FloatSimd, Vector, enter};
 use crate::threads::take;
 use crate::{Dst, Float, Real, Team};
 
@@ -79,17 +79,18 @@ pub fn max_pool2d_grad<'o, T: Float>(
 
 /// A pass in which each target pixel gathers a rectangle of source pixels.
 #[derive(Clone, Copy)]
-struct Plan {
+pub(super) struct PoolPlan {
     window: Window,
     pass: PoolPass,
     source: [usize; 2],
     target: [usize; 2],
     /// Target rows in a band.
     band: usize,
+    lanes: usize,
 }
 
-impl Plan {
-    fn new<B: FloatBackend>(window: &Window, pass: PoolPass) -> Self {
+impl PoolPlan {
+    fn new<T: Float>(window: &Window, pass: PoolPass) -> Self {
         let Window {
             kernel, padding, ..
         } = *window;
@@ -97,7 +98,8 @@ impl Plan {
             window.dilation == [1; 2] && padding[0] <= kernel[0] / 2 && padding[1] <= kernel[1] / 2,
             "pool2d: cannot pool with {window:?}"
         );
-        let input_rows = BAND_BYTES / size_of::<Vector<B>>() / window.input[1].max(1);
+        let lanes = T::float_kernels().image.lanes;
+        let input_rows = BAND_BYTES / (lanes * size_of::<T>()) / window.input[1].max(1);
         let (source, target, band) = match pass {
             PoolPass::MeanGrad => (window.places(), window.input, input_rows),
             _ => (window.input, window.places(), input_rows / window.stride[0]),
@@ -107,6 +109,7 @@ impl Plan {
             pass,
             source,
             target,
+            lanes,
             band: band.min(target[0]).clamp(1, MOST_BAND_ROWS),
         }
     }
@@ -125,14 +128,14 @@ impl Plan {
     }
 
     /// The lengths of a band's source cells, its results and its winners.
-    fn scratch<B: FloatBackend>(&self) -> [usize; 3] {
+    fn scratch(&self) -> [usize; 3] {
         let (kernel, stride) = (self.window.kernel[0], self.window.stride[0]);
         let rows = match self.pass {
             PoolPass::MeanGrad => self.band.saturating_add(kernel).div_ceil(stride),
             _ => (self.band - 1) * stride + kernel,
         };
-        let source = count(&[rows.min(self.source[0]), self.source[1], B::LANES]);
-        let results = count(&[self.band, self.target[1], B::LANES]);
+        let source = count(&[rows.min(self.source[0]), self.source[1], self.lanes]);
+        let results = count(&[self.band, self.target[1], self.lanes]);
         let winners = if self.pass == PoolPass::Max {
             results
         } else {
@@ -142,19 +145,19 @@ impl Plan {
     }
 }
 
-pub(super) fn scratch_kernel<B: FloatBackend>(window: &Window, pass: PoolPass) -> usize {
-    room(&Plan::new::<B>(window, pass).scratch::<B>())
+pub(super) fn scratch_kernel<T: Float>(window: &Window, pass: PoolPass) -> usize {
+    room(&PoolPlan::new::<T>(window, pass).scratch())
 }
 
-pub(super) fn pool_kernel<B: FloatBackend>(
+pub(super) fn pool_kernel<T: FloatScalar>(
     window: &Window,
     pass: PoolPass,
-    from: &[B::Scalar],
-    mut out: Out<'_, B::Scalar>,
+    from: &[T],
+    mut out: Out<'_, T>,
     mut winners: Option<Out<'_, u32>>,
-    scratch: Out<'_, B::Scalar>,
+    scratch: Out<'_, T>,
 ) {
-    let plan = Plan::new::<B>(window, pass);
+    let plan = PoolPlan::new::<T>(window, pass);
     let (source, target) = (count(&plan.source), count(&plan.target));
     let planes = from.len() / source;
     let can_win = pass == PoolPass::Max && u32::try_from(source).is_ok();
@@ -167,8 +170,8 @@ pub(super) fn pool_kernel<B: FloatBackend>(
         return;
     }
     let cost = from.len().max(out.len()) / 2;
-    let team = Team::gather::<B::Scalar>(cost, room(&plan.scratch::<B>()));
-    let parts = team.ranges(planes, B::LANES).map(|planes| {
+    let team = Team::gather::<T>(cost, room(&plan.scratch()));
+    let parts = team.ranges(planes, plan.lanes).map(|planes| {
         let len = planes.len() * target;
         let winners = winners.as_mut().map(|rest| take(rest, len));
         (
@@ -178,20 +181,24 @@ pub(super) fn pool_kernel<B: FloatBackend>(
         )
     });
     team.share(parts, scratch, |(from, out, winners), scratch| {
-        pool_planes::<B>(plan, from, out, winners, scratch);
+        pool_planes::<T>(plan, from, out, winners, scratch);
     });
 }
 
-fn pool_planes<B: FloatBackend>(
-    plan: Plan,
-    from: &[B::Scalar],
-    out: Out<'_, B::Scalar>,
+fn pool_planes<T: FloatScalar>(
+    plan: PoolPlan,
+    from: &[T],
+    out: Out<'_, T>,
     mut winners: Option<Out<'_, u32>>,
-    scratch: Out<'_, B::Scalar>,
+    scratch: Out<'_, T>,
 ) {
-    let (cpu, source, target) = (B::new(), count(&plan.source), count(&plan.target));
-    let [cells, results, places] = carve(scratch, plan.scratch::<B>());
-    for lanes in blocks(from.len() / source, B::LANES) {
+    let (kernels, source, target) = (
+        &T::float_kernels().image,
+        count(&plan.source),
+        count(&plan.target),
+    );
+    let [cells, results, places] = carve(scratch, plan.scratch());
+    for lanes in blocks(from.len() / source, plan.lanes) {
         let planes = |first, pitch| Planes {
             first,
             pitch,
@@ -201,17 +208,16 @@ fn pool_planes<B: FloatBackend>(
             let top = plan.span(0, band.start).start;
             let len = (plan.span(0, band.end - 1).end - top) * plan.source[1];
             let first = lanes.start * source + top * plan.source[1];
-            interleave(cpu, (from, planes(first, source)), len, (cells, B::LANES));
-            gather(cpu, plan, &band, cells, results, places);
+            (kernels.interleave)((from, planes(first, source)), len, (cells, plan.lanes));
+            (kernels.pool_band)(&plan, &band, cells, results, places);
 
             let len = band.len() * plan.target[1];
             let first = lanes.start * target + band.start * plan.target[1];
             let to = (Dst::Uninit(&mut *out), planes(first, target));
-            spread(cpu, (results, B::LANES), len, to);
+            (kernels.spread)((results, plan.lanes), len, to);
             if let Some(winners) = &mut winners {
-                spread(
-                    cpu,
-                    (places, B::LANES),
+                (kernels.spread)(
+                    (places, plan.lanes),
                     len,
                     (Dst::Init(results), planes(0, len)),
                 );
@@ -228,14 +234,14 @@ fn pool_planes<B: FloatBackend>(
 
 /// Computes the target rows `band` from `cells`, which start at the first row that they gather.
 /// The lanes of `places` hold integers' bits.
-fn gather<B: FloatBackend>(
-    cpu: B,
-    plan: Plan,
+pub(super) fn pool_band<S: FloatSimd>(
+    &plan: &PoolPlan,
     band: &Range<usize>,
-    cells: &[B::Scalar],
-    results: &mut [B::Scalar],
-    places: &mut [B::Scalar],
+    cells: &[S::Scalar],
+    results: &mut [S::Scalar],
+    places: &mut [S::Scalar],
 ) {
+    let cpu = S::new();
     let mut spans = [const { 0..0 }; MOST_BAND_ROWS];
     for (span, row) in spans.iter_mut().zip(band.clone()) {
         *span = plan.span(0, row);
@@ -244,75 +250,80 @@ fn gather<B: FloatBackend>(
     let corner = spans[0].start * width;
     let area = plan.window.kernel[0] as f64 * plan.window.kernel[1] as f64;
     let taps = count(&plan.window.kernel);
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let zero = Vector::zero(cpu);
-            let (area, lowest) = (zero.constant(area), zero.constant(f64::NEG_INFINITY));
-            for column in 0..plan.target[1] {
-                let columns = plan.span(1, column);
-                for (row, rows) in spans.iter().enumerate() {
-                    let at = (row * plan.target[1] + column) * B::LANES;
-                    let runs = rows.clone().map(|row| {
-                        let first = row * width + columns.start;
-                        let run = &cells[(first - corner) * B::LANES..][..columns.len() * B::LANES];
-                        (first, run.chunks_exact(B::LANES))
-                    });
-                    if plan.pass != PoolPass::Max {
-                        let mut sum = zero;
-                        for (_, run) in runs.clone() {
-                            for cell in run {
-                                sum = sum + zero.read(cell);
-                            }
-                        }
-                        let mut mean = sum / area;
-                        // A rounded sum can miss the mean of equal values.
-                        if rows.len() * columns.len() == taps {
-                            let cell = |row: usize, column: usize| {
-                                &cells[(row * width + column - corner) * B::LANES..][..B::LANES]
-                            };
-                            let first = zero.read(cell(rows.start, columns.start));
-                            let last = zero.read(cell(rows.end - 1, columns.end - 1));
-                            let repeated = Vector::select(first.equal(last), first, zero);
-                            if cpu.any(zero.less(repeated.abs())) {
-                                let rounded = std::mem::replace(&mut mean, first);
-                                for (_, run) in runs {
-                                    for cell in run {
-                                        let is_same = zero.read(cell).equal(first);
-                                        mean = Vector::select(is_same, mean, rounded);
-                                    }
-                                }
-                            }
-                        }
-                        mean.write(&mut results[at..][..B::LANES]);
-                        continue;
-                    }
-                    let (mut best, mut winner) =
-                        (lowest, place(cpu, rows.start * width + columns.start));
-                    for (first, run) in runs {
-                        for (i, cell) in run.enumerate() {
-                            let (value, place) = (zero.read(cell), place(cpu, first + i));
-                            let (larger, number) = (best.less(value), value.equal(value));
-                            best =
-                                Vector::select(number, Vector::select(larger, value, best), value);
-                            winner = Vector::select(
-                                number,
-                                Vector::select(larger, place, winner),
-                                place,
-                            );
+    // The sum of 1, 2 or 4 equal values is exact.
+    let may_round = plan.pass == PoolPass::Mean && !matches!(taps, 1 | 2 | 4);
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        let tolerance = zero.constant(area * S::Scalar::EPSILON);
+        let (area, lowest) = (zero.constant(area), zero.constant(f64::NEG_INFINITY));
+        for column in 0..plan.target[1] {
+            let columns = plan.span(1, column);
+            for (row, rows) in spans.iter().enumerate() {
+                let at = (row * plan.target[1] + column) * S::LANES;
+                let runs = rows.clone().map(|row| {
+                    let first = row * width + columns.start;
+                    let run = &cells[(first - corner) * S::LANES..][..columns.len() * S::LANES];
+                    (first, run.chunks_exact(S::LANES))
+                });
+                if plan.pass != PoolPass::Max {
+                    let (mut sum, mut last) = (zero, zero);
+                    for (_, run) in runs {
+                        for cell in run {
+                            last = zero.read(cell);
+                            sum = sum + last;
                         }
                     }
-                    best.write(&mut results[at..][..B::LANES]);
-                    winner.write(&mut places[at..][..B::LANES]);
+                    let mut mean = sum / area;
+                    if may_round
+                        && is_near_miss(cpu, mean, last, tolerance)
+                        && rows.len() * columns.len() == taps
+                    {
+                        let rounded = std::mem::replace(&mut mean, last);
+                        for row in rows.clone() {
+                            for column in columns.clone() {
+                                let cell =
+                                    zero.read(&cells[(row * width + column - corner) * S::LANES..]);
+                                mean = Vector::select(cell.equal(last), mean, rounded);
+                            }
+                        }
+                    }
+                    mean.write(&mut results[at..][..S::LANES]);
+                    continue;
                 }
+                let (mut best, mut winner) =
+                    (lowest, place(cpu, rows.start * width + columns.start));
+                for (first, run) in runs {
+                    for (i, cell) in run.enumerate() {
+                        let (value, place) = (zero.read(cell), place(cpu, first + i));
+                        let (larger, number) = (best.less(value), value.equal(value));
+                        best = Vector::select(number, Vector::select(larger, value, best), value);
+                        winner =
+                            Vector::select(number, Vector::select(larger, place, winner), place);
+                    }
+                }
+                best.write(&mut results[at..][..S::LANES]);
+                winner.write(&mut places[at..][..S::LANES]);
             }
-        },
-    );
+        }
+    });
+}
+
+/// Whether in some lane `mean` may be that of copies of `value`, whose sum has rounded or overflowed.
+#[inline(always)]
+fn is_near_miss<S: FloatSimd>(
+    cpu: S,
+    mean: Vector<S>,
+    value: Vector<S>,
+    tolerance: Vector<S>,
+) -> bool {
+    let (miss, zero) = ((mean - value).abs(), Vector::zero(cpu));
+    let is_near = miss.less_equal(mean.abs() * tolerance);
+    cpu.any(zero.less(Vector::select(is_near, miss, zero)))
 }
 
 #[inline(always)]
-fn place<B: FloatBackend>(cpu: B, pixel: usize) -> Vector<B> {
-    Vector::splat(cpu, B::Scalar::with_bits(pixel as u64))
+fn place<S: FloatSimd>(cpu: S, pixel: usize) -> Vector<S> {
+    Vector::splat(cpu, S::Scalar::with_bits(pixel as u64))
 }
 
 pub(super) fn max_grad_kernel<T: Float>(

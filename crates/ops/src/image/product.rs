@@ -6,9 +6,9 @@ use std::array;
 use std::ops::Range;
 
 use crate::Real;
-use crate::simd::{FloatBackend, Vector};
+use crate::simd::{FloatSimd, Vector, enter};
 
-/// With [`FloatBackend::TILE_VECTORS`], this fills three quarters of the registers with sums.
+/// With [`FloatSimd::TILE_VECTORS`], this fills three quarters of the registers with sums.
 const TILE_ROWS: usize = 6;
 /// The most rows, and the most depth, of one product: whole tiles and whole vectors, and few
 /// enough for the first-level cache.
@@ -90,7 +90,7 @@ impl Offsets {
 
 /// `out[targets[i], j] += Σₖ a[rows[i] + depth[k]] · b[k, j]`, where rows of `b` and `out` are
 /// `vectors` wide, at most a tile.
-pub(super) struct Product<'a, T> {
+pub(super) struct TiledProduct<'a, T> {
     pub a: &'a [T],
     /// Whether an element of `a` is a whole vector. Otherwise it is one value for all lanes.
     pub cells: bool,
@@ -103,98 +103,96 @@ pub(super) struct Product<'a, T> {
     pub base: Option<&'a [T]>,
 }
 
-impl<T> Product<'_, T> {
-    #[inline(never)]
-    pub(super) fn add_to<B: FloatBackend<Scalar = T>>(&self, cpu: B, out: &mut [T]) {
-        match (self.vectors, self.cells) {
-            (1, false) => run::<B, 1, false>(cpu, self, out),
-            (1, true) => run::<B, 1, true>(cpu, self, out),
-            (2, false) => run::<B, 2, false>(cpu, self, out),
-            (2, true) => run::<B, 2, true>(cpu, self, out),
-            // The constant condition keeps unused widths from being compiled.
-            wide if const { B::TILE_VECTORS == 4 } => match wide {
-                (3, false) => run::<B, 3, false>(cpu, self, out),
-                (3, true) => run::<B, 3, true>(cpu, self, out),
-                (4, false) => run::<B, 4, false>(cpu, self, out),
-                (4, true) => run::<B, 4, true>(cpu, self, out),
-                _ => unreachable!("a product is at most a tile wide"),
-            },
+pub(super) fn add_product<S: FloatSimd>(
+    product: &TiledProduct<'_, S::Scalar>,
+    out: &mut [S::Scalar],
+) {
+    let cpu = S::new();
+    match (product.vectors, product.cells) {
+        (1, false) => run::<S, 1, false>(cpu, product, out),
+        (1, true) => run::<S, 1, true>(cpu, product, out),
+        (2, false) => run::<S, 2, false>(cpu, product, out),
+        (2, true) => run::<S, 2, true>(cpu, product, out),
+        // The constant condition keeps unused widths from being compiled.
+        wide if const { S::TILE_VECTORS == 4 } => match wide {
+            (3, false) => run::<S, 3, false>(cpu, product, out),
+            (3, true) => run::<S, 3, true>(cpu, product, out),
+            (4, false) => run::<S, 4, false>(cpu, product, out),
+            (4, true) => run::<S, 4, true>(cpu, product, out),
             _ => unreachable!("a product is at most a tile wide"),
-        }
+        },
+        _ => unreachable!("a product is at most a tile wide"),
     }
 }
 
-fn run<B: FloatBackend, const VECTORS: usize, const CELLS: bool>(
-    cpu: B,
-    product: &Product<'_, B::Scalar>,
-    out: &mut [B::Scalar],
+fn run<S: FloatSimd, const VECTORS: usize, const CELLS: bool>(
+    cpu: S,
+    product: &TiledProduct<'_, S::Scalar>,
+    out: &mut [S::Scalar],
 ) {
-    let Product { a, b, base, .. } = *product;
+    let TiledProduct { a, b, base, .. } = *product;
     let (rows, depth) = (product.rows.values(), product.depth.values());
-    let (targets, width) = (product.targets.values(), VECTORS * B::LANES);
+    let (targets, width) = (product.targets.values(), VECTORS * S::LANES);
     let last = product.rows.largest.saturating_add(product.depth.largest);
     assert!(
-        (depth.is_empty() || last.saturating_add(if CELLS { B::LANES } else { 1 }) <= a.len())
+        (depth.is_empty() || last.saturating_add(if CELLS { S::LANES } else { 1 }) <= a.len())
             && depth.len() * width <= b.len()
             && targets.len() == rows.len()
             && product.targets.largest < out.len() / width
             && base.is_none_or(|base| width <= base.len())
     );
     let out = out.as_mut_ptr();
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let (zero, width) = (Vector::zero(cpu), VECTORS * B::LANES);
-            for (rows, targets) in rows.chunks(TILE_ROWS).zip(targets.chunks(TILE_ROWS)) {
-                // A short last tile repeats a row, and drops the spare sums.
-                let start = |row| a.as_ptr().wrapping_add(*rows.get(row).unwrap_or(&rows[0]));
-                let starts: [_; TILE_ROWS] = array::from_fn(start);
-                // SAFETY: `a` and `b` were checked above.
-                let sums = unsafe { tile::<B, VECTORS, CELLS>(cpu, starts, depth, b.as_ptr()) };
-                for (row, sums) in sums.iter().enumerate() {
-                    let Some(target) = targets.get(row) else {
-                        break;
-                    };
-                    let to = out.wrapping_add(target * width);
-                    let from = base.map_or(to.cast_const(), <[_]>::as_ptr);
-                    for (i, &sum) in sums.iter().enumerate() {
-                        // SAFETY: the targets and `base` were checked above.
-                        unsafe {
-                            (sum + zero.load(from.add(i * B::LANES), B::LANES))
-                                .store(to.add(i * B::LANES), B::LANES);
-                        }
+    enter!(S, cpu, {
+        let (zero, width) = (Vector::zero(cpu), VECTORS * S::LANES);
+        for (rows, targets) in rows.chunks(TILE_ROWS).zip(targets.chunks(TILE_ROWS)) {
+            // A short last tile repeats a row, and drops the spare sums.
+            let start = |row| a.as_ptr().wrapping_add(*rows.get(row).unwrap_or(&rows[0]));
+            let starts: [_; TILE_ROWS] = array::from_fn(start);
+            // SAFETY: `a` and `b` were checked above.
+            let sums = unsafe { tile::<S, VECTORS, CELLS>(cpu, starts, depth, b.as_ptr()) };
+            for (row, sums) in sums.iter().enumerate() {
+                let Some(target) = targets.get(row) else {
+                    break;
+                };
+                let to = out.wrapping_add(target * width);
+                let from = base.map_or(to.cast_const(), <[_]>::as_ptr);
+                for (i, &sum) in sums.iter().enumerate() {
+                    // SAFETY: the targets and `base` were checked above.
+                    unsafe {
+                        (sum + zero.load(from.add(i * S::LANES), S::LANES))
+                            .store(to.add(i * S::LANES), S::LANES);
                     }
                 }
             }
-        },
-    );
+        }
+    });
 }
 
 /// # Safety
 /// An element of `a` is readable at each offset of `depth` from each of `starts`, and `b` is
 /// readable for `VECTORS` vectors per offset.
 #[inline(always)]
-unsafe fn tile<B: FloatBackend, const VECTORS: usize, const CELLS: bool>(
-    cpu: B,
-    starts: [*const B::Scalar; TILE_ROWS],
+unsafe fn tile<S: FloatSimd, const VECTORS: usize, const CELLS: bool>(
+    cpu: S,
+    starts: [*const S::Scalar; TILE_ROWS],
     depth: &[usize],
-    mut b: *const B::Scalar,
-) -> [[Vector<B>; VECTORS]; TILE_ROWS] {
+    mut b: *const S::Scalar,
+) -> [[Vector<S>; VECTORS]; TILE_ROWS] {
     let zero = Vector::zero(cpu);
     let mut sums = [[zero; VECTORS]; TILE_ROWS];
     for &offset in depth {
         let mut b_row = [zero; VECTORS];
         for vector in &mut b_row {
             // SAFETY: the caller vouches for this vector.
-            *vector = unsafe { zero.load(b, B::LANES) };
-            b = b.wrapping_add(B::LANES);
+            *vector = unsafe { zero.load(b, S::LANES) };
+            b = b.wrapping_add(S::LANES);
         }
         for (start, sums) in starts.iter().zip(&mut sums) {
             let a = start.wrapping_add(offset);
             // SAFETY: the caller vouches for this element.
             let factor = unsafe {
                 if CELLS {
-                    zero.load(a, B::LANES)
+                    zero.load(a, S::LANES)
                 } else {
                     Vector::splat(cpu, *a)
                 }

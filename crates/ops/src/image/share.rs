@@ -1,7 +1,7 @@
 //! Shares a convolution among threads, by images.
 
 use super::lanes::{room, zeroed};
-use super::plan::Plan;
+use super::plan::ConvPlan;
 use super::{ConvPass, Out, count};
 use crate::threads::{even_ranges, take};
 use crate::{Binary, Dst, Float, Formula, Src, Team};
@@ -15,7 +15,7 @@ const SHARE_WINDOWS: usize = 512;
 const PARTIALS: usize = 32 << 10;
 
 /// Computes this many images, from an operand into an output, with some scratch.
-type Kernel<'a, T> = dyn Fn(usize, &[T], Out<'_, T>, Out<'_, T>) + Sync + 'a;
+type ImagesKernel<'a, T> = dyn Fn(usize, &[T], Out<'_, T>, Out<'_, T>) + Sync + 'a;
 /// Sums over this many images, from two operands, with some scratch.
 type SumKernel<'a, T> = dyn Fn(usize, [&[T]; 2], &mut [T], Out<'_, T>) + Sync + 'a;
 
@@ -29,7 +29,7 @@ struct Sizes {
 }
 
 impl Sizes {
-    fn of(Plan { conv, places, .. }: &Plan) -> Self {
+    fn of(ConvPlan { conv, places, .. }: &ConvPlan) -> Self {
         let (kernel, places) = (count(&conv.window.kernel), count(places));
         let weights = count(&[conv.groups, conv.outputs, conv.inputs, kernel]);
         let x = count(&[conv.groups, conv.inputs, count(&conv.window.input)]);
@@ -54,7 +54,7 @@ impl Sizes {
 }
 
 /// The caller's scratch: that of one job, and then every partial sum but the first.
-pub(super) fn scratch(plan: &Plan, pass: ConvPass) -> usize {
+pub(super) fn scratch(plan: &ConvPlan, pass: ConvPass) -> usize {
     let sizes = Sizes::of(plan);
     let partials = match pass {
         ConvPass::WeightGrad => (sizes.shares(plan.conv.batch) - 1) * sizes.weights,
@@ -65,11 +65,11 @@ pub(super) fn scratch(plan: &Plan, pass: ConvPass) -> usize {
 
 /// Runs a pass in which each image of `from` gives one of `out`, which is not empty.
 pub(super) fn by_images<T: Float>(
-    plan: &Plan,
+    plan: &ConvPlan,
     from: &[T],
     mut out: Out<'_, T>,
     scratch: Out<'_, T>,
-    kernel: &Kernel<'_, T>,
+    kernel: &ImagesKernel<'_, T>,
 ) {
     let batch = plan.conv.batch;
     let (source, target) = (from.len() / batch, out.len() / batch);
@@ -85,7 +85,7 @@ pub(super) fn by_images<T: Float>(
 
 /// Runs a pass that sums over the images, as partial sums that are then added in order.
 pub(super) fn sum_over_images<T: Float>(
-    plan: &Plan,
+    plan: &ConvPlan,
     operands: [&[T]; 2],
     out: Out<'_, T>,
     mut scratch: Out<'_, T>,

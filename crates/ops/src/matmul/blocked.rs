@@ -6,12 +6,12 @@
 
 use std::mem::MaybeUninit;
 
-use super::ahead::{Ahead, Lines};
 use super::pack::{PACKED_ROWS, pack_a, pack_b};
 use super::plan::{ALIGNMENT, Blocks, MAX_STRIDED_DEPTH, STACK_BYTES};
+use super::prefetch::{Lines, Prefetcher};
 use super::tile::{TILE_ROWS, packing_strip, strip};
-use super::{Grid, Task};
-use crate::simd::FloatBackend;
+use super::{Strided, Task};
+use crate::simd::FloatSimd;
 
 #[repr(C, align(64))]
 struct StackBlock([u8; STACK_BYTES]);
@@ -19,13 +19,13 @@ struct StackBlock([u8; STACK_BYTES]);
 /// A block of `b`, as the tiles read it.
 struct Panels<T> {
     /// The first of the panels that are as wide as a tile.
-    whole: Grid<T>,
+    whole: Strided<T>,
     /// The distance between those.
     step: usize,
     /// Their columns together.
     whole_cols: usize,
     /// The panel with the remaining columns.
-    edge: Grid<T>,
+    edge: Strided<T>,
     /// Whether the next strip is to pack the whole panels.
     unpacked: bool,
 }
@@ -33,9 +33,9 @@ struct Panels<T> {
 impl<T> Panels<T> {
     /// Points to the packed copy of the whole panels.
     #[inline(always)]
-    fn move_to<B: FloatBackend>(&mut self, buffer: *const T, depth: usize) {
-        let tile_cols = B::TILE_VECTORS * B::LANES;
-        self.whole = Grid::new(buffer, [tile_cols, 1]);
+    fn move_to<S: FloatSimd>(&mut self, buffer: *const T, depth: usize) {
+        let tile_cols = S::TILE_VECTORS * S::LANES;
+        self.whole = Strided::new(buffer, [tile_cols, 1]);
         (self.step, self.unpacked) = (depth * tile_cols, false);
     }
 }
@@ -43,47 +43,47 @@ impl<T> Panels<T> {
 /// # Safety
 /// The task is valid and not empty, and `blocks` was planned for it.
 #[inline(never)]
-pub(super) unsafe fn run<B: FloatBackend>(
-    cpu: B,
-    task: &Task<B::Scalar>,
+pub(super) unsafe fn run<S: FloatSimd>(
+    cpu: S,
+    task: &Task<S::Scalar>,
     blocks: &Blocks,
-    scratch: &mut [MaybeUninit<B::Scalar>],
+    scratch: &mut [MaybeUninit<S::Scalar>],
 ) {
     let mut stack = MaybeUninit::<StackBlock>::uninit();
-    let buffer: *mut B::Scalar = if blocks.scratch::<B>() == 0 {
+    let buffer: *mut S::Scalar = if blocks.scratch::<S>() == 0 {
         stack.as_mut_ptr().cast()
     } else {
-        let scratch = &mut scratch[..blocks.scratch::<B>()];
-        let skip = scratch.as_ptr().addr().wrapping_neg() % ALIGNMENT / size_of::<B::Scalar>();
+        let scratch = &mut scratch[..blocks.scratch::<S>()];
+        let skip = scratch.as_ptr().addr().wrapping_neg() % ALIGNMENT / size_of::<S::Scalar>();
         scratch[skip..].as_mut_ptr().cast()
     };
 
     // Runs that lie a power of two apart would share their cache sets, so their spacing is odd.
-    let slabs = task.depth.div_ceil(blocks.depth) | usize::from(blocks.combed);
-    for number in 0..slabs {
+    let depth_blocks = task.depth.div_ceil(blocks.depth) | usize::from(blocks.strided_depth);
+    for number in 0..depth_blocks {
         let done = number * blocks.depth;
-        let slab = if blocks.combed {
-            task.comb(number, slabs)
+        let depth_block = if blocks.strided_depth {
+            task.strided_depth(number, depth_blocks)
         } else {
-            task.slab(done..task.depth.min(done + blocks.depth))
+            task.depth_block(done..task.depth.min(done + blocks.depth))
         };
-        let depth = slab.depth;
+        let depth = depth_block.depth;
         let mut col = 0;
         while col < task.cols {
             let cols = col..task.cols.min(col + blocks.cols);
-            let block = slab.part(0..task.rows, cols);
+            let block = depth_block.part(0..task.rows, cols);
             let [next_row, next_col] = if col + block.cols < task.cols {
                 [done, col + block.cols]
             } else {
                 [done + depth, 0]
             };
             let mut next_b = Lines::NONE;
-            if blocks.fetch_ahead && blocks.pack_b && next_row < task.depth {
+            if blocks.prefetch && blocks.pack_b && next_row < task.depth {
                 let size = [
                     depth.min(task.depth - next_row),
                     blocks.cols.min(task.cols - next_col),
                 ];
-                let tiles = task.rows.div_ceil(TILE_ROWS) * tiles_across::<B>(&block);
+                let tiles = task.rows.div_ceil(TILE_ROWS) * tiles_across::<S>(&block);
                 next_b = Lines::new(task.b.from(next_row, next_col), size, tiles);
             }
             // SAFETY: a block of a valid task is valid, since the first pass in depth
@@ -99,14 +99,14 @@ pub(super) unsafe fn run<B: FloatBackend>(
 /// # Safety
 /// As for [`strips`].
 #[inline(always)]
-unsafe fn panels<B: FloatBackend>(
-    cpu: B,
-    block: &Task<B::Scalar>,
+unsafe fn panels<S: FloatSimd>(
+    cpu: S,
+    block: &Task<S::Scalar>,
     pack: bool,
-    buffer: *mut B::Scalar,
-) -> Panels<B::Scalar> {
+    buffer: *mut S::Scalar,
+) -> Panels<S::Scalar> {
     let Task { b, depth, cols, .. } = *block;
-    let tile_cols = B::TILE_VECTORS * B::LANES;
+    let tile_cols = S::TILE_VECTORS * S::LANES;
     let whole_cols = cols / tile_cols * tile_cols;
     let mut panels = Panels {
         whole: b,
@@ -120,20 +120,20 @@ unsafe fn panels<B: FloatBackend>(
     unsafe {
         if pack && (b.col != 1 || strip_rows(block.rows) < TILE_ROWS) {
             pack_b(cpu, b, depth, whole_cols, buffer);
-            panels.move_to::<B>(buffer, depth);
+            panels.move_to::<S>(buffer, depth);
         }
-        if edge_cols > 0 && (pack || !cols.is_multiple_of(B::LANES)) {
+        if edge_cols > 0 && (pack || !cols.is_multiple_of(S::LANES)) {
             let to = buffer.wrapping_add(if pack { depth * whole_cols } else { 0 });
             pack_b(cpu, panels.edge, depth, edge_cols, to);
-            panels.edge = Grid::new(to, [edge_cols.next_multiple_of(B::LANES), 1]);
+            panels.edge = Strided::new(to, [edge_cols.next_multiple_of(S::LANES), 1]);
         }
     }
     panels
 }
 
 #[inline(always)]
-fn tiles_across<B: FloatBackend>(block: &Task<B::Scalar>) -> usize {
-    block.cols.div_ceil(B::TILE_VECTORS * B::LANES)
+fn tiles_across<S: FloatSimd>(block: &Task<S::Scalar>) -> usize {
+    block.cols.div_ceil(S::TILE_VECTORS * S::LANES)
 }
 
 /// The height of the next strip, when so many rows are `left`.
@@ -152,19 +152,19 @@ fn strip_rows(left: usize) -> usize {
 /// # Safety
 /// The block is valid and follows `blocks`, and `buffer` has room for what is packed of `b`.
 #[inline(always)]
-unsafe fn strips<B: FloatBackend>(
-    cpu: B,
-    block: &Task<B::Scalar>,
+unsafe fn strips<S: FloatSimd>(
+    cpu: S,
+    block: &Task<S::Scalar>,
     blocks: &Blocks,
-    buffer: *mut B::Scalar,
+    buffer: *mut S::Scalar,
     next_b: Lines,
 ) {
-    let mut packed_a = MaybeUninit::<[B::Scalar; PACKED_ROWS * MAX_STRIDED_DEPTH]>::uninit();
-    let packed_a = packed_a.as_mut_ptr().cast::<B::Scalar>();
+    let mut packed_a = MaybeUninit::<[S::Scalar; PACKED_ROWS * MAX_STRIDED_DEPTH]>::uninit();
+    let packed_a = packed_a.as_mut_ptr().cast::<S::Scalar>();
     // SAFETY: the caller's terms are the same.
     let mut panels = unsafe { panels(cpu, block, blocks.pack_b, buffer) };
-    let ahead = &mut Ahead {
-        active: blocks.fetch_ahead,
+    let prefetcher = &mut Prefetcher {
+        active: blocks.prefetch,
         a: Lines::NONE,
         b: next_b,
     };
@@ -176,17 +176,17 @@ unsafe fn strips<B: FloatBackend>(
             if row.is_multiple_of(PACKED_ROWS) {
                 // SAFETY: these rows lie within the block, which is shallow enough for the buffer.
                 unsafe { pack_a(a, left.min(PACKED_ROWS), block.depth, packed_a) };
-                if ahead.active {
+                if prefetcher.active {
                     let next = [
                         left.saturating_sub(PACKED_ROWS).min(PACKED_ROWS),
                         block.depth,
                     ];
-                    let tiles = PACKED_ROWS / TILE_ROWS * tiles_across::<B>(block);
-                    ahead.a = Lines::new(a.from(PACKED_ROWS, 0), next, tiles);
+                    let tiles = PACKED_ROWS / TILE_ROWS * tiles_across::<S>(block);
+                    prefetcher.a = Lines::new(a.from(PACKED_ROWS, 0), next, tiles);
                 }
             }
             rows = left.min(TILE_ROWS);
-            a = Grid::new(
+            a = Strided::new(
                 packed_a.wrapping_add(row % PACKED_ROWS * block.depth),
                 [1, TILE_ROWS],
             );
@@ -202,19 +202,19 @@ unsafe fn strips<B: FloatBackend>(
         unsafe {
             if panels.unpacked {
                 packing_strip(cpu, &part(panels.whole, whole), buffer);
-                panels.move_to::<B>(buffer, block.depth);
+                panels.move_to::<S>(buffer, block.depth);
             } else if !whole.is_empty() {
                 strip(
                     cpu,
                     &part(panels.whole, whole),
-                    B::TILE_VECTORS,
+                    S::TILE_VECTORS,
                     panels.step,
-                    ahead,
+                    prefetcher,
                 );
             }
             if !edge.is_empty() {
-                let vectors = edge.len().div_ceil(B::LANES);
-                strip(cpu, &part(panels.edge, edge), vectors, 0, ahead);
+                let vectors = edge.len().div_ceil(S::LANES);
+                strip(cpu, &part(panels.edge, edge), vectors, 0, prefetcher);
             }
         }
         row += rows;

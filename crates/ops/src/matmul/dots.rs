@@ -1,32 +1,29 @@
 //! Thin products, as dot products of contiguous rows: `a` is read once, in place.
 
-use super::{Grid, Task};
+use super::{Strided, Task};
 use crate::Real;
-use crate::simd::{FloatBackend, Vector, for_each_chunk};
+use crate::simd::{FloatSimd, Vector, enter, for_each_chunk};
 
 /// Rows of `a` that share each load of `b`.
 const GROUP: usize = 8;
 
 /// # Safety
 /// The task is valid and not empty. The rows of `a` and the columns of `b` are contiguous.
-pub(super) unsafe fn run<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>) {
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let task = *task;
-            // A group takes one row from each of several long runs, which the prefetcher can follow.
-            let apart = task.rows / GROUP;
-            // SAFETY: the caller vouches for the task, and every group lies within it.
-            unsafe {
-                for row in 0..apart {
-                    group::<B, GROUP>(cpu, &task, row, apart);
-                }
-                for row in apart * GROUP..task.rows {
-                    group::<B, 1>(cpu, &task, row, 0);
-                }
+pub(super) unsafe fn run<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>) {
+    enter!(S, cpu, {
+        let task = *task;
+        // A group takes one row from each of several long runs, which the prefetcher can follow.
+        let apart = task.rows / GROUP;
+        // SAFETY: the caller vouches for the task, and every group lies within it.
+        unsafe {
+            for row in 0..apart {
+                group::<S, GROUP>(cpu, &task, row, apart);
             }
-        },
-    );
+            for row in apart * GROUP..task.rows {
+                group::<S, 1>(cpu, &task, row, 0);
+            }
+        }
+    });
 }
 
 /// Computes `ROWS` rows of the product, from `first` on and so far `apart`.
@@ -34,18 +31,18 @@ pub(super) unsafe fn run<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>) {
 /// # Safety
 /// As for [`run`], and the task has those rows.
 #[inline(always)]
-unsafe fn group<B: FloatBackend, const ROWS: usize>(
-    cpu: B,
-    task: &Task<B::Scalar>,
+unsafe fn group<S: FloatSimd, const ROWS: usize>(
+    cpu: S,
+    task: &Task<S::Scalar>,
     first: usize,
     apart: usize,
 ) {
     let zero = Vector::zero(cpu);
-    let a = Grid::new(task.a.at(first, 0), [task.a.row.wrapping_mul(apart), 1]);
+    let a = Strided::new(task.a.at(first, 0), [task.a.row.wrapping_mul(apart), 1]);
     for col in 0..task.cols {
         let b = task.b.at(0, col);
         let mut sums = [zero; ROWS];
-        for_each_chunk::<B>(
+        for_each_chunk::<S>(
             task.depth,
             #[inline(always)]
             |at| {

@@ -3,7 +3,7 @@
 //! `plan` chooses a method from the shapes and strides. `dots` serves products with a thin
 //! side, `tiny` the smallest, and `sparse` takes over where a sample of `a` is largely zeros. All
 //! others go through `blocked`, which feeds the register tile in `tile`, from memory in place or from
-//! copies made by `pack`, which `ahead` fetches in time.
+//! copies made by `pack`, which `prefetch` fetches in time.
 //!
 //! Under one plan, each element of the result is computed in an order that does not depend
 //! on where it lies. So threads that follow one plan get the same bits as one thread, where
@@ -11,11 +11,11 @@
 //! to another.
 #![allow(unsafe_code)]
 
-mod ahead;
 mod blocked;
 mod dots;
 mod pack;
 mod plan;
+mod prefetch;
 mod share;
 mod sparse;
 mod tile;
@@ -24,11 +24,11 @@ mod tiny;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use plan::{Method, Plan, Shape};
+use plan::{MatmulPlan, Method, ProductShape};
 pub(crate) use share::cost;
 pub use share::matmul_stack;
 
-use crate::simd::FloatBackend;
+use crate::simd::FloatSimd;
 use crate::{Dst, Float, Team};
 
 /// A borrowed matrix, whose element `(i, j)` is `data[i * row_stride + j * col_stride]`.
@@ -58,7 +58,7 @@ impl<T> Matrix<'_, T> {
 
     /// Panics if an element lies outside `data`.
     #[inline(always)]
-    fn checked(&self) -> Grid<T> {
+    fn checked(&self) -> Strided<T> {
         let Self {
             rows,
             cols,
@@ -77,7 +77,7 @@ impl<T> Matrix<'_, T> {
                 self.data.len()
             );
         }
-        Grid::new(self.data.as_ptr(), self.strides())
+        Strided::new(self.data.as_ptr(), self.strides())
     }
 }
 
@@ -118,13 +118,13 @@ pub fn matmul<'o, T: Float>(
 
 /// A pointer with two strides. Whoever holds one knows its extent.
 #[derive(Clone, Copy)]
-struct Grid<T> {
+struct Strided<T> {
     start: *const T,
     row: usize,
     col: usize,
 }
 
-impl<T> Grid<T> {
+impl<T> Strided<T> {
     #[inline(always)]
     fn new(start: *const T, [row, col]: [usize; 2]) -> Self {
         Self { start, row, col }
@@ -160,10 +160,10 @@ struct Task<T> {
     rows: usize,
     depth: usize,
     cols: usize,
-    a: Grid<T>,
-    b: Grid<T>,
-    out: Grid<T>,
-    bias: Grid<T>,
+    a: Strided<T>,
+    b: Strided<T>,
+    out: Strided<T>,
+    bias: Strided<T>,
     biased: bool,
     accumulate: bool,
 }
@@ -199,7 +199,7 @@ impl<T: Float> Task<T> {
 
     /// The work for a range of the depth, which adds to that of the ranges before it.
     #[inline(always)]
-    fn slab(&self, depth: Range<usize>) -> Self {
+    fn depth_block(&self, depth: Range<usize>) -> Self {
         Self {
             depth: depth.len(),
             a: self.a.from(0, depth.start),
@@ -210,14 +210,14 @@ impl<T: Float> Task<T> {
         }
     }
 
-    /// As [`slab`](Self::slab), for every `step`th place in depth from `first` on, which is below `step`.
+    /// As [`depth_block`](Self::depth_block), for every `step`th place in depth from `first` on, which is below `step`.
     #[inline(always)]
-    fn comb(&self, first: usize, step: usize) -> Self {
-        let mut comb = self.slab(first..self.depth);
-        comb.depth = comb.depth.div_ceil(step);
-        comb.a.col = comb.a.col.wrapping_mul(step);
-        comb.b.row = comb.b.row.wrapping_mul(step);
-        comb
+    fn strided_depth(&self, first: usize, step: usize) -> Self {
+        let mut part = self.depth_block(first..self.depth);
+        part.depth = part.depth.div_ceil(step);
+        part.a.col = part.a.col.wrapping_mul(step);
+        part.b.row = part.b.row.wrapping_mul(step);
+        part
     }
 
     /// Writes one element of the product, with the epilogue.
@@ -241,8 +241,8 @@ impl<T: Float> Task<T> {
 }
 
 #[inline(always)]
-fn plan<B: FloatBackend>(a: &Matrix<'_, B::Scalar>, b: &Matrix<'_, B::Scalar>) -> Plan {
-    Plan::new::<B>(Shape {
+fn plan<S: FloatSimd>(a: &Matrix<'_, S::Scalar>, b: &Matrix<'_, S::Scalar>) -> MatmulPlan {
+    MatmulPlan::new::<S>(ProductShape {
         rows: a.rows,
         depth: a.cols,
         cols: b.cols,
@@ -251,19 +251,19 @@ fn plan<B: FloatBackend>(a: &Matrix<'_, B::Scalar>, b: &Matrix<'_, B::Scalar>) -
     })
 }
 
-pub(crate) fn scratch_kernel<B: FloatBackend>(
-    a: &Matrix<'_, B::Scalar>,
-    b: &Matrix<'_, B::Scalar>,
+pub(crate) fn scratch_kernel<S: FloatSimd>(
+    a: &Matrix<'_, S::Scalar>,
+    b: &Matrix<'_, S::Scalar>,
 ) -> usize {
-    plan::<B>(a, b).method.scratch::<B>()
+    plan::<S>(a, b).method.scratch::<S>()
 }
 
-pub(crate) fn matmul_kernel<B: FloatBackend>(
-    a: &Matrix<'_, B::Scalar>,
-    b: &Matrix<'_, B::Scalar>,
-    epilogue: &Epilogue<'_, B::Scalar>,
-    mut out: Dst<'_, B::Scalar>,
-    scratch: &mut [MaybeUninit<B::Scalar>],
+pub(crate) fn matmul_kernel<S: FloatSimd>(
+    a: &Matrix<'_, S::Scalar>,
+    b: &Matrix<'_, S::Scalar>,
+    epilogue: &Epilogue<'_, S::Scalar>,
+    mut out: Dst<'_, S::Scalar>,
+    scratch: &mut [MaybeUninit<S::Scalar>],
 ) {
     let (rows, depth, cols) = (a.rows, a.cols, b.cols);
     assert!(
@@ -286,20 +286,20 @@ pub(crate) fn matmul_kernel<B: FloatBackend>(
         cols,
         a: a.checked(),
         b: b.checked(),
-        out: Grid::new(out.as_mut_ptr(), [cols, 1]),
-        bias: Grid::new(epilogue.bias.unwrap_or_default().as_ptr(), [0, 1]),
+        out: Strided::new(out.as_mut_ptr(), [cols, 1]),
+        bias: Strided::new(epilogue.bias.unwrap_or_default().as_ptr(), [0, 1]),
         biased: epilogue.bias.is_some(),
         accumulate: epilogue.accumulate,
     };
-    let mut plan = plan::<B>(a, b);
-    let needed = plan.method.scratch::<B>();
+    let mut plan = plan::<S>(a, b);
+    let needed = plan.method.scratch::<S>();
     assert!(
         scratch.len() >= needed,
         "matmul: {needed} elements of scratch are needed, but {} were given",
         scratch.len()
     );
     // SAFETY: the checks above make the task valid.
-    if unsafe { sparse::suits::<B>(&task) } {
+    if unsafe { sparse::suits::<S>(&task) } {
         plan.method = Method::Sparse;
     } else if plan.transposed {
         task = task.transposed();
@@ -307,18 +307,18 @@ pub(crate) fn matmul_kernel<B: FloatBackend>(
     // SAFETY: the checks above make the task valid, and the plan is for its shape and strides.
     unsafe {
         if Team::suits(cost(rows, depth, cols)) {
-            share::run::<B>(&task, &plan.method, scratch);
+            share::run::<S>(&task, &plan.method, scratch);
         } else {
-            plan.method.run::<B>(&task, scratch);
+            plan.method.run::<S>(&task, scratch);
         }
     }
 }
 
 impl Method {
     #[inline(always)]
-    fn scratch<B: FloatBackend>(&self) -> usize {
+    fn scratch<S: FloatSimd>(&self) -> usize {
         match self {
-            Self::Blocked(blocks) => blocks.scratch::<B>(),
+            Self::Blocked(blocks) => blocks.scratch::<S>(),
             Self::Empty | Self::Dots | Self::Tiny | Self::Sparse => 0,
         }
     }
@@ -326,10 +326,10 @@ impl Method {
     /// # Safety
     /// The task is valid, and this method was planned for it or for one that it is a part of.
     #[inline(always)]
-    unsafe fn run<B: FloatBackend>(
+    unsafe fn run<S: FloatSimd>(
         &self,
-        task: &Task<B::Scalar>,
-        scratch: &mut [MaybeUninit<B::Scalar>],
+        task: &Task<S::Scalar>,
+        scratch: &mut [MaybeUninit<S::Scalar>],
     ) {
         // SAFETY: the caller vouches for the task and the plan.
         unsafe {
@@ -339,10 +339,10 @@ impl Method {
                         task.put(index / task.cols, index % task.cols, crate::Element::ZERO);
                     }
                 }
-                Self::Dots => dots::run(B::new(), task),
-                Self::Tiny => tiny::run(B::new(), task),
-                Self::Sparse => sparse::run(B::new(), task),
-                Self::Blocked(blocks) => blocked::run(B::new(), task, blocks, scratch),
+                Self::Dots => dots::run(S::new(), task),
+                Self::Tiny => tiny::run(S::new(), task),
+                Self::Sparse => sparse::run(S::new(), task),
+                Self::Blocked(blocks) => blocked::run(S::new(), task, blocks, scratch),
             }
         }
     }

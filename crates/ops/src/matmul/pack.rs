@@ -1,9 +1,9 @@
 //! Copies blocks of the operands into the order in which a tile reads them.
 
-use super::Grid;
+use super::Strided;
 use super::tile::TILE_ROWS;
 use crate::Element;
-use crate::simd::{FloatBackend, MAX_LANES, Vector, prefetch};
+use crate::simd::{FloatSimd, MAX_LANES, Vector, enter, prefetch};
 
 /// Rows of `a` that are packed together, so that most of each cache line is used.
 pub(super) const PACKED_ROWS: usize = 4 * TILE_ROWS;
@@ -14,27 +14,24 @@ pub(super) const PACKED_ROWS: usize = 4 * TILE_ROWS;
 /// # Safety
 /// `b` is readable as `depth × cols`, and `to` is writable for `depth` times `cols` rounded
 /// up to whole vectors.
-pub(super) unsafe fn pack_b<B: FloatBackend>(
-    cpu: B,
-    b: Grid<B::Scalar>,
+pub(super) unsafe fn pack_b<S: FloatSimd>(
+    cpu: S,
+    b: Strided<S::Scalar>,
     depth: usize,
     cols: usize,
-    to: *mut B::Scalar,
+    to: *mut S::Scalar,
 ) {
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let tile_cols = B::TILE_VECTORS * B::LANES;
-            for col in (0..cols).step_by(B::LANES) {
-                let first = col / tile_cols * tile_cols;
-                let width = (cols - first).min(tile_cols).next_multiple_of(B::LANES);
-                let to = Grid::new(to.wrapping_add(first * depth + col - first), [width, 1]);
-                let count = (cols - col).min(B::LANES);
-                // SAFETY: it reads columns below `cols`, and writes their places in the panels.
-                unsafe { pack_vector(cpu, b.from(0, col), depth, count, to) };
-            }
-        },
-    );
+    enter!(S, cpu, {
+        let tile_cols = S::TILE_VECTORS * S::LANES;
+        for col in (0..cols).step_by(S::LANES) {
+            let first = col / tile_cols * tile_cols;
+            let width = (cols - first).min(tile_cols).next_multiple_of(S::LANES);
+            let to = Strided::new(to.wrapping_add(first * depth + col - first), [width, 1]);
+            let count = (cols - col).min(S::LANES);
+            // SAFETY: it reads columns below `cols`, and writes their places in the panels.
+            unsafe { pack_vector(cpu, b.from(0, col), depth, count, to) };
+        }
+    });
 }
 
 /// Packs `count` columns, at most one vector, with any strides.
@@ -42,12 +39,12 @@ pub(super) unsafe fn pack_b<B: FloatBackend>(
 /// # Safety
 /// `b` is readable as `depth × count`, and `to` is writable as `depth × LANES`.
 #[inline(always)]
-unsafe fn pack_vector<B: FloatBackend>(
-    cpu: B,
-    b: Grid<B::Scalar>,
+unsafe fn pack_vector<S: FloatSimd>(
+    cpu: S,
+    b: Strided<S::Scalar>,
     depth: usize,
     count: usize,
-    to: Grid<B::Scalar>,
+    to: Strided<S::Scalar>,
 ) {
     let zero = Vector::zero(cpu);
     let mut row = 0;
@@ -57,27 +54,27 @@ unsafe fn pack_vector<B: FloatBackend>(
         if b.col == 1 {
             for row in 0..depth {
                 zero.load(b.at(row, 0), count)
-                    .store(to.at(row, 0).cast_mut(), B::LANES);
+                    .store(to.at(row, 0).cast_mut(), S::LANES);
             }
             return;
         }
-        while b.row == 1 && row + B::LANES <= depth {
+        while b.row == 1 && row + S::LANES <= depth {
             let mut square = [zero; MAX_LANES];
-            for (col, vector) in square[..B::LANES].iter_mut().enumerate() {
+            for (col, vector) in square[..S::LANES].iter_mut().enumerate() {
                 if col < count {
-                    *vector = zero.load(b.at(row, col), B::LANES);
-                    prefetch(b.at(row, col + B::LANES));
+                    *vector = zero.load(b.at(row, col), S::LANES);
+                    prefetch(b.at(row, col + S::LANES));
                 }
             }
             Vector::transpose(&mut square);
-            for (i, vector) in square[..B::LANES].iter().enumerate() {
-                vector.store(to.at(row + i, 0).cast_mut(), B::LANES);
+            for (i, vector) in square[..S::LANES].iter().enumerate() {
+                vector.store(to.at(row + i, 0).cast_mut(), S::LANES);
             }
-            row += B::LANES;
+            row += S::LANES;
         }
         for row in row..depth {
             let to = to.at(row, 0).cast_mut();
-            zero.store(to, B::LANES);
+            zero.store(to, S::LANES);
             for col in 0..count {
                 *to.wrapping_add(col) = *b.at(row, col);
             }
@@ -91,7 +88,7 @@ unsafe fn pack_vector<B: FloatBackend>(
 /// `a` is readable as `rows × depth`, and `to` is writable for `depth` times `rows` rounded
 /// up to whole strips.
 #[inline(never)]
-pub(super) unsafe fn pack_a<T: Element>(a: Grid<T>, rows: usize, depth: usize, to: *mut T) {
+pub(super) unsafe fn pack_a<T: Element>(a: Strided<T>, rows: usize, depth: usize, to: *mut T) {
     // SAFETY: the terms are the same. With constants, the usual case needs no inner loop.
     unsafe {
         match (a.row, rows) {
@@ -105,7 +102,13 @@ pub(super) unsafe fn pack_a<T: Element>(a: Grid<T>, rows: usize, depth: usize, t
 /// # Safety
 /// As for [`pack_a`], and the columns of the first `whole` strips are contiguous.
 #[inline(always)]
-unsafe fn pack_strips<T: Element>(a: Grid<T>, whole: usize, rows: usize, depth: usize, to: *mut T) {
+unsafe fn pack_strips<T: Element>(
+    a: Strided<T>,
+    whole: usize,
+    rows: usize,
+    depth: usize,
+    to: *mut T,
+) {
     for col in 0..depth {
         let place = |strip: usize| to.wrapping_add((strip * depth + col) * TILE_ROWS);
         // SAFETY: every element lies in `a`, and its place in a strip that the caller

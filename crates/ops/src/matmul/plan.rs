@@ -1,7 +1,7 @@
 //! Chooses how to compute a product, from its shapes and strides alone.
 
 use super::tile::TILE_ROWS;
-use crate::simd::FloatBackend;
+use crate::simd::FloatSimd;
 
 /// The length of a row in a strip of `a`, so that the strip stays in the first-level cache.
 const DEPTH_BYTES: usize = 2 << 10;
@@ -29,7 +29,7 @@ const THIN: usize = 4;
 const TINY: usize = 64;
 
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct ProductShape {
     pub rows: usize,
     pub depth: usize,
     pub cols: usize,
@@ -38,7 +38,7 @@ pub(super) struct Shape {
     pub b: [usize; 2],
 }
 
-pub(super) struct Plan {
+pub(super) struct MatmulPlan {
     /// Whether `method` applies to the transposed task.
     pub transposed: bool,
     pub method: Method,
@@ -67,10 +67,10 @@ pub(super) struct Blocks {
     /// If set, `depth` is at most [`MAX_STRIDED_DEPTH`].
     pub pack_a: bool,
     /// Whether to ask for operands and output before they are needed.
-    pub fetch_ahead: bool,
+    pub prefetch: bool,
     /// Whether a block takes its rows from all over `b`, so that successive blocks read it in a few
     /// long runs, which the prefetcher can follow. If set, `pack_b` is not.
-    pub combed: bool,
+    pub strided_depth: bool,
     /// The most columns of `b` that are packed at once: whole vectors.
     packed_cols: usize,
 }
@@ -78,8 +78,8 @@ pub(super) struct Blocks {
 impl Blocks {
     /// The elements of scratch needed, with room to align them.
     #[inline(always)]
-    pub(super) fn scratch<B: FloatBackend>(&self) -> usize {
-        let size = size_of::<B::Scalar>();
+    pub(super) fn scratch<S: FloatSimd>(&self) -> usize {
+        let size = size_of::<S::Scalar>();
         let packed = self.depth * self.packed_cols;
         if packed * size > STACK_BYTES {
             packed + ALIGNMENT / size
@@ -89,10 +89,10 @@ impl Blocks {
     }
 }
 
-impl Plan {
+impl MatmulPlan {
     #[inline(always)]
-    pub(super) fn new<B: FloatBackend>(shape: Shape) -> Self {
-        let Shape {
+    pub(super) fn new<S: FloatSimd>(shape: ProductShape) -> Self {
+        let ProductShape {
             rows,
             depth,
             cols,
@@ -105,13 +105,13 @@ impl Plan {
                 method: Method::Empty,
             };
         }
-        if a[1] == 1 && b[0] == 1 && rows.min(cols) <= THIN && depth >= B::LANES {
+        if a[1] == 1 && b[0] == 1 && rows.min(cols) <= THIN && depth >= S::LANES {
             return Self {
                 transposed: rows < cols,
                 method: Method::Dots,
             };
         }
-        let flipped = Shape {
+        let flipped = ProductShape {
             rows: cols,
             depth,
             cols: rows,
@@ -124,7 +124,7 @@ impl Plan {
         } else {
             (shape, false)
         };
-        let vectors = direct.cols.div_ceil(B::LANES).saturating_mul(direct.rows);
+        let vectors = direct.cols.div_ceil(S::LANES).saturating_mul(direct.rows);
         if direct.b[1] == 1 && vectors.saturating_mul(depth) <= TINY {
             return Self {
                 transposed,
@@ -133,8 +133,8 @@ impl Plan {
         }
         let already_best = b[1] == 1 && cols >= rows;
         // The tiles of a transposed product are scattered, unless it has just one row.
-        let transposed = !already_best && flipped.cost::<B>(cols > 1) < shape.cost::<B>(false);
-        let blocks = if transposed { flipped } else { shape }.blocks::<B>();
+        let transposed = !already_best && flipped.cost::<S>(cols > 1) < shape.cost::<S>(false);
+        let blocks = if transposed { flipped } else { shape }.blocks::<S>();
         Self {
             transposed,
             method: Method::Blocked(blocks),
@@ -142,27 +142,27 @@ impl Plan {
     }
 }
 
-impl Shape {
+impl ProductShape {
     #[inline(always)]
-    fn max_depth<B: FloatBackend>(&self) -> usize {
+    fn max_depth<S: FloatSimd>(&self) -> usize {
         if self.a[1] > 1 {
             MAX_STRIDED_DEPTH
         } else {
-            DEPTH_BYTES / size_of::<B::Scalar>()
+            DEPTH_BYTES / size_of::<S::Scalar>()
         }
     }
 
     /// A rough time for one block of depth, in halves of a vector multiply-add.
     #[inline(always)]
-    fn cost<B: FloatBackend>(&self, scattered: bool) -> u64 {
+    fn cost<S: FloatSimd>(&self, scattered: bool) -> u64 {
         // Past these sizes the comparison no longer changes, and below them nothing overflows.
         let [rows, cols] = [self.rows.min(1 << 24) as u64, self.cols.min(1 << 24) as u64];
         let depth = self.depth.min(MAX_STRIDED_DEPTH) as u64;
-        let vectors = cols.div_ceil(B::LANES as u64);
+        let vectors = cols.div_ceil(S::LANES as u64);
         let packing = match self.b {
             [_, 1] => 2,
             [1, _] => 24,
-            _ => 6 * B::LANES as u64,
+            _ => 6 * S::LANES as u64,
         };
         // A tile of one vector per row is bound by its loads, not by arithmetic.
         let arithmetic = rows * (2 * vectors).max(3);
@@ -170,9 +170,9 @@ impl Shape {
     }
 
     #[inline(always)]
-    fn blocks<B: FloatBackend>(&self) -> Blocks {
-        let size = size_of::<B::Scalar>();
-        let tile_cols = B::TILE_VECTORS * B::LANES;
+    fn blocks<S: FloatSimd>(&self) -> Blocks {
+        let size = size_of::<S::Scalar>();
+        let tile_cols = S::TILE_VECTORS * S::LANES;
         let b_bytes = self
             .depth
             .saturating_mul(self.b[0].max(self.cols))
@@ -182,15 +182,15 @@ impl Shape {
 
         let streamed = !pack_b && !cached && self.cols > 4 * tile_cols;
         // With more rows, the runs would be too many, and evict each other.
-        let combed = streamed && self.rows == 1;
+        let strided_depth = streamed && self.rows == 1;
         let max_depth = if streamed {
             STREAMS * self.rows
         } else {
-            self.max_depth::<B>()
+            self.max_depth::<S>()
         };
         let depth = equal_parts(self.depth, max_depth);
 
-        let padded_cols = self.cols.min(usize::MAX / 2).next_multiple_of(B::LANES);
+        let padded_cols = self.cols.min(usize::MAX / 2).next_multiple_of(S::LANES);
         let (cols, packed_cols) = if pack_b {
             let budget = self.block_bytes(depth * size, b_bytes) / size;
             let cols = if padded_cols.saturating_mul(depth) <= budget {
@@ -201,9 +201,9 @@ impl Shape {
             };
             (cols, cols)
         } else {
-            let ragged = !self.cols.is_multiple_of(B::LANES);
+            let ragged = !self.cols.is_multiple_of(S::LANES);
             let edge = if ragged {
-                (self.cols % tile_cols).next_multiple_of(B::LANES)
+                (self.cols % tile_cols).next_multiple_of(S::LANES)
             } else {
                 0
             };
@@ -219,14 +219,14 @@ impl Shape {
             .rows
             .saturating_mul(self.depth.saturating_add(self.cols)))
         .saturating_add(self.depth.saturating_mul(self.cols));
-        let fetch_ahead = depth >= LONG_TILE && elements > 2 * BLOCK_BYTES / size;
+        let prefetch = depth >= LONG_TILE && elements > 2 * BLOCK_BYTES / size;
         Blocks {
-            fetch_ahead,
+            prefetch,
             depth,
             cols,
             pack_b,
             pack_a,
-            combed,
+            strided_depth,
             packed_cols,
         }
     }

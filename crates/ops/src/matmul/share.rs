@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use super::plan::Method;
 use super::tile::TILE_ROWS;
 use super::{Epilogue, Matrix, Task, matmul, matmul_scratch};
-use crate::simd::FloatBackend;
+use crate::simd::FloatSimd;
 use crate::threads::even_ranges;
 use crate::{Dst, Float, Team};
 
@@ -57,22 +57,40 @@ pub fn matmul_stack<'a, 'o, T: Float>(
 
 /// A part of a valid task, whose output no other part overlaps.
 #[derive(Clone, Copy)]
-struct Part<T>(Task<T>);
+struct TaskPart<T>(Task<T>);
 
 // SAFETY: it stands for shared borrows of the operands and an exclusive one of its output.
-unsafe impl<T: Float> Send for Part<T> {}
+unsafe impl<T: Float> Send for TaskPart<T> {}
 
 /// # Safety
 /// As for [`Method::run`].
 #[inline(never)]
-pub(super) unsafe fn run<B: FloatBackend>(
-    task: &Task<B::Scalar>,
+pub(super) unsafe fn run<S: FloatSimd>(
+    task: &Task<S::Scalar>,
     method: &Method,
-    scratch: &mut [MaybeUninit<B::Scalar>],
+    scratch: &mut [MaybeUninit<S::Scalar>],
 ) {
     let cost = cost(task.rows, task.depth, task.cols);
-    let team = Team::gather::<B::Scalar>(cost, method.scratch::<B>());
-    let (size, tile_cols) = (team.size(), B::TILE_VECTORS * B::LANES);
+    let team = Team::gather::<S::Scalar>(cost, method.scratch::<S>());
+    let tile_cols = S::TILE_VECTORS * S::LANES;
+    share_parts(team, task, method, tile_cols, scratch, &|part, scratch| {
+        // SAFETY: the parts are valid and apart. A plan serves any rows, and columns that are cut
+        // at multiples of the tile's width, which a block narrower than the task is too.
+        unsafe { method.run::<S>(part, scratch) }
+    });
+}
+
+type PartKernel<'a, T> = dyn Fn(&Task<T>, &mut [MaybeUninit<T>]) + Sync + 'a;
+
+fn share_parts<T: Float>(
+    team: Team,
+    task: &Task<T>,
+    method: &Method,
+    tile_cols: usize,
+    scratch: &mut [MaybeUninit<T>],
+    kernel: &PartKernel<'_, T>,
+) {
+    let size = team.size();
     // Each thread reads all of the operand that is not cut, so the larger one is cut.
     let (by_cols, len, unit, count) = match method {
         // A block of `b` costs the same whoever takes it, and many parts even out the load.
@@ -86,19 +104,17 @@ pub(super) unsafe fn run<B: FloatBackend>(
         }
         _ => (false, task.rows, TILE_ROWS, size),
     };
-    let whole = Part(*task);
+    let whole = TaskPart(*task);
     let parts = even_ranges(len, unit, count).map(move |range| {
         // Copied whole, since capturing the field alone would not be `Send`.
-        let Part(task) = &{ whole };
-        Part(if by_cols {
+        let TaskPart(task) = &{ whole };
+        TaskPart(if by_cols {
             task.part(0..task.rows, range)
         } else {
             task.part(range, 0..task.cols)
         })
     });
-    team.share(parts, scratch, |Part(task), scratch| {
-        // SAFETY: the parts are valid and apart. A plan serves any rows, and columns that are cut
-        // at multiples of the tile's width, which a block narrower than the task is too.
-        unsafe { method.run::<B>(&task, scratch) }
+    team.share(parts, scratch, |TaskPart(task), scratch| {
+        kernel(&task, scratch)
     });
 }

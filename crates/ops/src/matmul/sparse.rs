@@ -8,8 +8,8 @@ use std::mem::MaybeUninit;
 use std::ops::Add;
 
 use super::tile::write_rows;
-use super::{Grid, Task};
-use crate::simd::{FloatBackend, LINE_BYTES, Vector, prefetch};
+use super::{Strided, Task};
+use crate::simd::{FloatSimd, LINE_BYTES, Vector, enter, prefetch};
 use crate::{Element, Float, Real};
 
 /// The vectors in a row of a panel, and of a last panel or two. Each has a sum in a register.
@@ -36,9 +36,9 @@ struct Aligned<const BYTES: usize>([u8; BYTES]);
 /// # Safety
 /// The task is valid.
 #[inline(always)]
-pub(super) unsafe fn suits<B: FloatBackend>(task: &Task<B::Scalar>) -> bool {
+pub(super) unsafe fn suits<S: FloatSimd>(task: &Task<S::Scalar>) -> bool {
     let large =
-        task.rows >= MIN_ROWS && task.depth >= MIN_DEPTH && task.cols >= MIN_VECTORS * B::LANES;
+        task.rows >= MIN_ROWS && task.depth >= MIN_DEPTH && task.cols >= MIN_VECTORS * S::LANES;
     if !large || task.b.col != 1 {
         return false;
     }
@@ -51,7 +51,7 @@ pub(super) unsafe fn suits<B: FloatBackend>(task: &Task<B::Scalar>) -> bool {
         let row = spread(n, 0xc13f_a9a9_02a6_328f, task.rows);
         let col = spread(n, 0x91e1_0da5_c79e_7b1c, task.depth);
         // SAFETY: both are below their lengths.
-        others += u64::from(unsafe { *task.a.at(row, col) } != B::Scalar::ZERO);
+        others += u64::from(unsafe { *task.a.at(row, col) } != S::Scalar::ZERO);
         // A dense matrix shows itself early.
         if others > SAMPLES - MIN_ZEROS || (n == 15 && others == 16) {
             return false;
@@ -71,34 +71,34 @@ struct Lists<'a, T> {
 /// # Safety
 /// The task is valid and has depth, and the rows of `b` and of the output are contiguous.
 #[inline(never)]
-pub(super) unsafe fn run<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>) {
+pub(super) unsafe fn run<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>) {
     let max_depth = const {
-        let depth = PANEL_BYTES / (WIDE * size_of::<Vector<B>>());
-        assert!(depth <= u8::MAX as usize && size_of::<B::Scalar>() >= 4);
+        let depth = PANEL_BYTES / (WIDE * size_of::<Vector<S>>());
+        assert!(depth <= u8::MAX as usize && size_of::<S::Scalar>() >= 4);
         depth
     };
     let mut values = MaybeUninit::<Aligned<LISTED_BYTES>>::uninit();
     let mut columns = MaybeUninit::<[u8; LISTED_BYTES / 4]>::uninit();
     let (values, columns) = (
-        values.as_mut_ptr().cast::<B::Scalar>(),
+        values.as_mut_ptr().cast::<S::Scalar>(),
         columns.as_mut_ptr().cast::<u8>(),
     );
     let mut lens = [0; LISTED_ROWS];
 
     let step = task.depth.div_ceil(task.depth.div_ceil(max_depth));
     for done in (0..task.depth).step_by(step) {
-        let slab = task.slab(done..task.depth.min(done + step));
+        let depth_block = task.depth_block(done..task.depth.min(done + step));
         let mut first = 0;
         while first < task.rows {
             let (mut rows, mut listed) = (0, 0);
             while rows < LISTED_ROWS.min(task.rows - first)
-                && (listed + slab.depth) * size_of::<B::Scalar>() <= LISTED_BYTES
+                && (listed + depth_block.depth) * size_of::<S::Scalar>() <= LISTED_BYTES
             {
                 // SAFETY: the row lies in `a`, and the lists have room for it.
                 let len = unsafe {
                     list(
-                        slab.a.from(first + rows, 0),
-                        slab.depth,
+                        depth_block.a.from(first + rows, 0),
+                        depth_block.depth,
                         values.add(listed),
                         columns.add(listed),
                     )
@@ -111,8 +111,14 @@ pub(super) unsafe fn run<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>) {
                 values,
                 columns,
             };
-            // SAFETY: these rows lie within the slab, and have just been listed.
-            unsafe { panels(cpu, &slab.part(first..first + rows, 0..task.cols), &lists) };
+            // SAFETY: these rows lie within the block, and have just been listed.
+            unsafe {
+                panels(
+                    cpu,
+                    &depth_block.part(first..first + rows, 0..task.cols),
+                    &lists,
+                )
+            };
             first += rows;
         }
     }
@@ -123,7 +129,7 @@ pub(super) unsafe fn run<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>) {
 /// # Safety
 /// They are readable, and both lists are writable for `depth` entries.
 #[inline(always)]
-unsafe fn list<T: Float>(row: Grid<T>, depth: usize, values: *mut T, columns: *mut u8) -> usize {
+unsafe fn list<T: Float>(row: Strided<T>, depth: usize, values: *mut T, columns: *mut u8) -> usize {
     /// Loads may have to wait until the places of earlier stores are known, so several go first.
     const BATCH: usize = 8;
     let mut len = 0;
@@ -145,21 +151,21 @@ unsafe fn list<T: Float>(row: Grid<T>, depth: usize, values: *mut T, columns: *m
 /// # Safety
 /// As for [`run`], `lists` holds the task's `a`, and a wide panel of its depth fits [`PANEL_BYTES`].
 #[inline(always)]
-unsafe fn panels<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>, lists: &Lists<'_, B::Scalar>) {
+unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, lists: &Lists<'_, S::Scalar>) {
     let mut col = 0;
     while col < task.cols {
-        let left = (task.cols - col).div_ceil(B::LANES);
+        let left = (task.cols - col).div_ceil(S::LANES);
         let narrow = left <= NARROW || (WIDE < left && left <= 2 * NARROW);
         let end = task
             .cols
-            .min(col + if narrow { NARROW } else { WIDE } * B::LANES);
+            .min(col + if narrow { NARROW } else { WIDE } * S::LANES);
         let part = &task.part(0..task.rows, col..end);
         // SAFETY: the part is valid and no wider than its panel.
         unsafe {
             if narrow {
-                panel::<B, NARROW>(cpu, part, lists);
+                panel::<S, NARROW>(cpu, part, lists);
             } else {
-                panel::<B, WIDE>(cpu, part, lists);
+                panel::<S, WIDE>(cpu, part, lists);
             }
         }
         col = end;
@@ -169,59 +175,56 @@ unsafe fn panels<B: FloatBackend>(cpu: B, task: &Task<B::Scalar>, lists: &Lists<
 /// # Safety
 /// As for [`panels`], and the task is at most `VECTORS` vectors wide.
 #[inline(never)]
-unsafe fn panel<B: FloatBackend, const VECTORS: usize>(
-    cpu: B,
-    task: &Task<B::Scalar>,
-    lists: &Lists<'_, B::Scalar>,
+unsafe fn panel<S: FloatSimd, const VECTORS: usize>(
+    cpu: S,
+    task: &Task<S::Scalar>,
+    lists: &Lists<'_, S::Scalar>,
 ) {
     let mut copy = MaybeUninit::<Aligned<PANEL_BYTES>>::uninit();
-    let copy = copy.as_mut_ptr().cast::<[Vector<B>; VECTORS]>();
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let (task, zero) = (*task, Vector::zero(cpu));
-            let Lists {
-                lens,
-                mut values,
-                mut columns,
-            } = *lists;
-            // Zero, unless `b` has a value that is not finite.
-            let mut poison = zero;
-            // SAFETY: each row of `b`, of the bias and of the output is accessed for the task's columns.
-            // The lists hold `lens` entries, whose columns are below the depth that was copied.
-            unsafe {
-                for row in 0..task.depth {
-                    let (mut b, mut zeros) = ([zero; VECTORS], zero);
-                    load_row(&mut b, task.b.at(row, 0), task.cols);
-                    for vector in b {
-                        zeros = vector.mul_add(zero, zeros);
-                    }
-                    poison = poison + zeros;
-                    *copy.add(row) = b;
+    let copy = copy.as_mut_ptr().cast::<[Vector<S>; VECTORS]>();
+    enter!(S, cpu, {
+        let (task, zero) = (*task, Vector::zero(cpu));
+        let Lists {
+            lens,
+            mut values,
+            mut columns,
+        } = *lists;
+        // Zero, unless `b` has a value that is not finite.
+        let mut poison = zero;
+        // SAFETY: each row of `b`, of the bias and of the output is accessed for the task's columns.
+        // The lists hold `lens` entries, whose columns are below the depth that was copied.
+        unsafe {
+            for row in 0..task.depth {
+                let (mut b, mut zeros) = ([zero; VECTORS], zero);
+                load_row(&mut b, task.b.at(row, 0), task.cols);
+                for vector in b {
+                    zeros = vector.mul_add(zero, zeros);
                 }
-                for (row, &len) in lens.iter().enumerate() {
-                    for line in 0..size_of::<[Vector<B>; VECTORS]>() / LINE_BYTES {
-                        prefetch(task.out.at(row + 2, 0).wrapping_byte_add(line * LINE_BYTES));
-                    }
-                    let mut sums = [zero; VECTORS];
-                    for _ in 0..len {
-                        let (factor, b) = (
-                            Vector::splat(cpu, *values),
-                            &*copy.add(usize::from(*columns)),
-                        );
-                        for i in 0..VECTORS {
-                            sums[i] = factor.mul_add(b[i], sums[i]);
-                        }
-                        (values, columns) = (values.add(1), columns.add(1));
-                    }
-                    write_rows(cpu, &task, [row, 0], [sums]);
-                }
-                if poison.across(Add::add).first() != B::Scalar::ZERO {
-                    add_skipped_nans(&task);
-                }
+                poison = poison + zeros;
+                *copy.add(row) = b;
             }
-        },
-    );
+            for (row, &len) in lens.iter().enumerate() {
+                for line in 0..size_of::<[Vector<S>; VECTORS]>() / LINE_BYTES {
+                    prefetch(task.out.at(row + 2, 0).wrapping_byte_add(line * LINE_BYTES));
+                }
+                let mut sums = [zero; VECTORS];
+                for _ in 0..len {
+                    let (factor, b) = (
+                        Vector::splat(cpu, *values),
+                        &*copy.add(usize::from(*columns)),
+                    );
+                    for i in 0..VECTORS {
+                        sums[i] = factor.mul_add(b[i], sums[i]);
+                    }
+                    (values, columns) = (values.add(1), columns.add(1));
+                }
+                write_rows(cpu, &task, [row, 0], [sums]);
+            }
+            if poison.across(Add::add).first() != S::Scalar::ZERO {
+                add_skipped_nans(&task);
+            }
+        }
+    });
 }
 
 /// Loads the `cols` elements at `from` into the start of `row`.
@@ -229,15 +232,15 @@ unsafe fn panel<B: FloatBackend, const VECTORS: usize>(
 /// # Safety
 /// They are readable.
 #[inline(always)]
-unsafe fn load_row<B: FloatBackend, const VECTORS: usize>(
-    row: &mut [Vector<B>; VECTORS],
-    from: *const B::Scalar,
+unsafe fn load_row<S: FloatSimd, const VECTORS: usize>(
+    row: &mut [Vector<S>; VECTORS],
+    from: *const S::Scalar,
     cols: usize,
 ) {
     for (i, vector) in row.iter_mut().enumerate() {
-        if i * B::LANES < cols {
+        if i * S::LANES < cols {
             // SAFETY: it reads no further than `cols`.
-            *vector = unsafe { vector.load(from.add(i * B::LANES), cols - i * B::LANES) };
+            *vector = unsafe { vector.load(from.add(i * S::LANES), cols - i * S::LANES) };
         }
     }
 }

@@ -2,47 +2,65 @@
 
 use std::mem::MaybeUninit;
 
-use super::fold::{Max, Min, fold_slice};
+use super::fold::{Combine, Max, Min, fold_row, fold_slice};
 use super::{Extreme, check_dims};
-use crate::Element;
-use crate::simd::{Backend, Scalar};
+use crate::simd::{FloatSimd, Scalar, Simd, Vector, enter};
+use crate::{Element, Real};
 
 /// Values that are searched together.
 const BAND: usize = 256;
 
-pub(crate) fn arg_reduce_kernel<B: Backend>(
+pub(crate) fn arg_reduce_kernel<S: FloatSimd>(
     op: Extreme,
-    x: &[B::Scalar],
+    x: &[S::Scalar],
     dims @ [_, len, inner]: [usize; 3],
     out: &mut [MaybeUninit<u32>],
 ) {
-    check_dims(x.len(), dims, out.len());
+    check_arg_dims(op, x.len(), dims, out.len());
     if out.is_empty() {
         return;
     }
-    assert!(len > 0, "arg_reduce: {op:?} of no values");
-    assert!(
-        u32::try_from(len - 1).is_ok(),
-        "arg_reduce: an index below {len} may not fit u32"
-    );
-    let cpu = B::new();
+    let cpu = S::new();
     if inner == 1 {
-        return cpu.enter(
-            #[inline(always)]
-            move || {
-                for (row, out) in x.chunks(len).zip(out) {
-                    out.write(search_row(cpu, op, row) as u32);
-                }
-            },
+        return enter!(S, cpu, {
+            for (row, out) in x.chunks(len).zip(out) {
+                out.write(search_row(cpu, op, row) as u32);
+            }
+        });
+    }
+    search_matrices(op, x, dims, out, |op, band, stride, out| {
+        enter!(S, S::new(), search_columns(op, band, stride, out));
+    });
+}
+
+pub(super) fn check_arg_dims(
+    op: Extreme,
+    input: usize,
+    dims @ [_, len, _]: [usize; 3],
+    output: usize,
+) {
+    check_dims(input, dims, output);
+    if output > 0 {
+        assert!(len > 0, "arg_reduce: {op:?} of no values");
+        assert!(
+            u32::try_from(len - 1).is_ok(),
+            "arg_reduce: an index below {len} may not fit u32"
         );
     }
+}
+
+/// Searches down the columns of each matrix, a band of them at a time.
+#[inline(never)]
+pub(super) fn search_matrices<T>(
+    op: Extreme,
+    x: &[T],
+    [_, len, inner]: [usize; 3],
+    out: &mut [MaybeUninit<u32>],
+    search: fn(Extreme, &[T], usize, &mut [MaybeUninit<u32>]),
+) {
     for (matrix, out) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
         for (band, out) in out.chunks_mut(BAND).enumerate() {
-            let band = &matrix[band * BAND..];
-            cpu.enter(
-                #[inline(always)]
-                move || search_columns(op, band, inner, out),
-            );
+            search(op, &matrix[band * BAND..], inner, out);
         }
     }
 }
@@ -59,24 +77,43 @@ fn beats<T: Scalar>(op: Extreme, value: T, best: T) -> bool {
 
 /// Finds the first block that holds the extreme, at vector speed, and then its place there.
 #[inline(always)]
-fn search_row<B: Backend>(cpu: B, op: Extreme, row: &[B::Scalar]) -> usize {
+fn search_row<S: FloatSimd>(cpu: S, op: Extreme, row: &[S::Scalar]) -> usize {
     let (mut best, mut start) = (row[0], 0);
     for (index, block) in row.chunks(BAND).enumerate() {
         let extreme = match op {
-            Extreme::Max => fold_slice::<B, Max>(cpu, block).first(),
-            Extreme::Min => fold_slice::<B, Min>(cpu, block).first(),
+            Extreme::Max => extreme_of::<S, Max>(cpu, block),
+            Extreme::Min => extreme_of::<S, Min>(cpu, block),
         };
         if beats(op, extreme, best) {
             (best, start) = (extreme, index * BAND);
         }
     }
-    let is_best = |value: &B::Scalar| *value == best || value.is_nan();
+    if !best.is_nan() {
+        let best = Vector::splat(cpu, best);
+        while start + S::LANES < row.len() && !cpu.any(best.read(&row[start..]).equal(best)) {
+            start += S::LANES;
+        }
+    }
+    let is_best = |value: &S::Scalar| *value == best || value.is_nan();
     start + row[start..].iter().position(is_best).unwrap_or(0)
+}
+
+#[inline(always)]
+fn extreme_of<S: Simd, F: Combine>(cpu: S, block: &[S::Scalar]) -> S::Scalar {
+    if const { S::UNROLLED } {
+        return fold_slice::<S, F>(cpu, block).first();
+    }
+    fold_row::<S, F>(cpu, block)
 }
 
 /// Free of branches, so that the compiler vectorises it across the columns.
 #[inline(always)]
-fn search_columns<T: Scalar>(op: Extreme, band: &[T], stride: usize, out: &mut [MaybeUninit<u32>]) {
+pub(super) fn search_columns<T: Scalar>(
+    op: Extreme,
+    band: &[T],
+    stride: usize,
+    out: &mut [MaybeUninit<u32>],
+) {
     let width = out.len();
     let best = &mut [<T as Element>::ZERO; BAND][..width];
     let positions = &mut [0_u32; BAND][..width];

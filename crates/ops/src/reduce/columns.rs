@@ -1,10 +1,11 @@
 //! Pairwise folds down the columns of a row-major matrix.
+#![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 
-use super::fold::Fold;
+use super::fold::Combine;
 use crate::Element;
-use crate::simd::{Backend, Vector, for_each_chunk};
+use crate::simd::{Simd, Vector, enter, for_each_chunk};
 
 /// Columns per pass. Each level of the pairwise tree keeps this many partial results on the stack.
 const BAND: usize = 256;
@@ -13,88 +14,101 @@ const BLOCK_ROWS: usize = 32;
 /// Vectors of adjacent columns that are folded side by side.
 const CHAINS: usize = 4;
 
-/// Folds each column of `matrix`, which has `out.len()` of them and at least one row.
-pub(super) fn fold_columns<B: Backend, F: Fold>(
-    cpu: B,
-    matrix: &[B::Scalar],
-    rows: usize,
-    out: &mut [MaybeUninit<B::Scalar>],
-) {
-    let stride = out.len();
-    let mut totals = [B::Scalar::ZERO; BAND];
-    for (band, out) in out.chunks_mut(BAND).enumerate() {
-        let totals = &mut totals[..out.len()];
-        fold_band::<B, F>(cpu, &matrix[band * BAND..], rows, stride, totals);
-        for (out, &total) in out.iter_mut().zip(&*totals) {
-            out.write(total);
+/// The vector steps of one fold. The loops around them are compiled once for all folds and
+/// instruction sets.
+pub(super) struct ColumnFold<T> {
+    /// Folds this many rows of a band, which lie this far apart, in order.
+    block: fn(&[T], usize, usize, &mut [T]),
+    /// Combines later totals into earlier ones.
+    merge: fn(&mut [T], &[T]),
+}
+
+impl<T: Element> ColumnFold<T> {
+    pub(super) fn of<S: Simd<Scalar = T>, F: Combine>() -> Self {
+        Self {
+            block: fold_block::<S, F>,
+            merge: merge_totals::<S, F>,
         }
     }
-}
 
-fn fold_band<B: Backend, F: Fold>(
-    cpu: B,
-    band: &[B::Scalar],
-    rows: usize,
-    stride: usize,
-    totals: &mut [B::Scalar],
-) {
-    if rows <= BLOCK_ROWS {
-        return cpu.enter(
-            #[inline(always)]
-            move || fold_block::<B, F>(cpu, band, rows, stride, totals),
-        );
-    }
-    let half = (rows / 2).next_multiple_of(BLOCK_ROWS);
-    fold_band::<B, F>(cpu, band, half, stride, totals);
-    let lower = &mut [B::Scalar::ZERO; BAND][..totals.len()];
-    fold_band::<B, F>(cpu, &band[half * stride..], rows - half, stride, lower);
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let zero = Vector::zero(cpu);
-            for_each_chunk::<B>(
-                totals.len(),
-                #[inline(always)]
-                |at| {
-                    let totals = &mut totals[at.clone()];
-                    F::combine(zero.read(totals), zero.read(&lower[at])).write(totals);
-                },
-            );
-        },
-    );
-}
-
-#[inline(always)]
-fn fold_block<B: Backend, F: Fold>(
-    cpu: B,
-    band: &[B::Scalar],
-    rows: usize,
-    stride: usize,
-    totals: &mut [B::Scalar],
-) {
-    let identity = Vector::splat(cpu, F::identity());
-    let mut column = 0;
-    let mut groups = totals.chunks_exact_mut(CHAINS * B::LANES);
-    for totals in &mut groups {
-        let mut chains = [identity; CHAINS];
-        for row in 0..rows {
-            let values = &band[row * stride + column..][..CHAINS * B::LANES];
-            for (i, chain) in chains.iter_mut().enumerate() {
-                *chain = F::combine(*chain, identity.read(&values[i * B::LANES..]));
+    /// Folds each column of the matrices in `x`, which is not empty.
+    #[inline(never)]
+    pub(super) fn run(&self, x: &[T], [_, rows, stride]: [usize; 3], out: &mut [MaybeUninit<T>]) {
+        let mut totals = [T::ZERO; BAND];
+        for (matrix, out) in x.chunks(rows * stride).zip(out.chunks_mut(stride)) {
+            for (band, out) in out.chunks_mut(BAND).enumerate() {
+                let totals = &mut totals[..out.len()];
+                self.fold_band(&matrix[band * BAND..], rows, stride, totals);
+                for (out, &total) in out.iter_mut().zip(&*totals) {
+                    out.write(total);
+                }
             }
         }
-        for (i, chain) in chains.into_iter().enumerate() {
-            chain.write(&mut totals[i * B::LANES..]);
-        }
-        column += CHAINS * B::LANES;
     }
-    for totals in groups.into_remainder().chunks_mut(B::LANES) {
-        let mut total = identity;
-        for row in 0..rows {
-            let values = &band[row * stride + column..][..totals.len()];
-            total = F::combine(total, identity.read(values));
+
+    fn fold_band(&self, band: &[T], rows: usize, stride: usize, totals: &mut [T]) {
+        if rows <= BLOCK_ROWS {
+            return (self.block)(band, rows, stride, totals);
         }
-        total.write(totals);
-        column += B::LANES;
+        let half = (rows / 2).next_multiple_of(BLOCK_ROWS);
+        self.fold_band(band, half, stride, totals);
+        let lower = &mut [T::ZERO; BAND][..totals.len()];
+        self.fold_band(&band[half * stride..], rows - half, stride, lower);
+        (self.merge)(totals, lower);
     }
+}
+
+fn merge_totals<S: Simd, F: Combine>(totals: &mut [S::Scalar], later: &[S::Scalar]) {
+    let cpu = S::new();
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        for_each_chunk::<S>(
+            totals.len(),
+            #[inline(always)]
+            |at| {
+                let totals = &mut totals[at.clone()];
+                F::combine(zero.read(totals), zero.read(&later[at])).write(totals);
+            },
+        );
+    });
+}
+
+fn fold_block<S: Simd, F: Combine>(
+    band: &[S::Scalar],
+    rows: usize,
+    stride: usize,
+    totals: &mut [S::Scalar],
+) {
+    let (cpu, width) = (S::new(), totals.len());
+    let last_row = rows.saturating_sub(1).saturating_mul(stride);
+    assert!(last_row.saturating_add(width) <= band.len());
+    enter!(S, cpu, {
+        let identity = Vector::splat(cpu, F::identity());
+        let place = |row: usize, column: usize| band.as_ptr().wrapping_add(row * stride + column);
+        let mut column = 0;
+        // SAFETY: every row has `width` columns, as was checked, and so has `totals`.
+        unsafe {
+            while column + CHAINS * S::LANES <= width {
+                let mut chains = [identity; CHAINS];
+                for row in 0..rows {
+                    for (i, chain) in chains.iter_mut().enumerate() {
+                        let values = identity.load(place(row, column + i * S::LANES), S::LANES);
+                        *chain = F::combine(*chain, values);
+                    }
+                }
+                for chain in chains {
+                    chain.store(totals.as_mut_ptr().add(column), S::LANES);
+                    column += S::LANES;
+                }
+            }
+            while column < width {
+                let mut total = identity;
+                for row in 0..rows {
+                    total = F::combine(total, identity.load(place(row, column), width - column));
+                }
+                total.write(&mut totals[column..]);
+                column += S::LANES;
+            }
+        }
+    });
 }

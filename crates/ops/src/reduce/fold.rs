@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::Arithmetic;
-use crate::simd::{Backend, Scalar, Vector};
+use crate::simd::{Scalar, Simd, Vector, enter};
 
 /// An associative way to combine values.
-pub(crate) trait Fold {
+pub(crate) trait Combine {
     fn identity<T: Scalar>() -> T;
     fn combine<A: Arithmetic>(a: A, b: A) -> A;
 }
@@ -15,7 +15,7 @@ macro_rules! folds {
     ($($name:ident $identity:ident $method:ident;)*) => {$(
         pub(crate) struct $name;
 
-        impl Fold for $name {
+        impl Combine for $name {
             #[inline(always)]
             fn identity<T: Scalar>() -> T {
                 T::$identity
@@ -42,32 +42,33 @@ const BLOCK_VECTORS: usize = 16 * CHAINS;
 /// Folds `chunk(range)` over ranges of at most one vector that cover `0..len`, each once,
 /// and leaves the result in every lane. Lanes past a range must hold the identity.
 #[inline(always)]
-pub(crate) fn fold_chunks<B: Backend, F: Fold>(
-    cpu: B,
+pub(crate) fn fold_chunks<S: Simd, F: Combine>(
+    cpu: S,
     len: usize,
-    mut chunk: impl FnMut(Range<usize>) -> Vector<B>,
-) -> Vector<B> {
+    mut chunk: impl FnMut(Range<usize>) -> Vector<S>,
+) -> Vector<S> {
     let identity = Vector::splat(cpu, F::identity());
     // A binary counter: `levels[i]` holds the fold of 2^i blocks while bit i of `blocks` is set.
     let mut levels = None;
     let mut blocks = 0_usize;
     let mut at = 0;
     let mut total = loop {
-        let end = len.min(at + BLOCK_VECTORS * B::LANES);
+        let end = len.min(at + BLOCK_VECTORS * S::LANES);
         let mut total = identity;
-        if end - at >= CHAINS * B::LANES {
+        if end - at >= CHAINS * S::LANES {
             let mut chains = [identity; CHAINS];
-            while at + CHAINS * B::LANES <= end {
+
+            while at + CHAINS * S::LANES <= end {
                 for chain in &mut chains {
-                    *chain = F::combine(*chain, chunk(at..at + B::LANES));
-                    at += B::LANES;
+                    *chain = F::combine(*chain, chunk(at..at + S::LANES));
+                    at += S::LANES;
                 }
             }
             let [a, b, c, d] = chains;
             total = F::combine(F::combine(a, b), F::combine(c, d));
         }
         while at < end {
-            let next = end.min(at + B::LANES);
+            let next = end.min(at + S::LANES);
             total = F::combine(total, chunk(at..next));
             at = next;
         }
@@ -99,12 +100,18 @@ pub(crate) fn fold_chunks<B: Backend, F: Fold>(
 
 /// Folds a slice, and leaves the result in every lane.
 #[inline(always)]
-pub(crate) fn fold_slice<B: Backend, F: Fold>(cpu: B, x: &[B::Scalar]) -> Vector<B> {
+pub(crate) fn fold_slice<S: Simd, F: Combine>(cpu: S, x: &[S::Scalar]) -> Vector<S> {
     let identity = Vector::splat(cpu, F::identity());
-    fold_chunks::<B, F>(
+    fold_chunks::<S, F>(
         cpu,
         x.len(),
         #[inline(always)]
         |at| identity.read(&x[at]),
     )
+}
+
+/// [`fold_slice`] as a call, so that kernels share one copy of it.
+#[inline(always)]
+pub(super) fn fold_row<S: Simd, F: Combine>(cpu: S, x: &[S::Scalar]) -> S::Scalar {
+    enter!(S, cpu, fold_slice::<S, F>(cpu, x).first())
 }

@@ -1,17 +1,21 @@
-//! Turns sums into means.
+//! Means, from sums.
 
-use crate::DType;
-use crate::simd::Scalar;
+use std::mem::MaybeUninit;
 
-/// Divides the `sums` of the middle axis of `x` by its length. A rounded sum can miss the mean of
+use super::{Reduce, reduce};
+use crate::Float;
+
+/// Divides the sums of the middle axis of `x` by its length. A rounded sum can miss the mean of
 /// equal values, or overflow, so those get their value itself.
-pub(super) fn divide_sums<T: Scalar>(x: &[T], [_, len, inner]: [usize; 3], sums: &mut [T]) {
-    assert!(
-        matches!(T::DTYPE, DType::F32 | DType::F64),
-        "reduce: a mean needs floats"
-    );
+#[inline(never)]
+pub(super) fn mean<T: Float>(
+    x: &[T],
+    dims @ [_, len, inner]: [usize; 3],
+    out: &mut [MaybeUninit<T>],
+) {
+    let sums = reduce(Reduce::Sum, x, dims, out);
     let count = T::from_f64(len as f64);
-    sums.iter_mut().for_each(|sum| *sum = sum.over(count));
+    sums.iter_mut().for_each(|sum| *sum = *sum / count);
     if x.is_empty() {
         return;
     }

@@ -3,15 +3,17 @@
 mod arg;
 mod columns;
 pub(crate) mod fold;
+pub(crate) mod integer;
 mod mean;
 
 use std::mem::MaybeUninit;
 
 pub(crate) use arg::arg_reduce_kernel;
-use fold::{Fold, Max, Min, Sum, fold_chunks, fold_slice};
+use columns::ColumnFold;
+use fold::{Combine, Max, Min, Sum, fold_chunks, fold_row, fold_slice};
 
 use crate::operand::assume_init;
-use crate::simd::{Backend, FloatBackend, Vector};
+use crate::simd::{FloatSimd, Simd, Vector, enter};
 use crate::threads::take;
 use crate::{Element, Float, Number, Team};
 
@@ -104,66 +106,75 @@ fn check_dims(input: usize, dims @ [outer, len, inner]: [usize; 3], output: usiz
     );
 }
 
-pub(crate) fn reduce_kernel<B: Backend>(
+/// Checks the lengths. If there are no values, it fills `out` and says so.
+fn fill_if_empty<T: Element>(
     op: Reduce,
-    x: &[B::Scalar],
+    x: &[T],
     dims: [usize; 3],
-    out: &mut [MaybeUninit<B::Scalar>],
-) {
-    if op == Reduce::Mean {
-        return mean::divide_sums(x, dims, reduce(Reduce::Sum, x, dims, out));
-    }
+    out: &mut [MaybeUninit<T>],
+) -> bool {
     check_dims(x.len(), dims, out.len());
     if x.is_empty() {
         assert!(
             op == Reduce::Sum || out.is_empty(),
             "reduce: {op:?} of no values"
         );
-        return out.fill(MaybeUninit::new(B::Scalar::ZERO));
+        out.fill(MaybeUninit::new(T::ZERO));
+    }
+    x.is_empty()
+}
+
+pub(crate) fn reduce_kernel<S: FloatSimd>(
+    op: Reduce,
+    x: &[S::Scalar],
+    dims: [usize; 3],
+    out: &mut [MaybeUninit<S::Scalar>],
+) {
+    if op == Reduce::Mean {
+        return mean::mean(x, dims, out);
+    }
+    if fill_if_empty(op, x, dims, out) {
+        return;
     }
     match op {
-        Reduce::Sum | Reduce::Mean => fold_axis::<B, Sum>(x, dims, out),
-        Reduce::Max => fold_axis::<B, Max>(x, dims, out),
-        Reduce::Min => fold_axis::<B, Min>(x, dims, out),
+        Reduce::Sum | Reduce::Mean => fold_axis::<S, Sum>(x, dims, out),
+        Reduce::Max => fold_axis::<S, Max>(x, dims, out),
+        Reduce::Min => fold_axis::<S, Min>(x, dims, out),
     }
 }
 
-fn fold_axis<B: Backend, F: Fold>(
-    x: &[B::Scalar],
-    [_, len, inner]: [usize; 3],
-    out: &mut [MaybeUninit<B::Scalar>],
+fn fold_axis<S: Simd, F: Combine>(
+    x: &[S::Scalar],
+    dims @ [_, len, inner]: [usize; 3],
+    out: &mut [MaybeUninit<S::Scalar>],
 ) {
-    let cpu = B::new();
-    if inner == 1 {
-        cpu.enter(
-            #[inline(always)]
-            move || {
-                for (row, out) in out.iter_mut().enumerate() {
-                    out.write(fold_slice::<B, F>(cpu, &x[row * len..][..len]).first());
-                }
-            },
-        );
+    let cpu = S::new();
+    if inner > 1 {
+        ColumnFold::of::<S, F>().run(x, dims, out);
+    } else if const { S::UNROLLED } {
+        enter!(S, cpu, {
+            for (row, out) in out.iter_mut().enumerate() {
+                out.write(fold_slice::<S, F>(cpu, &x[row * len..][..len]).first());
+            }
+        });
     } else {
-        for (matrix, out) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
-            columns::fold_columns::<B, F>(cpu, matrix, len, out);
+        for (row, out) in out.iter_mut().enumerate() {
+            out.write(fold_row::<S, F>(cpu, &x[row * len..][..len]));
         }
     }
 }
 
-pub(crate) fn dot_kernel<B: FloatBackend>(a: &[B::Scalar], b: &[B::Scalar]) -> B::Scalar {
-    let cpu = B::new();
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            assert_eq!(a.len(), b.len(), "dot: the lengths differ");
-            let zero = Vector::zero(cpu);
-            fold_chunks::<B, Sum>(
-                cpu,
-                a.len(),
-                #[inline(always)]
-                |at| zero.read(&a[at.clone()]) * zero.read(&b[at]),
-            )
-            .first()
-        },
-    )
+pub(crate) fn dot_kernel<S: FloatSimd>(a: &[S::Scalar], b: &[S::Scalar]) -> S::Scalar {
+    let cpu = S::new();
+    enter!(S, cpu, {
+        assert_eq!(a.len(), b.len(), "dot: the lengths differ");
+        let zero = Vector::zero(cpu);
+        fold_chunks::<S, Sum>(
+            cpu,
+            a.len(),
+            #[inline(always)]
+            |at| zero.read(&a[at.clone()]) * zero.read(&b[at]),
+        )
+        .first()
+    })
 }

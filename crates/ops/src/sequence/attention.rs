@@ -9,7 +9,7 @@ use std::ops::{Add, Range};
 
 use crate::image::zeroed;
 use crate::reduce::fold::{Sum, fold_chunks};
-use crate::simd::{FloatBackend, FloatScalar, MAX_LANES, Scalar, Vector, for_each_chunk};
+use crate::simd::{FloatScalar, FloatSimd, MAX_LANES, Scalar, Vector, enter, for_each_chunk};
 use crate::threads::take;
 use crate::{
     Dst, Element, Epilogue, Float, Matrix, Real, Team, formula::flush, matmul, matmul_scratch,
@@ -41,7 +41,7 @@ pub struct HeadScratch<'a, T> {
 }
 
 /// Some queries, and the keys and values that they see.
-struct Block<'a, T> {
+struct QueryBlock<'a, T> {
     rows: Range<usize>,
     head: Head<'a, T>,
 }
@@ -54,10 +54,10 @@ impl<'a, T: Float> Head<'a, T> {
 
     /// The scratch that the products need, with those of the backward pass if `dy` is given.
     pub fn packing_len(&self, dy: Option<&Matrix<'_, T>>) -> usize {
-        let need = |Block {
+        let need = |QueryBlock {
                         rows,
                         head: Head { q, k, v, .. },
-                    }: Block<'a, T>| {
+                    }: QueryBlock<'a, T>| {
             let p = dense(&[], q.rows, k.rows);
             let backward = dy.map_or(0, |dy| {
                 let dy = rows_of(dy, rows);
@@ -146,7 +146,7 @@ impl<'a, T: Float> Head<'a, T> {
 
     /// Overwrites the row-major `out` with a row per query.
     pub fn forward(&self, out: &mut [T], scratch: &mut HeadScratch<'_, T>) {
-        for Block { rows, head } in self.blocks() {
+        for QueryBlock { rows, head } in self.blocks() {
             let p = head.weights(scratch.scores, scratch.packing);
             product(
                 p,
@@ -166,7 +166,7 @@ impl<'a, T: Float> Head<'a, T> {
         scratch: &mut HeadScratch<'_, T>,
     ) {
         let (weights, scores) = scratch.scores.split_at_mut(self.scores_len());
-        for Block { rows, head } in self.blocks() {
+        for QueryBlock { rows, head } in self.blocks() {
             let (p, dy) = (
                 head.weights(weights, scratch.packing),
                 rows_of(dy, rows.clone()),
@@ -190,7 +190,7 @@ impl<'a, T: Float> Head<'a, T> {
         T::from_f64((self.q.cols as f64).sqrt().recip())
     }
 
-    fn blocks(&self) -> impl Iterator<Item = Block<'a, T>> {
+    fn blocks(&self) -> impl Iterator<Item = QueryBlock<'a, T>> {
         let Self { q, k, v, causal } = *self;
         (0..q.rows).step_by(BLOCK).map(move |start| {
             let rows = start..q.rows.min(start + BLOCK);
@@ -205,7 +205,7 @@ impl<'a, T: Float> Head<'a, T> {
                 v: rows_of(&v, 0..seen),
                 causal,
             };
-            Block { rows, head }
+            QueryBlock { rows, head }
         })
     }
 
@@ -276,73 +276,70 @@ fn product<'o, T: Float>(
 /// next one more.
 ///
 /// Each stage covers all rows before the next starts, so that short rows overlap in the processor.
-pub(super) fn weights_kernel<B: FloatBackend>(
-    scores: &mut [B::Scalar],
+pub(super) fn weights_kernel<S: FloatSimd>(
+    scores: &mut [S::Scalar],
     keys: usize,
     first_sees: usize,
-    scale: B::Scalar,
+    scale: S::Scalar,
 ) {
-    let cpu = B::new();
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let (zero, scale) = (Vector::zero(cpu), Vector::splat(cpu, scale));
-            let lowest = Vector::splat(cpu, B::Scalar::LOWEST);
-            let lanes = zero.read(&array::from_fn::<_, MAX_LANES, _>(|lane| {
-                B::Scalar::from_f64(lane as f64)
-            }));
-            // The keys that a row sees, and those masked ones that share their last vector.
-            let span = |row: usize| keys.min((first_sees + row).next_multiple_of(B::LANES));
-            let mut totals = [zero; BLOCK];
+    let cpu = S::new();
+    enter!(S, cpu, {
+        let (zero, scale) = (Vector::zero(cpu), Vector::splat(cpu, scale));
+        let lowest = Vector::splat(cpu, S::Scalar::LOWEST);
+        let lanes = zero.read(&array::from_fn::<_, MAX_LANES, _>(|lane| {
+            S::Scalar::from_f64(lane as f64)
+        }));
+        // The keys that a row sees, and those masked ones that share their last vector.
+        let span = |row: usize| keys.min((first_sees + row).next_multiple_of(S::LANES));
+        let mut totals = [zero; BLOCK];
 
-            for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
-                let (sees, row) = (first_sees + index, &mut row[..span(index)]);
-                if sees < row.len() {
-                    let last = &mut row[sees - sees % B::LANES..];
-                    let seen = lanes.less(zero.constant((sees % B::LANES) as f64));
-                    Vector::select(seen, zero.read(last), lowest).write(last);
-                }
-                // A NaN is passed over here, and spoils the row through its sum.
-                let mut max = lowest;
-                for_each_chunk::<B>(
-                    row.len(),
-                    #[inline(always)]
-                    |at| max = larger(max, lowest.read(&row[at])),
-                );
-                totals[index] = max.across(larger);
+        for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
+            let (sees, row) = (first_sees + index, &mut row[..span(index)]);
+            if sees < row.len() {
+                let last = &mut row[sees - sees % S::LANES..];
+                let seen = lanes.less(zero.constant((sees % S::LANES) as f64));
+                Vector::select(seen, zero.read(last), lowest).write(last);
             }
-            for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
-                let (max, row, mut sum) = (totals[index], &mut row[..span(index)], zero);
-                for_each_chunk::<B>(
-                    row.len(),
-                    #[inline(always)]
-                    |at| {
-                        let exp = ((lowest.read(&row[at.clone()]) - max) * scale).exp();
-                        exp.write(&mut row[at]);
-                        sum = sum + exp;
-                    },
-                );
-                totals[index] = sum;
-            }
-            for total in &mut totals[..scores.len() / keys] {
-                *total = zero.constant(1.0) / total.across(Add::add);
-            }
-            // Tiny weights would send denormal numbers through the products.
-            let floor = zero.constant(B::Scalar::TINY.sqrt());
-            for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
-                let (share, sees) = (totals[index], first_sees + index);
-                for_each_chunk::<B>(
-                    keys,
-                    #[inline(always)]
-                    |at| {
-                        let (seen, part) = (at.start < sees, &mut row[at]);
-                        let exp = if seen { zero.read(part) } else { zero };
-                        (flush(exp, floor) * share).write(part);
-                    },
-                );
-            }
-        },
-    );
+            // A NaN is passed over here, and spoils the row through its sum.
+            let mut max = lowest;
+            for_each_chunk::<S>(
+                row.len(),
+                #[inline(always)]
+                |at| max = larger(max, lowest.read(&row[at])),
+            );
+            totals[index] = max.across(larger);
+        }
+        for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
+            let (max, row, mut sum) = (totals[index], &mut row[..span(index)], zero);
+            for_each_chunk::<S>(
+                row.len(),
+                #[inline(always)]
+                |at| {
+                    let exp = ((lowest.read(&row[at.clone()]) - max) * scale).exp();
+                    exp.write(&mut row[at]);
+                    sum = sum + exp;
+                },
+            );
+            totals[index] = sum;
+        }
+        for total in &mut totals[..scores.len() / keys] {
+            *total = zero.constant(1.0) / total.across(Add::add);
+        }
+        // Tiny weights would send denormal numbers through the products.
+        let floor = zero.constant(S::Scalar::TINY.sqrt());
+        for (index, row) in scores.chunks_exact_mut(keys).enumerate() {
+            let (share, sees) = (totals[index], first_sees + index);
+            for_each_chunk::<S>(
+                keys,
+                #[inline(always)]
+                |at| {
+                    let (seen, part) = (at.start < sees, &mut row[at]);
+                    let exp = if seen { zero.read(part) } else { zero };
+                    (flush(exp, floor) * share).write(part);
+                },
+            );
+        }
+    });
 }
 
 #[inline(always)]
@@ -351,33 +348,30 @@ fn larger<R: Real>(a: R, b: R) -> R {
 }
 
 /// Turns the gradient of the weights into that of the unscaled scores.
-pub(super) fn score_grad_kernel<B: FloatBackend>(
-    weights: &[B::Scalar],
-    grads: &mut [B::Scalar],
+pub(super) fn score_grad_kernel<S: FloatSimd>(
+    weights: &[S::Scalar],
+    grads: &mut [S::Scalar],
     keys: usize,
-    scale: B::Scalar,
+    scale: S::Scalar,
 ) {
-    let cpu = B::new();
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let (zero, scale) = (Vector::zero(cpu), Vector::splat(cpu, scale));
-            for (p, g) in weights.chunks_exact(keys).zip(grads.chunks_exact_mut(keys)) {
-                let mean = fold_chunks::<B, Sum>(
-                    cpu,
-                    keys,
-                    #[inline(always)]
-                    |at| zero.read(&p[at.clone()]) * zero.read(&g[at]),
-                );
-                for_each_chunk::<B>(
-                    keys,
-                    #[inline(always)]
-                    |at| {
-                        (zero.read(&p[at.clone()]) * (zero.read(&g[at.clone()]) - mean) * scale)
-                            .write(&mut g[at])
-                    },
-                );
-            }
-        },
-    );
+    let cpu = S::new();
+    enter!(S, cpu, {
+        let (zero, scale) = (Vector::zero(cpu), Vector::splat(cpu, scale));
+        for (p, g) in weights.chunks_exact(keys).zip(grads.chunks_exact_mut(keys)) {
+            let mean = fold_chunks::<S, Sum>(
+                cpu,
+                keys,
+                #[inline(always)]
+                |at| zero.read(&p[at.clone()]) * zero.read(&g[at]),
+            );
+            for_each_chunk::<S>(
+                keys,
+                #[inline(always)]
+                |at| {
+                    (zero.read(&p[at.clone()]) * (zero.read(&g[at.clone()]) - mean) * scale)
+                        .write(&mut g[at])
+                },
+            );
+        }
+    });
 }

@@ -4,7 +4,7 @@
 use std::mem::MaybeUninit;
 
 use crate::operand::assume_init;
-use crate::simd::FloatBackend;
+use crate::simd::{FloatSimd, enter};
 use crate::{Element, Float};
 
 /// Positions are hashed in 32 bits, in stretches that each have their own key.
@@ -54,28 +54,25 @@ fn mix(mut h: u32) -> u32 {
     h ^ (h >> 16)
 }
 
-pub(super) fn kernel<B: FloatBackend>(
+pub(super) fn kernel<S: FloatSimd>(
     mask: &DropMask,
-    x: &[B::Scalar],
-    out: &mut [MaybeUninit<B::Scalar>],
+    x: &[S::Scalar],
+    out: &mut [MaybeUninit<S::Scalar>],
 ) {
     let DropMask {
         keys: [first, second],
         threshold,
         scale,
     } = *mask;
-    let scale = B::Scalar::from_f64(scale);
+    let scale = S::Scalar::from_f64(scale);
     // Plain integer code, which the compiler vectorises for the instruction set.
-    B::new().enter(
-        #[inline(always)]
-        move || {
-            for (stretch, (x, out)) in x.chunks(STRETCH).zip(out.chunks_mut(STRETCH)).enumerate() {
-                let second = second.wrapping_add(mix(stretch as u32));
-                for (i, (&x, out)) in x.iter().zip(out).enumerate() {
-                    let survives = mix(mix(i as u32 ^ first) ^ second) >= threshold;
-                    out.write(if survives { x * scale } else { B::Scalar::ZERO });
-                }
+    enter!(S, S::new(), {
+        for (stretch, (x, out)) in x.chunks(STRETCH).zip(out.chunks_mut(STRETCH)).enumerate() {
+            let second = second.wrapping_add(mix(stretch as u32));
+            for (i, (&x, out)) in x.iter().zip(out).enumerate() {
+                let survives = mix(mix(i as u32 ^ first) ^ second) >= threshold;
+                out.write(if survives { x * scale } else { S::Scalar::ZERO });
             }
-        },
-    );
+        }
+    });
 }

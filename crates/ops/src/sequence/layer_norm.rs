@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use crate::operand::assume_init;
 use crate::reduce::fold::{Sum, fold_chunks, fold_slice};
-use crate::simd::{FloatBackend, FloatScalar, Vector, for_each_chunk};
+use crate::simd::{FloatScalar, FloatSimd, Vector, enter, for_each_chunk};
 use crate::threads::take;
-use crate::{Float, Real, Team};
+use crate::{Element, Float, Real, Team};
 
 /// The most rows in a group, and the most bytes, so that it stays in the first-level cache.
 const GROUP: usize = 8;
@@ -116,169 +116,173 @@ fn rescaled_statistics<T: FloatScalar>(row: &[T], eps: T) -> [T; 2] {
     [(first + shift) * unit, inverse].map(T::from_f64)
 }
 
-/// A row with its statistics, each in every lane.
-#[derive(Clone, Copy)]
-struct Row<'a, B: FloatBackend> {
-    x: &'a [B::Scalar],
-    mean: Vector<B>,
-    inverse_deviation: Vector<B>,
+/// Writes the mean and the inverse deviation of each row of `x`. Each stage covers all rows before
+/// the next starts, so that their waits overlap.
+#[inline(always)]
+fn find_statistics<S: FloatSimd>(
+    cpu: S,
+    x: &[S::Scalar],
+    width: usize,
+    eps: S::Scalar,
+    out: &mut [[S::Scalar; 2]; GROUP],
+) {
+    enter!(S, cpu, {
+        let (count, out) = (
+            S::Scalar::from_f64(width as f64),
+            &mut out[..x.len() / width],
+        );
+        let row = |index: usize| &x[index * width..][..width];
+        for (index, [mean, _]) in out.iter_mut().enumerate() {
+            *mean = fold_slice::<S, Sum>(cpu, row(index)).first() / count;
+        }
+        for (index, [mean, squares]) in out.iter_mut().enumerate() {
+            let (x, mean) = (row(index), Vector::splat(cpu, *mean));
+            *squares = fold_chunks::<S, Sum>(
+                cpu,
+                width,
+                #[inline(always)]
+                |at| {
+                    let centred = mean.read(&x[at]) - mean;
+                    centred * centred
+                },
+            )
+            .first();
+        }
+        for (index, statistics) in out.iter_mut().enumerate() {
+            let (mean, variance) = (statistics[0], statistics[1] / count);
+            *statistics = if is_well_conditioned(mean, variance, eps) {
+                [mean, S::Scalar::ONE / (variance + eps).sqrt()]
+            } else {
+                rescaled_statistics(row(index), eps)
+            };
+        }
+    });
 }
 
-impl<'a, B: FloatBackend> Row<'a, B> {
+/// A row with its statistics, each in every lane.
+#[derive(Clone, Copy)]
+struct NormRow<'a, S: FloatSimd> {
+    x: &'a [S::Scalar],
+    mean: Vector<S>,
+    inverse_deviation: Vector<S>,
+}
+
+impl<'a, S: FloatSimd> NormRow<'a, S> {
     /// Calls `body` on each row of `x`, with where it starts.
-    ///
-    /// Each statistic is found for a group of rows at once, so that their waits overlap.
     #[inline(always)]
     fn each(
-        cpu: B,
-        x: &'a [B::Scalar],
+        cpu: S,
+        x: &'a [S::Scalar],
         width: usize,
-        eps: B::Scalar,
+        eps: S::Scalar,
         mut body: impl FnMut(usize, Self),
     ) {
-        let zero = Vector::zero(cpu);
-        let (count, mut start) = (zero.constant(width as f64), 0);
-        let mut rows = [Self {
-            x,
-            mean: zero,
-            inverse_deviation: zero,
-        }; GROUP];
         let group = (GROUP_BYTES / size_of_val(&x[..width])).clamp(1, GROUP);
-        for x in x.chunks(group * width) {
-            let rows = &mut rows[..x.len() / width];
-            for (index, row) in rows.iter_mut().enumerate() {
-                row.x = &x[index * width..][..width];
-                row.mean = fold_slice::<B, Sum>(cpu, row.x) / count;
+        let (mut statistics, mut next) = ([[S::Scalar::ZERO; 2]; GROUP], group);
+        for index in 0..x.len() / width {
+            let start = index * width;
+            if next == group {
+                let rows = &x[start..x.len().min(start + group * width)];
+                find_statistics(cpu, rows, width, eps, &mut statistics);
+                next = 0;
             }
-            for row in &mut *rows {
-                let Self { x, mean, .. } = *row;
-                row.inverse_deviation = fold_chunks::<B, Sum>(
-                    cpu,
-                    width,
-                    #[inline(always)]
-                    |at| {
-                        let centred = mean.read(&x[at]) - mean;
-                        centred * centred
-                    },
-                );
-            }
-            for row in &mut *rows {
-                let variance = row.inverse_deviation / count;
-                row.inverse_deviation =
-                    zero.constant(1.0) / (variance + Vector::splat(cpu, eps)).sqrt();
-                if !is_well_conditioned(row.mean.first(), variance.first(), eps) {
-                    let [mean, inverse_deviation] = rescaled_statistics(row.x, eps);
-                    row.mean = Vector::splat(cpu, mean);
-                    row.inverse_deviation = Vector::splat(cpu, inverse_deviation);
-                }
-            }
-            for row in rows {
-                body(
-                    start,
-                    Self {
-                        x: &row.x[..width],
-                        ..*row
-                    },
-                );
-                start += width;
-            }
+            let [mean, inverse_deviation] = statistics[next];
+            next += 1;
+            body(
+                start,
+                Self {
+                    x: &x[start..][..width],
+                    mean: Vector::splat(cpu, mean),
+                    inverse_deviation: Vector::splat(cpu, inverse_deviation),
+                },
+            );
         }
     }
 
     /// Lanes past the range are zero.
     #[inline(always)]
-    fn normalised(&self, at: &Range<usize>) -> Vector<B> {
+    fn normalised(&self, at: &Range<usize>) -> Vector<S> {
         (self.mean.read(&self.x[at.clone()]) - self.mean) * self.inverse_deviation
     }
 }
 
-pub(super) fn kernel<B: FloatBackend>(
-    x: &[B::Scalar],
-    [weight, bias]: [&[B::Scalar]; 2],
-    eps: B::Scalar,
-    out: &mut [MaybeUninit<B::Scalar>],
+pub(super) fn kernel<S: FloatSimd>(
+    x: &[S::Scalar],
+    [weight, bias]: [&[S::Scalar]; 2],
+    eps: S::Scalar,
+    out: &mut [MaybeUninit<S::Scalar>],
 ) {
-    let (cpu, width) = (B::new(), weight.len());
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let zero = Vector::zero(cpu);
-            let bias = &bias[..width];
-            Row::each(
-                cpu,
-                x,
-                width,
-                eps,
-                #[inline(always)]
-                |start, row| {
-                    let out = &mut out[start..][..width];
-                    for_each_chunk::<B>(
-                        width,
-                        #[inline(always)]
-                        |at| {
-                            let (weight, bias) =
-                                (zero.read(&weight[at.clone()]), zero.read(&bias[at.clone()]));
-                            row.normalised(&at).mul_add(weight, bias).init(&mut out[at]);
-                        },
-                    );
-                },
-            );
-        },
-    );
+    let (cpu, width) = (S::new(), weight.len());
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        let bias = &bias[..width];
+        NormRow::each(
+            cpu,
+            x,
+            width,
+            eps,
+            #[inline(always)]
+            |start, row| {
+                let out = &mut out[start..][..width];
+                for_each_chunk::<S>(
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let (weight, bias) =
+                            (zero.read(&weight[at.clone()]), zero.read(&bias[at.clone()]));
+                        row.normalised(&at).mul_add(weight, bias).init(&mut out[at]);
+                    },
+                );
+            },
+        );
+    });
 }
 
-pub(super) fn grad_kernel<B: FloatBackend>(
-    [x, weight, dy]: [&[B::Scalar]; 3],
-    eps: B::Scalar,
-    grads: NormGrads<'_, '_, B::Scalar>,
+pub(super) fn grad_kernel<S: FloatSimd>(
+    [x, weight, dy]: [&[S::Scalar]; 3],
+    eps: S::Scalar,
+    grads: NormGrads<'_, '_, S::Scalar>,
 ) {
-    let (cpu, width) = (B::new(), weight.len());
-    cpu.enter(
-        #[inline(always)]
-        move || {
-            let zero = Vector::zero(cpu);
-            let count = zero.constant(width as f64);
-            let (dw, db) = (&mut grads.weight[..width], &mut grads.bias[..width]);
-            Row::each(
-                cpu,
-                x,
-                width,
-                eps,
-                #[inline(always)]
-                |start, row| {
-                    let (dy, dx) = (&dy[start..][..width], &mut grads.x[start..][..width]);
-                    let (mut shift, mut slope) = (zero, zero);
-                    for_each_chunk::<B>(
-                        width,
-                        #[inline(always)]
-                        |at| {
-                            let (dy, normalised) =
-                                (zero.read(&dy[at.clone()]), row.normalised(&at));
-                            let weighted = dy * zero.read(&weight[at.clone()]);
-                            (shift, slope) =
-                                (shift + weighted, weighted.mul_add(normalised, slope));
-                            let (dw, db) = (&mut dw[at.clone()], &mut db[at]);
-                            dy.mul_add(normalised, zero.read(dw)).write(dw);
-                            (dy + zero.read(db)).write(db);
-                        },
-                    );
-                    let (shift, slope) = (
-                        shift.across(std::ops::Add::add) / count,
-                        slope.across(std::ops::Add::add) / count,
-                    );
-                    for_each_chunk::<B>(
-                        width,
-                        #[inline(always)]
-                        |at| {
-                            let weighted =
-                                zero.read(&dy[at.clone()]) * zero.read(&weight[at.clone()]);
-                            ((weighted - shift - row.normalised(&at) * slope)
-                                * row.inverse_deviation)
-                                .init(&mut dx[at]);
-                        },
-                    );
-                },
-            );
-        },
-    );
+    let (cpu, width) = (S::new(), weight.len());
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        let count = zero.constant(width as f64);
+        let (dw, db) = (&mut grads.weight[..width], &mut grads.bias[..width]);
+        NormRow::each(
+            cpu,
+            x,
+            width,
+            eps,
+            #[inline(always)]
+            |start, row| {
+                let (dy, dx) = (&dy[start..][..width], &mut grads.x[start..][..width]);
+                let (mut shift, mut slope) = (zero, zero);
+                for_each_chunk::<S>(
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let (dy, normalised) = (zero.read(&dy[at.clone()]), row.normalised(&at));
+                        let weighted = dy * zero.read(&weight[at.clone()]);
+                        (shift, slope) = (shift + weighted, weighted.mul_add(normalised, slope));
+                        let (dw, db) = (&mut dw[at.clone()], &mut db[at]);
+                        dy.mul_add(normalised, zero.read(dw)).write(dw);
+                        (dy + zero.read(db)).write(db);
+                    },
+                );
+                let (shift, slope) = (
+                    shift.across(std::ops::Add::add) / count,
+                    slope.across(std::ops::Add::add) / count,
+                );
+                for_each_chunk::<S>(
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let weighted = zero.read(&dy[at.clone()]) * zero.read(&weight[at.clone()]);
+                        ((weighted - shift - row.normalised(&at) * slope) * row.inverse_deviation)
+                            .init(&mut dx[at]);
+                    },
+                );
+            },
+        );
+    });
 }

@@ -12,11 +12,11 @@ pub use dropout::{DropMask, dropout};
 pub use layer_norm::{NormGrads, layer_norm, layer_norm_grad};
 pub use self_attention::SelfAttention;
 
-use crate::simd::FloatBackend;
+use crate::simd::FloatSimd;
 
 #[derive(Debug)]
 #[allow(clippy::type_complexity)]
-pub(crate) struct Kernels<T> {
+pub(crate) struct SequenceKernels<T> {
     weights: fn(&mut [T], usize, usize, T),
     score_grad: fn(&[T], &mut [T], usize, T),
     dropout: fn(&DropMask, &[T], &mut [MaybeUninit<T>]),
@@ -24,14 +24,14 @@ pub(crate) struct Kernels<T> {
     layer_norm_grad: fn([&[T]; 3], T, NormGrads<'_, '_, T>),
 }
 
-impl<T> Kernels<T> {
-    pub(crate) const fn of<B: FloatBackend<Scalar = T>>() -> Self {
+impl<T> SequenceKernels<T> {
+    pub(crate) const fn of<S: FloatSimd<Scalar = T>>() -> Self {
         Self {
-            weights: attention::weights_kernel::<B>,
-            score_grad: attention::score_grad_kernel::<B>,
-            dropout: dropout::kernel::<B>,
-            layer_norm: layer_norm::kernel::<B>,
-            layer_norm_grad: layer_norm::grad_kernel::<B>,
+            weights: attention::weights_kernel::<S>,
+            score_grad: attention::score_grad_kernel::<S>,
+            dropout: dropout::kernel::<S>,
+            layer_norm: layer_norm::kernel::<S>,
+            layer_norm_grad: layer_norm::grad_kernel::<S>,
         }
     }
 }

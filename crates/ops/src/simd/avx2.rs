@@ -3,13 +3,11 @@
 use std::arch::x86_64::*;
 use std::marker::PhantomData;
 
-use super::{Backend, FloatBackend};
+use super::{FloatSimd, Simd};
 use crate::Isa;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2<T>(PhantomData<T>);
-
-x86_features!("avx2", "fma");
 
 /// A mask of the first `count` 32-bit lanes.
 #[inline]
@@ -45,20 +43,15 @@ unsafe fn store_words(mut to: *mut f32, count: usize, a: __m256) {
     }
 }
 
-impl Backend for Avx2<f32> {
+impl Simd for Avx2<f32> {
     type Scalar = f32;
     type Raw = __m256;
+    const ISA: Isa = Isa::Avx2;
 
     #[inline(always)]
     fn new() -> Self {
-        assert!(Isa::active() == Isa::Avx2);
+        assert!(Isa::active() == Self::ISA);
         Self(PhantomData)
-    }
-
-    #[inline(always)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        // SAFETY: `self` exists only if the features were detected.
-        unsafe { with_features(kernel) }
     }
 
     #[inline(always)]
@@ -102,7 +95,7 @@ impl Backend for Avx2<f32> {
     }
 }
 
-impl FloatBackend for Avx2<f32> {
+impl FloatSimd for Avx2<f32> {
     type Mask = __m256;
     const TILE_VECTORS: usize = 2;
 
@@ -127,20 +120,15 @@ impl FloatBackend for Avx2<f32> {
     }
 }
 
-impl Backend for Avx2<f64> {
+impl Simd for Avx2<f64> {
     type Scalar = f64;
     type Raw = __m256d;
+    const ISA: Isa = Isa::Avx2;
 
     #[inline(always)]
     fn new() -> Self {
-        assert!(Isa::active() == Isa::Avx2);
+        assert!(Isa::active() == Self::ISA);
         Self(PhantomData)
-    }
-
-    #[inline(always)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        // SAFETY: `self` exists only if the features were detected.
-        unsafe { with_features(kernel) }
     }
 
     #[inline(always)]
@@ -180,7 +168,7 @@ impl Backend for Avx2<f64> {
     }
 }
 
-impl FloatBackend for Avx2<f64> {
+impl FloatSimd for Avx2<f64> {
     type Mask = __m256d;
     const TILE_VECTORS: usize = 2;
 

@@ -3,15 +3,13 @@
 use std::arch::x86_64::*;
 use std::marker::PhantomData;
 
-use super::{Backend, FloatBackend};
+use super::{FloatSimd, Simd};
 use crate::Isa;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx512<T>(PhantomData<T>);
 
-x86_features!("avx2", "fma", "avx512f", "avx512dq");
-
-/// The permutations that carry out [`Backend::exchange`] for blocks of `width` 32-bit lanes.
+/// The permutations that carry out [`Simd::exchange`] for blocks of `width` 32-bit lanes.
 /// Indices from 16 on choose from the second vector.
 #[inline]
 #[target_feature(enable = "avx512f")]
@@ -24,20 +22,15 @@ fn exchange_indices(width: usize) -> [__m512i; 2] {
     [even, _mm512_add_epi32(even, width)]
 }
 
-impl Backend for Avx512<f32> {
+impl Simd for Avx512<f32> {
     type Scalar = f32;
     type Raw = __m512;
+    const ISA: Isa = Isa::Avx512;
 
     #[inline(always)]
     fn new() -> Self {
-        assert!(Isa::active() == Isa::Avx512);
+        assert!(Isa::active() == Self::ISA);
         Self(PhantomData)
-    }
-
-    #[inline(always)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        // SAFETY: `self` exists only if the features were detected.
-        unsafe { with_features(kernel) }
     }
 
     #[inline(always)]
@@ -70,7 +63,7 @@ impl Backend for Avx512<f32> {
     }
 }
 
-impl FloatBackend for Avx512<f32> {
+impl FloatSimd for Avx512<f32> {
     type Mask = __mmask16;
     const TILE_VECTORS: usize = 4;
 
@@ -96,20 +89,15 @@ impl FloatBackend for Avx512<f32> {
     }
 }
 
-impl Backend for Avx512<f64> {
+impl Simd for Avx512<f64> {
     type Scalar = f64;
     type Raw = __m512d;
+    const ISA: Isa = Isa::Avx512;
 
     #[inline(always)]
     fn new() -> Self {
-        assert!(Isa::active() == Isa::Avx512);
+        assert!(Isa::active() == Self::ISA);
         Self(PhantomData)
-    }
-
-    #[inline(always)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        // SAFETY: `self` exists only if the features were detected.
-        unsafe { with_features(kernel) }
     }
 
     #[inline(always)]
@@ -146,7 +134,7 @@ impl Backend for Avx512<f64> {
     }
 }
 
-impl FloatBackend for Avx512<f64> {
+impl FloatSimd for Avx512<f64> {
     type Mask = __mmask8;
     const TILE_VECTORS: usize = 4;
 

@@ -5,13 +5,13 @@
 
 use std::f64::consts::{FRAC_2_PI, FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
-use super::{FloatBackend, FloatScalar, MAX_LANES, Vector};
+use super::{FloatScalar, FloatSimd, MAX_LANES, Vector};
 use crate::{Arithmetic, Element, Real, formula};
 
-/// Chooses by the precision of `B`.
+/// Chooses by the precision of `S`.
 #[inline(always)]
-fn pick<B: FloatBackend, T>(single: T, double: T) -> T {
-    if B::Scalar::IS_SINGLE { single } else { double }
+fn pick<S: FloatSimd, T>(single: T, double: T) -> T {
+    if S::Scalar::IS_SINGLE { single } else { double }
 }
 
 /// `sign^i / (first + step · i)!` for each `i`.
@@ -97,13 +97,13 @@ const ERFC_DOUBLE: [f64; 23] = [
 
 /// `½ + x P(x²) / Q(x²)` up to `|x| = limit`, for a function that is 0 and 1 beyond. Each is a minimax
 /// fit for `f32`, and takes a quarter of the time of the formula with exponentials.
-struct Step {
+struct RationalFit {
     limit: f64,
     p: [f64; 6],
     q: [f64; 6],
 }
 
-const NORMAL_CDF: Step = Step {
+const NORMAL_CDF: RationalFit = RationalFit {
     limit: 5.5,
     p: [
         0.398942235,
@@ -122,7 +122,7 @@ const NORMAL_CDF: Step = Step {
         1.19750288e-6,
     ],
 };
-const GELU_SLOPE: Step = Step {
+const GELU_SLOPE: RationalFit = RationalFit {
     limit: 6.0,
     p: [
         0.797884532,
@@ -144,8 +144,8 @@ const GELU_SLOPE: Step = Step {
 
 /// ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 #[inline(always)]
-fn ln_2<B: FloatBackend>() -> [f64; 2] {
-    pick::<B, _>(
+fn ln_2<S: FloatSimd>() -> [f64; 2] {
+    pick::<S, _>(
         [0.693115234375, 3.1946184945309415e-5],
         [0.6931471806019545, -4.2009150726810846e-11],
     )
@@ -153,8 +153,8 @@ fn ln_2<B: FloatBackend>() -> [f64; 2] {
 
 /// π/2 in parts, likewise, and the largest argument for which the products are exact.
 #[inline(always)]
-fn half_pi<B: FloatBackend>() -> ([f64; 4], f64) {
-    pick::<B, _>(
+fn half_pi<S: FloatSimd>() -> ([f64; 4], f64) {
+    pick::<S, _>(
         (
             [
                 1.57080078125,
@@ -188,32 +188,32 @@ fn polynomial<R: Real>(x: R, coefficients: &[f64]) -> R {
 
 /// The smallest number whose unit in the last place is 1.
 #[inline(always)]
-fn first_integer<B: FloatBackend>() -> f64 {
-    (1_u64 << B::Scalar::FRACTION_BITS) as f64
+fn first_integer<S: FloatSimd>() -> f64 {
+    (1_u64 << S::Scalar::FRACTION_BITS) as f64
 }
 
 /// The integer nearest to `x · factor`: as a number, and in the low bits of a second one.
 #[inline(always)]
-fn round_product<B: FloatBackend>(x: Vector<B>, factor: f64) -> [Vector<B>; 2] {
-    let shift = x.constant(1.5 * first_integer::<B>());
+fn round_product<S: FloatSimd>(x: Vector<S>, factor: f64) -> [Vector<S>; 2] {
+    let shift = x.constant(1.5 * first_integer::<S>());
     let bits = x.mul_add(x.constant(factor), shift);
     [bits - shift, bits]
 }
 
 /// Splits `exp(x)` into `2ⁿ (1 + q)`. Gives `q`, and `n` in the exponent field.
 #[inline(always)]
-fn exp_parts<B: FloatBackend>(x: Vector<B>) -> [Vector<B>; 2] {
+fn exp_parts<S: FloatSimd>(x: Vector<S>) -> [Vector<S>; 2] {
     let [n, bits] = round_product(x, LOG2_E);
-    let [high, low] = ln_2::<B>();
+    let [high, low] = ln_2::<S>();
     let r = n.mul_add(x.constant(-low), n.mul_add(x.constant(-high), x));
-    let q = (r * r).mul_add(polynomial(r, &EXP[..pick::<B, _>(6, 12)]), r);
+    let q = (r * r).mul_add(polynomial(r, &EXP[..pick::<S, _>(6, 12)]), r);
     [q, bits.shift_to_exponent()]
 }
 
 #[inline(always)]
-pub(super) fn exp<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn exp<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     // The extreme arguments whose result is a normal number.
-    let [lowest, highest] = pick::<B, _>(
+    let [lowest, highest] = pick::<S, _>(
         [-87.33654, 88.72283],
         [-708.3964185322641, 709.782712893384],
     );
@@ -229,7 +229,7 @@ pub(super) fn exp<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 }
 
 #[inline(always)]
-pub(super) fn tanh<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn tanh<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     let one = x.constant(1.0);
     // From 20 on, the result rounds to 1.
     let size = x.abs().minimum(x.constant(20.0));
@@ -240,21 +240,21 @@ pub(super) fn tanh<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 }
 
 #[inline(always)]
-pub(super) fn ln<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn ln<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     let (zero, one) = (x.constant(0.0), x.constant(1.0));
-    let unit = x.constant(first_integer::<B>());
-    let denormal = x.less(x.constant(B::Scalar::TINY));
+    let unit = x.constant(first_integer::<S>());
+    let denormal = x.less(x.constant(S::Scalar::TINY));
     let normal = x * Vector::select(denormal, unit, one);
-    let bias = pick::<B, _>(127.0, 1023.0);
+    let bias = pick::<S, _>(127.0, 1023.0);
     let bias = Vector::select(
         denormal,
-        x.constant(bias + f64::from(B::Scalar::FRACTION_BITS)),
+        x.constant(bias + f64::from(S::Scalar::FRACTION_BITS)),
         x.constant(bias),
     );
 
     // x = 2^exponent (1 + f), with 1 + f between √½ and √2.
     let exponent = normal.shift_from_exponent().xor_bits(unit) - unit - bias;
-    let fraction_mask = x.constant_bits((1 << B::Scalar::FRACTION_BITS) - 1);
+    let fraction_mask = x.constant_bits((1 << S::Scalar::FRACTION_BITS) - 1);
     let mantissa = normal.and_bits(fraction_mask).xor_bits(one);
     let halve = x.constant(SQRT_2).less(mantissa);
     let exponent = Vector::select(halve, exponent + one, exponent);
@@ -262,8 +262,8 @@ pub(super) fn ln<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 
     // ln(1 + f) = 2 atanh(s), and 2s = f - s f.
     let s = f / (f + x.constant(2.0));
-    let tail = (s * s).mul_add(polynomial(s * s, &ATANH[..pick::<B, _>(4, 10)]), -f);
-    let [high, low] = ln_2::<B>();
+    let tail = (s * s).mul_add(polynomial(s * s, &ATANH[..pick::<S, _>(4, 10)]), -f);
+    let [high, low] = ln_2::<S>();
     let value = exponent.mul_add(x.constant(high), f) + s.mul_add(tail, exponent * x.constant(low));
 
     let value = Vector::select(x.less(x.constant(f64::INFINITY)), value, x);
@@ -272,32 +272,32 @@ pub(super) fn ln<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 }
 
 #[inline(always)]
-pub(super) fn sin<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn sin<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     shifted_sine(x.abs(), 0.0, f64::sin).xor_bits(x.sign_bit())
 }
 
 #[inline(always)]
-pub(super) fn cos<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn cos<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     shifted_sine(x.abs(), 1.0, f64::cos)
 }
 
 /// `sin(x + quarter_turns · π/2)` for `x ≥ 0`. Huge arguments go to `exact`.
 #[inline(always)]
-fn shifted_sine<B: FloatBackend>(
-    x: Vector<B>,
+fn shifted_sine<S: FloatSimd>(
+    x: Vector<S>,
     quarter_turns: f64,
     exact: fn(f64) -> f64,
-) -> Vector<B> {
-    let (parts, limit) = half_pi::<B>();
+) -> Vector<S> {
+    let (parts, limit) = half_pi::<S>();
     let [n, bits] = round_product(x, FRAC_2_PI);
     let mut r = x;
     for part in parts {
         r = n.mul_add(x.constant(-part), r);
     }
     let square = r * r;
-    let sine = (-r * square).mul_add(polynomial(square, &SIN[..pick::<B, _>(4, 8)]), r);
+    let sine = (-r * square).mul_add(polynomial(square, &SIN[..pick::<S, _>(4, 8)]), r);
     let cosine = (-square).mul_add(
-        polynomial(square, &COS[..pick::<B, _>(5, 8)]),
+        polynomial(square, &COS[..pick::<S, _>(5, 8)]),
         x.constant(1.0),
     );
 
@@ -309,7 +309,7 @@ fn shifted_sine<B: FloatBackend>(
     if x.cpu.any(huge) {
         return Vector::select(
             huge,
-            x.read(&each_lane(x.to_array(), B::LANES, exact)),
+            x.read(&each_lane(x.to_array(), S::LANES, exact)),
             value,
         );
     }
@@ -317,7 +317,7 @@ fn shifted_sine<B: FloatBackend>(
 }
 
 #[inline(always)]
-fn bit_is_clear<B: FloatBackend>(x: Vector<B>, bit: u64) -> B::Mask {
+fn bit_is_clear<S: FloatSimd>(x: Vector<S>, bit: u64) -> S::Mask {
     x.and_bits(x.constant_bits(bit))
         .shift_to_exponent()
         .equal(x.constant(0.0))
@@ -338,31 +338,31 @@ fn each_lane<T: Element>(
 
 /// `erfc(|x|)`
 #[inline(always)]
-fn erfc_of_size<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+fn erfc_of_size<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     let size = x.abs().minimum(x.constant(28.0));
     let reciprocal = x.constant(1.0) / (size + x.constant(3.0));
     let t = (size + size).mul_add(reciprocal, x.constant(-1.0));
-    let fit = polynomial(t, pick::<B, &[f64]>(&ERFC_SINGLE, &ERFC_DOUBLE));
+    let fit = polynomial(t, pick::<S, &[f64]>(&ERFC_SINGLE, &ERFC_DOUBLE));
     exp(-size * size) * (fit * reciprocal)
 }
 
 #[inline(always)]
-pub(super) fn erfc<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn erfc<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     let tail = erfc_of_size(x);
     Vector::select(x.less(x.constant(0.0)), x.constant(2.0) - tail, tail)
 }
 
 #[inline(always)]
-pub(super) fn erf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
+pub(super) fn erf<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     let one = x.constant(1.0);
-    let near = x * polynomial(x * x, &ERF[..pick::<B, _>(11, 18)]);
+    let near = x * polynomial(x * x, &ERF[..pick::<S, _>(11, 18)]);
     let far = (one - erfc_of_size(x)).xor_bits(x.sign_bit());
     Vector::select(x.abs().less(one), near, far)
 }
 
-impl Step {
+impl RationalFit {
     #[inline(always)]
-    fn at<B: FloatBackend>(&self, x: Vector<B>) -> Vector<B> {
+    fn at<S: FloatSimd>(&self, x: Vector<S>) -> Vector<S> {
         let (half, square) = (x.constant(0.5), x * x);
         let ratio = x * polynomial(square, &self.p) / polynomial(square, &self.q);
         let beyond = x.constant(self.limit * self.limit).less(square);
@@ -371,8 +371,8 @@ impl Step {
 }
 
 #[inline(always)]
-pub(super) fn normal_cdf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
-    if B::Scalar::IS_SINGLE {
+pub(super) fn normal_cdf<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
+    if S::Scalar::IS_SINGLE {
         NORMAL_CDF.at(x)
     } else {
         formula::normal_cdf(x)
@@ -380,8 +380,8 @@ pub(super) fn normal_cdf<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
 }
 
 #[inline(always)]
-pub(super) fn gelu_slope<B: FloatBackend>(x: Vector<B>) -> Vector<B> {
-    if B::Scalar::IS_SINGLE {
+pub(super) fn gelu_slope<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
+    if S::Scalar::IS_SINGLE {
         GELU_SLOPE.at(x)
     } else {
         formula::gelu_slope(x)

@@ -1,13 +1,13 @@
 //! The SIMD abstraction that every kernel is written over.
 //!
-//! A [`Backend`] is a zero-sized proof that the processor has an instruction set, with the
+//! A [`Simd`] is a zero-sized proof that the processor has an instruction set, with the
 //! few primitives that differ between sets. [`Vector`] builds everything else on them.
 //!
-//! Instructions are only enabled inside [`Backend::enter`], so all that a kernel calls from
+//! Instructions are only enabled inside [`enter!`], so all that a kernel calls from
 //! there, closures included, must be `#[inline(always)]`. Forgetting that is slow, not unsound.
 #![allow(unsafe_code)]
 
-/// Defines methods of a back end whose bodies are intrinsics that touch no memory.
+/// Defines methods of a [`Simd`] whose bodies are intrinsics that touch no memory.
 #[allow(unused_macros)]
 macro_rules! primitives {
     ($(fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
@@ -19,26 +19,12 @@ macro_rules! primitives {
     )*};
 }
 
-/// Defines `is_detected` and `with_features` from one list, so that they cannot disagree.
-#[cfg(target_arch = "x86_64")]
-macro_rules! x86_features {
-    ($($feature:tt),*) => {
-        pub(crate) fn is_detected() -> bool {
-            $(std::arch::is_x86_feature_detected!($feature))&&*
-        }
-
-        $(#[target_feature(enable = $feature)])*
-        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
-    };
-}
-
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 #[cfg_attr(feature = "emulate-avx512", allow(dead_code))]
 pub(crate) mod avx512;
+mod entry;
 mod math;
 #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
 pub(crate) mod neon;
@@ -46,11 +32,14 @@ mod portable;
 mod scalar;
 mod vector;
 
+pub(crate) use entry::*;
 pub(crate) use portable::Portable;
 pub(crate) use scalar::{FloatScalar, Scalar};
 pub(crate) use vector::{Vector, for_each_chunk};
 
-/// No back end has more lanes.
+use crate::Isa;
+
+/// No instruction set has more lanes.
 pub(crate) const MAX_LANES: usize = 16;
 
 /// The bytes in a cache line.
@@ -69,17 +58,21 @@ pub(crate) fn prefetch<T>(address: *const T) {
 }
 
 /// Vectors of one element type on one instruction set.
-pub(crate) trait Backend: Copy {
+pub(crate) trait Simd: Copy {
     type Scalar: Scalar;
     /// Laid out as `[Self::Scalar; Self::LANES]`.
     type Raw: Copy;
     /// A power of two, at most [`MAX_LANES`].
     const LANES: usize = size_of::<Self::Raw>() / size_of::<Self::Scalar>();
+    /// The instruction set that a value of this type proves.
+    const ISA: Isa;
+    /// Whether kernels get extra copies of their loops, for ragged ends and rare tile shapes. Those
+    /// take most of the build's time, so only `f32` on real vector instructions has them. Results
+    /// are the same either way.
+    const UNROLLED: bool = size_of::<Self::Scalar>() == 4;
 
     /// Panics unless the processor has the instruction set.
     fn new() -> Self;
-    /// Runs `kernel` in a function of its own, with the instruction set enabled.
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
 
     /// Replaces the first `count` lanes of `fill`.
     ///
@@ -110,8 +103,8 @@ pub(crate) trait Backend: Copy {
     fn exchange(self, a: Self::Raw, b: Self::Raw, width: usize) -> [Self::Raw; 2];
 }
 
-/// A [`Backend`] for `f32` or `f64`.
-pub(crate) trait FloatBackend: Backend<Scalar: FloatScalar> {
+/// A [`Simd`] for `f32` or `f64`.
+pub(crate) trait FloatSimd: Simd<Scalar: FloatScalar> {
     type Mask: Copy;
     /// The width of a matmul tile: 2 vectors with 16 registers, 4 with 32.
     const TILE_VECTORS: usize;

@@ -3,26 +3,21 @@
 use std::arch::aarch64::*;
 use std::marker::PhantomData;
 
-use super::{Backend, FloatBackend};
+use super::{FloatSimd, Simd};
 use crate::Isa;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Neon<T>(PhantomData<T>);
 
-impl Backend for Neon<f32> {
+impl Simd for Neon<f32> {
     type Scalar = f32;
     type Raw = float32x4_t;
+    const ISA: Isa = Isa::Neon;
 
     #[inline(always)]
     fn new() -> Self {
-        assert!(Isa::active() == Isa::Neon);
+        assert!(Isa::active() == Self::ISA);
         Self(PhantomData)
-    }
-
-    #[inline(never)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        // NEON is part of the target's baseline: there is nothing to enable.
-        kernel()
     }
 
     #[inline(always)]
@@ -79,7 +74,7 @@ impl Backend for Neon<f32> {
     }
 }
 
-impl FloatBackend for Neon<f32> {
+impl FloatSimd for Neon<f32> {
     type Mask = uint32x4_t;
     const TILE_VECTORS: usize = 4;
 
@@ -107,20 +102,15 @@ impl FloatBackend for Neon<f32> {
     }
 }
 
-impl Backend for Neon<f64> {
+impl Simd for Neon<f64> {
     type Scalar = f64;
     type Raw = float64x2_t;
+    const ISA: Isa = Isa::Neon;
 
     #[inline(always)]
     fn new() -> Self {
-        assert!(Isa::active() == Isa::Neon);
+        assert!(Isa::active() == Self::ISA);
         Self(PhantomData)
-    }
-
-    #[inline(never)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        // NEON is part of the target's baseline: there is nothing to enable.
-        kernel()
     }
 
     #[inline(always)]
@@ -161,7 +151,7 @@ impl Backend for Neon<f64> {
     }
 }
 
-impl FloatBackend for Neon<f64> {
+impl FloatSimd for Neon<f64> {
     type Mask = uint64x2_t;
     const TILE_VECTORS: usize = 4;
 

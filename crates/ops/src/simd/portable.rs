@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::{Backend, FloatBackend, FloatScalar, Scalar};
+use super::{FloatScalar, FloatSimd, Scalar, Simd};
+use crate::Isa;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable<T, const N: usize, const TILE_VECTORS: usize = 2>(PhantomData<T>);
@@ -10,7 +11,7 @@ pub(crate) struct Portable<T, const N: usize, const TILE_VECTORS: usize = 2>(Pha
 /// Defines methods that compute each lane from the same lane of their arguments.
 macro_rules! lanewise {
     ($(fn $name:ident($first:ident $(, $arg:ident)*) = $body:expr;)*) => {$(
-        #[inline(always)]
+        #[inline]
         fn $name(self, $first: [T; N] $(, $arg: [T; N])*) -> [T; N] {
             let mut out = $first;
             let mut lane = 0;
@@ -25,18 +26,16 @@ macro_rules! lanewise {
     )*};
 }
 
-impl<T: Scalar, const N: usize, const W: usize> Backend for Portable<T, N, W> {
+impl<T: Scalar, const N: usize, const W: usize> Simd for Portable<T, N, W> {
     type Scalar = T;
     type Raw = [T; N];
+    const ISA: Isa = Isa::Portable;
+    // Only the tests' stand-in for AVX-512 has so many lanes of four bytes.
+    const UNROLLED: bool = N == 16 && size_of::<T>() == 4;
 
     #[inline(always)]
     fn new() -> Self {
         Self(PhantomData)
-    }
-
-    #[inline(never)]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        kernel()
     }
 
     // Not inlined: lane-by-lane branches would stop the compiler from vectorising the caller.
@@ -95,7 +94,7 @@ fn mask<T: FloatScalar>(condition: bool) -> T {
     T::with_bits(if condition { u64::MAX } else { 0 })
 }
 
-impl<T: FloatScalar, const N: usize, const W: usize> FloatBackend for Portable<T, N, W> {
+impl<T: FloatScalar, const N: usize, const W: usize> FloatSimd for Portable<T, N, W> {
     type Mask = [T; N];
     const TILE_VECTORS: usize = W;
 

@@ -1,17 +1,17 @@
-//! A vector with operators, over any back end.
+//! A vector with operators, over any instruction set.
 
 use std::mem::MaybeUninit;
 use std::ops::{Add, Div, Mul, Neg, Range, Sub};
 
-use super::{Backend, FloatBackend, FloatScalar, MAX_LANES, math};
+use super::{FloatScalar, FloatSimd, MAX_LANES, Simd, math};
 use crate::{Arithmetic, Element, Real};
 
-/// Laid out as `[B::Scalar; B::LANES]`, since a back end has no size.
+/// Laid out as `[S::Scalar; S::LANES]`, since `S` has no size.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Vector<B: Backend> {
-    pub(super) cpu: B,
-    raw: B::Raw,
+pub(crate) struct Vector<S: Simd> {
+    pub(super) cpu: S,
+    raw: S::Raw,
 }
 
 /// Unlike `read_unaligned`, access through this carries no overlap check in debug builds.
@@ -20,24 +20,24 @@ struct Unaligned<T>(T);
 
 /// Calls `body` on consecutive ranges that cover `0..len`: whole vectors, then what is left.
 #[inline(always)]
-pub(crate) fn for_each_chunk<B: Backend>(len: usize, mut body: impl FnMut(Range<usize>)) {
-    for chunk in 0..len / B::LANES {
-        body(chunk * B::LANES..chunk * B::LANES + B::LANES);
+pub(crate) fn for_each_chunk<S: Simd>(len: usize, mut body: impl FnMut(Range<usize>)) {
+    for chunk in 0..len / S::LANES {
+        body(chunk * S::LANES..chunk * S::LANES + S::LANES);
     }
-    let rest = len % B::LANES;
+    let rest = len % S::LANES;
     if rest > 0 {
         body(len - rest..len);
     }
 }
 
-impl<B: Backend> Vector<B> {
+impl<S: Simd> Vector<S> {
     #[inline(always)]
-    fn with(self, raw: B::Raw) -> Self {
+    fn with(self, raw: S::Raw) -> Self {
         Self { cpu: self.cpu, raw }
     }
 
     #[inline(always)]
-    pub(crate) fn splat(cpu: B, value: B::Scalar) -> Self {
+    pub(crate) fn splat(cpu: S, value: S::Scalar) -> Self {
         Self {
             cpu,
             raw: cpu.splat(value),
@@ -45,8 +45,8 @@ impl<B: Backend> Vector<B> {
     }
 
     #[inline(always)]
-    pub(crate) fn zero(cpu: B) -> Self {
-        Self::splat(cpu, B::Scalar::ZERO)
+    pub(crate) fn zero(cpu: S) -> Self {
+        Self::splat(cpu, S::Scalar::ZERO)
     }
 
     /// Loads up to `count` lanes, and takes the others from `self`.
@@ -54,12 +54,12 @@ impl<B: Backend> Vector<B> {
     /// # Safety
     /// `from` is readable for `count.min(LANES)` initialised elements.
     #[inline(always)]
-    pub(crate) unsafe fn load(self, from: *const B::Scalar, count: usize) -> Self {
+    pub(crate) unsafe fn load(self, from: *const S::Scalar, count: usize) -> Self {
         // SAFETY: `Raw` is an array of `LANES` scalars, and neither branch reads more than
         // the caller vouches for.
         self.with(unsafe {
-            if count >= B::LANES {
-                (*from.cast::<Unaligned<B::Raw>>()).0
+            if count >= S::LANES {
+                (*from.cast::<Unaligned<S::Raw>>()).0
             } else {
                 self.cpu.load_first(from, count, self.raw)
             }
@@ -71,11 +71,11 @@ impl<B: Backend> Vector<B> {
     /// # Safety
     /// `to` is writable for `count.min(LANES)` elements.
     #[inline(always)]
-    pub(crate) unsafe fn store(self, to: *mut B::Scalar, count: usize) {
+    pub(crate) unsafe fn store(self, to: *mut S::Scalar, count: usize) {
         // SAFETY: as in `load`.
         unsafe {
-            if count >= B::LANES {
-                *to.cast::<Unaligned<B::Raw>>() = Unaligned(self.raw);
+            if count >= S::LANES {
+                *to.cast::<Unaligned<S::Raw>>() = Unaligned(self.raw);
             } else {
                 self.cpu.store_first(to, count, self.raw);
             }
@@ -84,39 +84,39 @@ impl<B: Backend> Vector<B> {
 
     /// The start of `from`; lanes past its end come from `self`.
     #[inline(always)]
-    pub(crate) fn read(self, from: &[B::Scalar]) -> Self {
+    pub(crate) fn read(self, from: &[S::Scalar]) -> Self {
         // SAFETY: the slice is readable for its length.
         unsafe { self.load(from.as_ptr(), from.len()) }
     }
 
     /// Overwrites the start of `to` with as many lanes as fit.
     #[inline(always)]
-    pub(crate) fn write(self, to: &mut [B::Scalar]) {
+    pub(crate) fn write(self, to: &mut [S::Scalar]) {
         // SAFETY: the slice is writable for its length.
         unsafe { self.store(to.as_mut_ptr(), to.len()) }
     }
 
     /// Initialises the start of `to` with as many lanes as fit.
     #[inline(always)]
-    pub(crate) fn init(self, to: &mut [MaybeUninit<B::Scalar>]) {
+    pub(crate) fn init(self, to: &mut [MaybeUninit<S::Scalar>]) {
         // SAFETY: the slice is writable for its length.
         unsafe { self.store(to.as_mut_ptr().cast(), to.len()) }
     }
 
     /// The lanes, followed by zeros.
     #[inline(always)]
-    pub(crate) fn to_array(self) -> [B::Scalar; MAX_LANES] {
-        let mut lanes = [B::Scalar::ZERO; MAX_LANES];
+    pub(crate) fn to_array(self) -> [S::Scalar; MAX_LANES] {
+        let mut lanes = [S::Scalar::ZERO; MAX_LANES];
         self.write(&mut lanes);
         lanes
     }
 
     #[inline(always)]
-    pub(crate) fn first(self) -> B::Scalar {
+    pub(crate) fn first(self) -> S::Scalar {
         self.to_array()[0]
     }
 
-    /// See [`Backend::exchange`].
+    /// See [`Simd::exchange`].
     #[inline(always)]
     pub(crate) fn exchange(self, other: Self, width: usize) -> [Self; 2] {
         let [even, odd] = self.cpu.exchange(self.raw, other.raw, width);
@@ -126,7 +126,7 @@ impl<B: Backend> Vector<B> {
     /// Combines all lanes pairwise, and leaves the result in every lane.
     #[inline(always)]
     pub(crate) fn across(mut self, combine: impl Fn(Self, Self) -> Self) -> Self {
-        for step in 0..B::LANES.ilog2() {
+        for step in 0..S::LANES.ilog2() {
             let [even, odd] = self.exchange(self, 1 << step);
             self = combine(even, odd);
         }
@@ -145,8 +145,8 @@ impl<B: Backend> Vector<B> {
 
     #[inline(always)]
     fn exchange_rows<const WIDTH: usize>(rows: &mut [Self; MAX_LANES]) {
-        if WIDTH < B::LANES {
-            for pair in 0..B::LANES / 2 {
+        if WIDTH < S::LANES {
+            for pair in 0..S::LANES / 2 {
                 let row = pair / WIDTH * 2 * WIDTH + pair % WIDTH;
                 [rows[row], rows[row + WIDTH]] = rows[row].exchange(rows[row + WIDTH], WIDTH);
             }
@@ -154,7 +154,7 @@ impl<B: Backend> Vector<B> {
     }
 }
 
-/// Defines methods that hand their arguments to the back end's method of the same name.
+/// Defines methods that hand their arguments to the instruction set's method of the same name.
 macro_rules! forward {
     ($($vis:vis fn $name:ident($($arg:ident),*);)*) => {$(
         #[inline(always)]
@@ -166,7 +166,7 @@ macro_rules! forward {
 
 macro_rules! operators {
     ($($trait:ident $name:ident),*) => {$(
-        impl<B: Backend> $trait for Vector<B> {
+        impl<S: Simd> $trait for Vector<S> {
             type Output = Self;
             forward!(fn $name(other););
         }
@@ -175,14 +175,14 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<B: Backend> Arithmetic for Vector<B> {
+impl<S: Simd> Arithmetic for Vector<S> {
     forward! {
         fn maximum(other);
         fn minimum(other);
     }
 }
 
-impl<B: FloatBackend> Vector<B> {
+impl<S: FloatSimd> Vector<S> {
     forward! {
         pub(super) fn and_bits(other);
         pub(super) fn xor_bits(other);
@@ -193,7 +193,7 @@ impl<B: FloatBackend> Vector<B> {
 
     #[inline(always)]
     pub(super) fn constant_bits(self, bits: u64) -> Self {
-        Self::splat(self.cpu, B::Scalar::with_bits(bits))
+        Self::splat(self.cpu, S::Scalar::with_bits(bits))
     }
 
     /// The sign bit alone.
@@ -203,7 +203,7 @@ impl<B: FloatBackend> Vector<B> {
     }
 }
 
-impl<B: FloatBackend> Neg for Vector<B> {
+impl<S: FloatSimd> Neg for Vector<S> {
     type Output = Self;
 
     #[inline(always)]
@@ -215,7 +215,7 @@ impl<B: FloatBackend> Neg for Vector<B> {
 macro_rules! comparisons {
     ($($name:ident),*) => {$(
         #[inline(always)]
-        fn $name(self, other: Self) -> B::Mask {
+        fn $name(self, other: Self) -> S::Mask {
             self.cpu.$name(self.raw, other.raw)
         }
     )*};
@@ -230,8 +230,8 @@ macro_rules! transcendentals {
     )*};
 }
 
-impl<B: FloatBackend> Real for Vector<B> {
-    type Mask = B::Mask;
+impl<S: FloatSimd> Real for Vector<S> {
+    type Mask = S::Mask;
 
     forward! {
         fn mul_add(factor, term);
@@ -243,11 +243,11 @@ impl<B: FloatBackend> Real for Vector<B> {
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
-        Self::splat(self.cpu, B::Scalar::from_f64(value))
+        Self::splat(self.cpu, S::Scalar::from_f64(value))
     }
 
     #[inline(always)]
-    fn select(mask: B::Mask, yes: Self, no: Self) -> Self {
+    fn select(mask: S::Mask, yes: Self, no: Self) -> Self {
         yes.with(yes.cpu.select(mask, yes.raw, no.raw))
     }
 

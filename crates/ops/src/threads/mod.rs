@@ -1,20 +1,21 @@
 //! Shares large kernels among threads.
 //!
 //! A kernel gathers a [`Team`] for its cost, cuts its output into parts, and has the team compute
-//! them. No value may depend on where the cuts fall. `crew` holds the threads.
+//! them. No value may depend on where the cuts fall. `pool` holds the threads.
 
-mod crew;
+mod pool;
+mod sync;
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
-use crew::Crew;
-pub use crew::helped_parts;
+pub use pool::helped_parts;
+use pool::{Parts, Pool, Work, compute};
 
 use crate::Element;
 
@@ -24,13 +25,14 @@ const GRAIN: usize = 12_000;
 /// A worker keeps its scratch for good, so a kernel that needs more than this is not shared.
 const MAX_SCRATCH_BYTES: usize = 64 << 20;
 /// Callers that have met are taken to be busy for this long, between their large kernels too.
-const CROWD_MEMORY: Duration = Duration::from_millis(5);
+const CONTENTION_MEMORY: Duration = Duration::from_millis(5);
 
+static POOL: Mutex<Pool> = Mutex::new(Pool::new());
 /// The setting, or 0 until the default is needed.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 /// How many callers are inside a large kernel.
 static CALLERS: AtomicUsize = AtomicUsize::new(0);
-static LAST_CROWD: Mutex<Option<Instant>> = Mutex::new(None);
+static LAST_CONTENTION: Mutex<Option<Instant>> = Mutex::new(None);
 
 thread_local! {
     /// Set on workers and on callers with a team, so that a kernel within a part stays whole.
@@ -79,12 +81,12 @@ fn choose_threads() -> usize {
 
 /// While it lives, its thread shares no kernel with the pool.
 #[derive(Debug)]
-pub struct Alone {
+pub struct SingleThreaded {
     was_in_team: bool,
     same_thread: PhantomData<*const ()>,
 }
 
-impl Alone {
+impl SingleThreaded {
     /// For a thread that is one of several which fill the cores between them.
     pub fn begin() -> Self {
         Self {
@@ -94,7 +96,7 @@ impl Alone {
     }
 }
 
-impl Drop for Alone {
+impl Drop for SingleThreaded {
     fn drop(&mut self) {
         IN_TEAM.set(self.was_in_team);
     }
@@ -104,7 +106,7 @@ impl Drop for Alone {
 #[derive(Debug)]
 pub struct Team {
     size: usize,
-    crew: Option<MutexGuard<'static, Crew>>,
+    pool: Option<MutexGuard<'static, Pool>>,
     /// Whether this team counts among the [`CALLERS`].
     counted: bool,
 }
@@ -122,7 +124,7 @@ impl Team {
     pub fn gather<T: Element>(cost: usize, scratch: usize) -> Self {
         let mut team = Self {
             size: 1,
-            crew: None,
+            pool: None,
             counted: false,
         };
         if !Self::suits(cost) || IN_TEAM.get() || is_forked() {
@@ -131,12 +133,12 @@ impl Team {
         IN_TEAM.set(true);
         team.counted = true;
         let bytes = scratch.saturating_mul(size_of::<T>());
-        if !is_crowded(CALLERS.fetch_add(1, Relaxed))
+        if !is_contended(CALLERS.fetch_add(1, Relaxed))
             && bytes <= MAX_SCRATCH_BYTES
-            && let Some(mut crew) = Crew::take()
+            && let Some(mut pool) = take_pool()
         {
-            team.size += crew.prepare(threads().min(cost / GRAIN) - 1, bytes);
-            team.crew = Some(crew);
+            team.size += pool.prepare(threads().min(cost / GRAIN) - 1, bytes);
+            team.pool = Some(pool);
         }
         team
     }
@@ -158,13 +160,15 @@ impl Team {
     /// If `work` does on any thread, once all have stopped.
     pub fn share<T: Element, P>(
         mut self,
-        parts: impl Iterator<Item = P> + Send,
+        mut parts: impl Iterator<Item = P> + Send,
         scratch: &mut [MaybeUninit<T>],
         work: impl Fn(P, &mut [MaybeUninit<T>]) + Sync,
     ) {
-        match &mut self.crew {
-            Some(crew) if self.size > 1 => crew.share(self.size - 1, parts, scratch, work),
-            _ => parts.for_each(|part| work(part, scratch)),
+        // Both are called through pointers, so that each is compiled once.
+        let (parts, work): (&mut Parts<'_, P>, &Work<'_, T, P>) = (&mut parts, &work);
+        match &mut self.pool {
+            Some(pool) if self.size > 1 => pool.share(self.size - 1, parts, scratch, work),
+            _ => compute(&mut || parts.next(), scratch, work),
         }
     }
 
@@ -177,22 +181,31 @@ impl Team {
 impl Drop for Team {
     fn drop(&mut self) {
         if self.counted {
-            self.crew = None;
+            self.pool = None;
             CALLERS.fetch_sub(1, Relaxed);
             IN_TEAM.set(false);
         }
     }
 }
 
+/// The pool, unless somebody has it.
+fn take_pool() -> Option<MutexGuard<'static, Pool>> {
+    match POOL.try_lock() {
+        Ok(pool) => Some(pool),
+        Err(TryLockError::Poisoned(pool)) => Some(pool.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    }
+}
+
 /// Whether other callers are computing, or were a moment ago.
-fn is_crowded(others: usize) -> bool {
-    let Ok(mut last) = LAST_CROWD.try_lock() else {
+fn is_contended(others: usize) -> bool {
+    let Ok(mut last) = LAST_CONTENTION.try_lock() else {
         return true;
     };
     if others > 0 {
         *last = Some(Instant::now());
     }
-    others > 0 || last.is_some_and(|last| last.elapsed() < CROWD_MEMORY)
+    others > 0 || last.is_some_and(|last| last.elapsed() < CONTENTION_MEMORY)
 }
 
 /// Whether the pool belongs to an ancestor. A forked child has its memory, but not its threads.

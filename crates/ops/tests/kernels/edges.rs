@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use ndspace_ops::{
-    AdamStep, DropMask, Dst, Float, Formula, Keeps, PoolPass, Power, Reduce, SgdStep, Src, Unary,
+    AdamStep, DropMask, Dst, Float, Formula, Keeps, PoolPass, Pow, Reduce, SgdStep, Src, Unary,
     UnaryGrad, Window, adam, dropout, layer_norm, pool2d, pool2d_scratch, reduce, sgd,
 };
 
@@ -69,7 +69,7 @@ fn powers_have_every_special_case<T: Float>() {
     let x = both_signs(&[0.0, 0.25, 1.0, 4.0, INFINITY, f64::NAN]);
     for p in both_signs(&[0.5, 1.5, 2.0, 1e30, INFINITY, f64::NAN]) {
         let mut got = Vec::from_iter(x.iter().map(|&x| T::from_f64(x)));
-        Power.run([Src::Dst, Src::Scalar(T::from_f64(p))], Dst::Init(&mut got));
+        Pow.run([Src::Dst, Src::Scalar(T::from_f64(p))], Dst::Init(&mut got));
         for (&x, got) in x.iter().zip(got) {
             let want = libm::pow(x, p);
             let size = if want.is_finite() { want } else { 0.0 };

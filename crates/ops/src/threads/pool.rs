@@ -1,7 +1,7 @@
 //! The worker threads, and the lending of a job on the caller's stack to them.
 //!
 //! Each worker has a slot, which is empty, holds an offer, or is marked as taken. Only the holder
-//! of the [`Crew`] fills an empty slot. A worker touches a job only between swapping its offer for
+//! of the [`Pool`] fills an empty slot. A worker touches a job only between swapping its offer for
 //! the mark and emptying the slot. Before the job ends, by a panic too, the caller has withdrawn
 //! each offer or seen its slot empty. So no worker outlasts the job, and the caller never waits
 //! for one that has not begun. Offering and emptying release, and taking and waiting acquire.
@@ -11,26 +11,20 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
-use std::{hint, ptr, slice};
+use std::sync::{Arc, PoisonError};
+use std::{ptr, slice};
 
+use super::sync::{
+    self, AtomicBool, AtomicPtr, Condvar, Mutex, MutexGuard, Thread, fence, spin_until,
+};
 use crate::Element;
 
-/// How long a thread polls before it sleeps: enough to bridge the small ops of a step.
-const SPIN: Duration = Duration::from_micros(200);
-const STACK_BYTES: usize = 2 << 20;
 const EMPTY: *mut () = ptr::null_mut();
 /// No job lies here, since jobs are aligned.
 const TAKEN: *mut () = ptr::without_provenance_mut(1);
 
-static CREW: Mutex<Crew> = Mutex::new(Crew {
-    workers: Vec::new(),
-    can_grow: true,
-});
 static HELPED_PARTS: AtomicUsize = AtomicUsize::new(0);
 
 /// How many parts the workers have taken so far, for tests to see that a kernel was shared.
@@ -41,41 +35,54 @@ pub fn helped_parts() -> usize {
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+struct CacheLine([u8; 64]);
 
-type Job<'a> = &'a (dyn Fn(&mut [MaybeUninit<Line>]) + Sync);
+type LentJob<'a> = &'a (dyn Fn(&mut [MaybeUninit<CacheLine>]) + Sync);
+
+pub(super) type Parts<'a, P> = dyn Iterator<Item = P> + Send + 'a;
+pub(super) type Work<'a, T, P> = dyn Fn(P, &mut [MaybeUninit<T>]) + Sync + 'a;
+
+/// Computes parts for as long as `next` gives some.
+#[inline(never)]
+pub(super) fn compute<T, P>(
+    next: &mut dyn FnMut() -> Option<P>,
+    scratch: &mut [MaybeUninit<T>],
+    work: &Work<'_, T, P>,
+) {
+    while let Some(part) = next() {
+        work(part, scratch);
+    }
+}
 
 #[derive(Debug)]
-pub(super) struct Crew {
-    workers: Vec<(Thread, Arc<Worker>)>,
+pub(super) struct Pool {
+    workers: Vec<(Thread, Arc<PoolWorker>)>,
     can_grow: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[repr(align(64))]
-struct Worker {
-    /// [`EMPTY`], [`TAKEN`] or a pointer to a [`Job`].
+struct PoolWorker {
+    /// [`EMPTY`], [`TAKEN`] or a pointer to a [`LentJob`].
     slot: AtomicPtr<()>,
-    desk: Mutex<Desk>,
+    state: Mutex<WorkerState>,
     /// Whether the caller sleeps on `emptied`.
     awaited: AtomicBool,
     emptied: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct Desk {
+struct WorkerState {
     /// Only its capacity is used.
-    scratch: Vec<Line>,
+    scratch: Vec<CacheLine>,
     panic: Option<Box<dyn Any + Send>>,
 }
 
-impl Crew {
-    /// The crew, unless somebody has it.
-    pub(super) fn take() -> Option<MutexGuard<'static, Self>> {
-        match CREW.try_lock() {
-            Ok(crew) => Some(crew),
-            Err(TryLockError::Poisoned(crew)) => Some(crew.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
+impl Pool {
+    pub(super) const fn new() -> Self {
+        Self {
+            workers: Vec::new(),
+            can_grow: true,
         }
     }
 
@@ -83,27 +90,28 @@ impl Crew {
     /// The caller does it, so that allocations do not depend on which worker is the quickest.
     pub(super) fn prepare(&mut self, count: usize, bytes: usize) -> usize {
         while self.can_grow && self.workers.len() < count {
-            self.hire();
+            self.spawn();
         }
-        let lines = bytes.div_ceil(size_of::<Line>());
+        let lines = bytes.div_ceil(size_of::<CacheLine>());
         let workers = self.workers.iter().take(count);
         workers
-            .take_while(|(_, worker)| lock(&worker.desk).scratch.try_reserve_exact(lines).is_ok())
+            .take_while(|(_, worker)| lock(&worker.state).scratch.try_reserve_exact(lines).is_ok())
             .count()
     }
 
     #[cold]
-    fn hire(&mut self) {
-        let worker = Arc::new(Worker {
+    fn spawn(&mut self) {
+        let worker = Arc::new(PoolWorker {
             slot: AtomicPtr::new(TAKEN),
-            ..Worker::default()
+            state: Mutex::default(),
+            awaited: AtomicBool::new(false),
+            emptied: Condvar::new(),
         });
         let (own, number) = (Arc::clone(&worker), self.workers.len() + 1);
-        let builder = thread::Builder::new().name(format!("ndspace-{number}"));
-        match builder.stack_size(STACK_BYTES).spawn(move || own.serve()) {
-            Ok(handle) => {
+        match sync::spawn(format!("ndspace-{number}"), move || own.serve()) {
+            Ok(thread) => {
                 worker.wait_until_empty();
-                self.workers.push((handle.thread().clone(), worker));
+                self.workers.push((thread, worker));
             }
             Err(error) => {
                 self.can_grow = false;
@@ -117,29 +125,26 @@ impl Crew {
     pub(super) fn share<T: Element, P>(
         &mut self,
         count: usize,
-        mut parts: impl Iterator<Item = P> + Send,
+        parts: &mut Parts<'_, P>,
         scratch: &mut [MaybeUninit<T>],
-        work: impl Fn(P, &mut [MaybeUninit<T>]) + Sync,
+        work: &Work<'_, T, P>,
     ) {
-        let first = parts.next();
+        let mut first = parts.next();
         let queue = Queue(UnsafeCell::new(parts.fuse()));
-        let mut own = first.into_iter().chain(std::iter::from_fn(|| queue.next()));
-        let job = |lines: &mut [MaybeUninit<Line>]| {
+        let job = |lines: &mut [MaybeUninit<CacheLine>]| {
             let len = size_of_val(lines) / size_of::<T>();
             // SAFETY: the same bytes, which need no values, and no element is aligned as strictly.
             let scratch = unsafe { slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), len) };
-            while let Some(part) = queue.next() {
-                HELPED_PARTS.fetch_add(1, Relaxed);
-                work(part, scratch);
-            }
+            let count = |_: &P| _ = HELPED_PARTS.fetch_add(1, Relaxed);
+            compute(&mut || queue.next().inspect(count), scratch, work);
         };
         self.lend(count, &job, &mut || {
-            own.by_ref().for_each(|part| work(part, scratch));
+            compute(&mut || first.take().or_else(|| queue.next()), scratch, work);
         });
     }
 
     /// Offers `job` to `count` workers for as long as `own` runs.
-    fn lend(&mut self, count: usize, job: Job<'_>, own: &mut dyn FnMut()) {
+    fn lend(&mut self, count: usize, job: LentJob<'_>, own: &mut dyn FnMut()) {
         let (workers, offer) = (&self.workers[..count], (&raw const job).cast_mut().cast());
         // Nothing unwinds from here until every slot is empty again.
         for (thread, worker) in workers {
@@ -153,7 +158,7 @@ impl Crew {
             }
         }
         for (_, worker) in workers {
-            panic = panic.or(lock(&worker.desk).panic.take());
+            panic = panic.or(lock(&worker.state).panic.take());
         }
         if let Some(panic) = panic {
             resume_unwind(panic);
@@ -161,33 +166,33 @@ impl Crew {
     }
 }
 
-impl Worker {
+impl PoolWorker {
     fn serve(&self) {
-        super::IN_TEAM.set(true);
         loop {
-            // With `wait_until_empty`, each side writes and then reads, so one sees the other.
-            self.slot.store(EMPTY, SeqCst);
-            if self.awaited.load(SeqCst) {
-                drop(lock(&self.desk));
+            // With `wait_until_empty`, each side writes, fences and reads, so one sees the other.
+            self.slot.store(EMPTY, Release);
+            fence(SeqCst);
+            if self.awaited.load(Relaxed) {
+                drop(lock(&self.state));
                 self.emptied.notify_one();
             }
             let offer = self.take_offer();
-            let desk = &mut *lock(&self.desk);
+            let state = &mut *lock(&self.state);
             let run = || {
                 // SAFETY: the slot is marked as taken, so the caller keeps the job alive.
-                let job = unsafe { *offer.cast::<Job<'_>>() };
-                job(desk.scratch.spare_capacity_mut());
+                let job = unsafe { *offer.cast::<LentJob<'_>>() };
+                job(state.scratch.spare_capacity_mut());
             };
             let panic = catch_unwind(AssertUnwindSafe(run)).err();
             // An older payload may be left if another one's destructor panicked.
-            std::mem::forget(std::mem::replace(&mut desk.panic, panic));
+            std::mem::forget(std::mem::replace(&mut state.panic, panic));
         }
     }
 
     fn take_offer(&self) -> *mut () {
         loop {
             if !spin_until(|| self.slot.load(Relaxed) != EMPTY) {
-                thread::park();
+                sync::park();
             }
             let offer = self.slot.load(Relaxed);
             // The swap's value is used, since a later job may lie at the address that was loaded.
@@ -200,10 +205,14 @@ impl Worker {
     }
 
     fn wait_until_empty(&self) {
-        let is_empty = || self.slot.load(SeqCst) == EMPTY;
+        let is_empty = || self.slot.load(Acquire) == EMPTY;
         if !spin_until(is_empty) {
-            self.awaited.store(true, SeqCst);
-            drop(self.emptied.wait_while(lock(&self.desk), |_| !is_empty()));
+            self.awaited.store(true, Relaxed);
+            fence(SeqCst);
+            let mut state = lock(&self.state);
+            while !is_empty() {
+                state = (self.emptied.wait(state)).unwrap_or_else(PoisonError::into_inner);
+            }
             self.awaited.store(false, Relaxed);
         }
     }
@@ -217,8 +226,8 @@ unsafe impl<I: Send> Sync for Queue<I> {}
 
 impl<I: Iterator> Queue<I> {
     fn next(&self) -> Option<I::Item> {
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = lock(&TURN);
+        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the lock is held.
         unsafe { (*self.0.get()).next() }
     }
@@ -226,19 +235,4 @@ impl<I: Iterator> Queue<I> {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Polls for up to [`SPIN`], and gives way to any thread that wants the core.
-fn spin_until(done: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
-    while start.elapsed() < SPIN {
-        for _ in 0..64 {
-            if done() {
-                return true;
-            }
-            hint::spin_loop();
-        }
-        thread::yield_now();
-    }
-    false
 }

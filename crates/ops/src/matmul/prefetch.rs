@@ -3,21 +3,21 @@
 //! Packing reads short runs far apart, which the processor does not foresee. Without this it would
 //! wait for each, while the tiles that follow leave the memory bus idle.
 
-use super::Grid;
+use super::Strided;
 use crate::simd::{LINE_BYTES, prefetch};
 
 /// More requests at once would stall the tile.
 const MAX_LINES_PER_TILE: usize = 24;
 
 /// What the tiles of a block fetch.
-pub(super) struct Ahead {
+pub(super) struct Prefetcher {
     /// If not set, nothing.
     pub active: bool,
     pub a: Lines,
     pub b: Lines,
 }
 
-impl Ahead {
+impl Prefetcher {
     pub(super) const IDLE: Self = Self {
         active: false,
         a: Lines::NONE,
@@ -26,7 +26,7 @@ impl Ahead {
 
     /// Fetches one tile's share of the operands, and `rows` rows of its output, which end at `last`.
     #[inline(always)]
-    pub(super) fn advance<T>(&mut self, last: Grid<T>, rows: usize) {
+    pub(super) fn advance<T>(&mut self, last: Strided<T>, rows: usize) {
         if self.active {
             self.a.advance();
             self.b.advance();
@@ -61,7 +61,7 @@ impl Lines {
 
     /// Fetches `rows × cols` of `matrix` in the course of `tiles` tiles, if an axis is contiguous.
     #[inline(always)]
-    pub(super) fn new<T>(matrix: Grid<T>, [rows, cols]: [usize; 2], tiles: usize) -> Self {
+    pub(super) fn new<T>(matrix: Strided<T>, [rows, cols]: [usize; 2], tiles: usize) -> Self {
         let (runs, len, step) = match [matrix.row, matrix.col] {
             [step, 1] => (rows, cols, step),
             [1, step] => (cols, rows, step),
