@@ -5,7 +5,7 @@ use ndspace_ops::Element;
 
 use crate::{
     Device,
-    backend::{Input, Output, View, elementwise::CopyCall},
+    backend::{Input, Output, PlainView, elementwise::CopyCall},
     bail,
     context::OpContext,
     geometry::{Layout, Run, Runs, Shape},
@@ -217,8 +217,8 @@ impl<'s, T: Element> Array<'s, T> {
 
     /// This array as a kernel's operand.
     #[inline(always)]
-    pub(crate) fn as_view(&self) -> View<'_> {
-        View {
+    pub(crate) fn as_view(&self) -> PlainView<'_> {
+        PlainView {
             buffer: self.storage.elements(),
             layout: &self.layout,
         }

@@ -4,12 +4,12 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Float, Head, HeadScratch};
 
-use super::{CpuKernel, Output, ScratchSize, ScratchView, View, matmul::Matrices};
+use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView, matmul::Matrices};
 
 /// Queries, keys and values, shaped `[.., positions, width]` with the same leading axes. None is
 /// empty, and the strides of the last two axes are not negative.
 pub(crate) struct Heads<'a> {
-    pub(crate) qkv: [View<'a>; 3],
+    pub(crate) qkv: [PlainView<'a>; 3],
     pub(crate) causal: bool,
 }
 
@@ -25,7 +25,7 @@ impl<'a> Heads<'a> {
         }
     }
 
-    fn scratch(&self, dy: Option<&View<'_>>) -> ScratchSize {
+    fn scratch(&self, dy: Option<&PlainView<'_>>) -> ScratchSize {
         with_float!(self.qkv[0].dtype(), T => {
             let dy = dy.map(|dy| Matrices::of(dy).first());
             ScratchSize::of::<T>(self.each::<T>()(0).scratch_len(dy.as_ref()))
@@ -75,7 +75,7 @@ impl CpuKernel for AttentionCall<'_> {
 /// `grads` exist and hold zeros, and `dy` has strides as the heads do.
 pub(crate) struct AttentionGradCall<'a> {
     pub(crate) heads: Heads<'a>,
-    pub(crate) dy: View<'a>,
+    pub(crate) dy: PlainView<'a>,
     pub(crate) grads: [Output<'a>; 3],
 }
 
@@ -98,9 +98,9 @@ impl CpuKernel for AttentionGradCall<'_> {
 /// From `[sequences, positions, 3, heads, width]`, which is not empty, to
 /// `[sequences, positions, heads, width]`. Given that result's gradient, it gives that of `stacked`.
 pub(crate) struct SelfAttentionCall<'a> {
-    pub(crate) stacked: View<'a>,
+    pub(crate) stacked: PlainView<'a>,
     pub(crate) causal: bool,
-    pub(crate) dy: Option<View<'a>>,
+    pub(crate) dy: Option<PlainView<'a>>,
     pub(crate) out: Output<'a>,
 }
 
@@ -111,7 +111,7 @@ impl<'a> SelfAttentionCall<'a> {
             shape: [0, 1, 3, 4].map(|axis| self.stacked.shape()[axis]),
             causal: self.causal,
         };
-        (attention, self.dy.as_ref().map(View::values))
+        (attention, self.dy.as_ref().map(PlainView::values))
     }
 }
 
@@ -149,7 +149,7 @@ pub(crate) enum ScoresPass<'a> {
     /// From the products of queries and keys to the weights.
     Weights { causal: bool },
     /// From the gradient of these weights to that of the products.
-    Grad { weights: View<'a> },
+    Grad { weights: PlainView<'a> },
 }
 
 impl CpuKernel for ScoresCall<'_> {

@@ -3,14 +3,14 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, ConvPass, Convolution};
 
-use super::{CpuKernel, Output, ScratchSize, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView};
 
 /// `conv2d` of `ndspace-ops`, which says what each pass's operands are. Neither is empty.
 pub(crate) struct ConvCall<'a> {
     pub(crate) conv: &'a Convolution,
     pub(crate) pass: ConvPass,
-    pub(crate) operands: [View<'a>; 2],
-    pub(crate) bias: Option<View<'a>>,
+    pub(crate) operands: [PlainView<'a>; 2],
+    pub(crate) bias: Option<PlainView<'a>>,
     pub(crate) out: Output<'a>,
 }
 
@@ -24,7 +24,7 @@ impl CpuKernel for ConvCall<'_> {
     fn run(self, scratch: ScratchView<'_>) -> Result<()> {
         with_float!(self.out.dtype(), T => {
             let operands = self.operands.map(|operand| operand.values::<T>());
-            let (bias, scratch) = (self.bias.as_ref().map(View::values), scratch.slots());
+            let (bias, scratch) = (self.bias.as_ref().map(PlainView::values), scratch.slots());
             self.out.fill(|out| ops::conv2d(self.conv, self.pass, operands, bias, out, scratch));
         });
         Ok(())

@@ -18,7 +18,7 @@ use ndspace_ops::{DType, Element};
 
 pub(super) use ndspace_cuda::{Address, GpuScratch, LaunchGrid};
 
-use super::{Input, Output, ScratchSize, ScratchView, View};
+use super::{Input, Output, PlainView, ScratchSize, ScratchView};
 use crate::{
     geometry::{Layout, MAX_RANK, Runs, Shape},
     storage::{Elements, ElementsMut, unreadable},
@@ -142,7 +142,7 @@ fn from_first(layout: &Layout, len: usize) -> std::ops::Range<usize> {
     }
 }
 
-impl View<'_> {
+impl PlainView<'_> {
     pub(super) fn len(&self) -> usize {
         self.shape().size()
     }
@@ -221,7 +221,7 @@ parameter_from! {
     usize: |value| value;
     isize: |value| value;
     Address: |address| u64::from(address);
-    View<'_>: |view| u64::from(view.address());
+    PlainView<'_>: |view| u64::from(view.address());
     Output<'_>: |out| u64::from(out.into_address());
 }
 

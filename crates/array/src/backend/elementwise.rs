@@ -4,7 +4,7 @@ use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Binary, DropMask, Element, Formula, MulAdd, Pow, Unary, UnaryGrad};
 
 use super::{
-    CpuKernel, Input, Output, ScratchView, View,
+    CpuKernel, Input, Output, PlainView, ScratchView,
     strided::{Repeats, RunInputs, RunKernel, for_each_run},
 };
 use crate::storage::{Elements, ElementsMut};
@@ -106,7 +106,7 @@ fn repeat<B: Element>(value: B, out: ElementsMut<'_>) {
 
 pub(crate) struct DropoutCall<'a> {
     pub(crate) mask: DropMask,
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) out: Output<'a>,
 }
 

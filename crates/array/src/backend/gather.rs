@@ -5,14 +5,14 @@ use std::ops::Range;
 use ndspace_arena::Result;
 use ndspace_ops::{Binary, Dst, Element, Formula, Number, Src};
 
-use super::{CpuKernel, Output, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchView};
 use crate::{bail, storage::ElementsMut};
 
 /// `out[o, i, k] = x[o, indices[i], k]`.
 pub(crate) struct GatherCall<'a> {
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) dims: [usize; 3],
-    pub(crate) indices: View<'a>,
+    pub(crate) indices: PlainView<'a>,
     pub(crate) out: Output<'a>,
 }
 
@@ -41,9 +41,9 @@ fn gather_single<B: Element>(picks: &Picks<'_>, x: &[B], mut out: ElementsMut<'_
 
 /// `out[o, indices[i], k] += x[o, i, k]`, in the order of `i`. `dims` describes `out`, which exists.
 pub(crate) struct ScatterAddCall<'a> {
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) dims: [usize; 3],
-    pub(crate) indices: View<'a>,
+    pub(crate) indices: PlainView<'a>,
     pub(crate) out: Output<'a>,
 }
 

@@ -6,14 +6,14 @@ use ndspace_arena::Result;
 use ndspace_ops::{DType, Element};
 
 use super::{
-    CpuKernel, Input, Output, ScratchView, View,
+    CpuKernel, Input, Output, PlainView, ScratchView,
     strided::{Repeats, RunKernel, for_each_run},
 };
 use crate::storage::{Elements, ElementsMut};
 
 /// Converts `x`, of any layout, to the output's type.
 pub(crate) struct CastCall<'a> {
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) out: Output<'a>,
 }
 

@@ -3,16 +3,16 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Epilogue, Float, Matrix};
 
-use super::{CpuKernel, Output, ScratchSize, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView};
 use crate::geometry::Layout;
 
 /// `a · b + bias`, for each matrix in the leading axes, which `a` and `b` have in common.
 /// The strides of their last two axes are not negative. `out` may exist.
 pub(crate) struct MatmulCall<'a> {
-    pub(crate) a: View<'a>,
-    pub(crate) b: View<'a>,
+    pub(crate) a: PlainView<'a>,
+    pub(crate) b: PlainView<'a>,
     /// One per column.
-    pub(crate) bias: Option<View<'a>>,
+    pub(crate) bias: Option<PlainView<'a>>,
     /// Adds to the output instead of overwriting it.
     pub(crate) accumulate: bool,
     pub(crate) out: Output<'a>,
@@ -45,7 +45,7 @@ impl MatmulCall<'_> {
         let (a, b) = (Matrices::<T>::of(&self.a), Matrices::of(&self.b));
         let epilogue = Epilogue {
             accumulate: self.accumulate,
-            bias: self.bias.as_ref().map(View::values),
+            bias: self.bias.as_ref().map(PlainView::values),
         };
         let scratch = scratch.slots();
         match out.len() / (a.each.rows * b.each.cols) {
@@ -67,7 +67,7 @@ pub(super) struct Matrices<'a, T> {
 
 impl<'a, T: Float> Matrices<'a, T> {
     #[inline(always)]
-    pub(super) fn of(view: &View<'a>) -> Self {
+    pub(super) fn of(view: &PlainView<'a>) -> Self {
         let layout = view.layout;
         let (&[.., rows, cols], &[.., row_stride, col_stride]) =
             (&**view.shape(), layout.strides())
@@ -205,13 +205,13 @@ mod cuda {
     }
 
     /// The layout of the first element of each matrix, unless there is only one or they are empty.
-    fn first_elements(x: View<'_>) -> Option<Layout> {
+    fn first_elements(x: PlainView<'_>) -> Option<Layout> {
         let axis = x.shape().len() - 2;
         let first = |layout: Layout| layout.index("matmul", axis, 0).expect("it is not empty");
         (axis > 0 && x.len() > 0).then(|| first(first(*x.layout)))
     }
 
-    fn stack(x: View<'_>, stride: isize) -> Stack {
+    fn stack(x: PlainView<'_>, stride: isize) -> Stack {
         let &[.., row_stride, col_stride] = x.layout.strides() else {
             unreachable!("a product has matrices");
         };

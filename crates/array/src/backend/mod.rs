@@ -1,6 +1,6 @@
 //! Kernel calls, and how the CPU and a GPU carry them out.
 //!
-//! A call is a value that holds plain [`View`]s and settings. Each module here declares one family
+//! A call is a value that holds [`PlainView`]s and settings. Each module here declares one family
 //! of calls, with their [`CpuKernel`] and their `CudaKernel` side by side. An op hands its call to
 //! `OpContext::run`, which takes the scratch that the call asks for and starts it on its device.
 //!
@@ -36,7 +36,7 @@ use ndspace_arena::Result;
 
 #[cfg(feature = "cuda")]
 pub(crate) use cuda::CudaKernel;
-pub(crate) use view::{Input, Output, ScratchSize, ScratchView, View};
+pub(crate) use view::{Input, Output, PlainView, ScratchSize, ScratchView};
 
 /// A call that both devices can take, so that a new one cannot forget either.
 pub(crate) trait KernelCall: CpuKernel + CudaKernel {}

@@ -3,11 +3,11 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Element, NormGrads};
 
-use super::{CpuKernel, Output, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchView};
 
 pub(crate) struct LayerNormCall<'a> {
     /// The input, the weight and the bias.
-    pub(crate) inputs: [View<'a>; 3],
+    pub(crate) inputs: [PlainView<'a>; 3],
     pub(crate) eps: f64,
     pub(crate) out: Output<'a>,
 }
@@ -25,7 +25,7 @@ impl CpuKernel for LayerNormCall<'_> {
 
 pub(crate) struct LayerNormGradCall<'a> {
     /// The input, the weight and the result's gradient.
-    pub(crate) inputs: [View<'a>; 3],
+    pub(crate) inputs: [PlainView<'a>; 3],
     pub(crate) eps: f64,
     /// Those of the input, and of the weight and the bias, which exist and hold zeros.
     pub(crate) grads: [Output<'a>; 3],
@@ -45,10 +45,10 @@ impl CpuKernel for LayerNormGradCall<'_> {
 
 /// For each plane of `x`, the sum of `(x - centre) · factor`, or without `factor`, of `(x - centre)²`.
 pub(crate) struct CentredDotsCall<'a> {
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) plane: usize,
-    pub(crate) centres: View<'a>,
-    pub(crate) factor: Option<View<'a>>,
+    pub(crate) centres: PlainView<'a>,
+    pub(crate) factor: Option<PlainView<'a>>,
     pub(crate) out: Output<'a>,
 }
 
@@ -56,7 +56,7 @@ impl CpuKernel for CentredDotsCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
         with_float!(self.x.dtype(), T => {
             let (x, centres) = (self.x.values::<T>(), self.centres.values());
-            let factor = self.factor.as_ref().map(View::values);
+            let factor = self.factor.as_ref().map(PlainView::values);
             self.out.fill(|out| ops::centred_dots(x, self.plane, centres, factor, out));
         });
         Ok(())
@@ -65,18 +65,18 @@ impl CpuKernel for CentredDotsCall<'_> {
 
 /// `(x - centre) · scale + shift`, plus `term · weight` if `extra` holds those two.
 pub(crate) struct CentredAffineCall<'a> {
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) plane: usize,
     /// The centres, the scales and the shifts.
-    pub(crate) channels: [View<'a>; 3],
-    pub(crate) extra: Option<[View<'a>; 2]>,
+    pub(crate) channels: [PlainView<'a>; 3],
+    pub(crate) extra: Option<[PlainView<'a>; 2]>,
     pub(crate) out: Output<'a>,
 }
 
 impl<'a> CpuKernel for CentredAffineCall<'a> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
         with_float!(self.x.dtype(), T => {
-            let values = |view: View<'a>| view.values::<T>();
+            let values = |view: PlainView<'a>| view.values::<T>();
             let (x, channels) = (values(self.x), self.channels.map(values));
             let extra = self.extra.map(|extra| extra.map(values));
             self.out.fill(|out| ops::centred_affine(x, self.plane, channels, extra, out));

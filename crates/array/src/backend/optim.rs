@@ -3,11 +3,11 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, AdamStep, SgdStep};
 
-use super::{CpuKernel, Output, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchView};
 
 pub(crate) struct AdamCall<'a> {
     pub(crate) step: &'a AdamStep,
-    pub(crate) grad: View<'a>,
+    pub(crate) grad: PlainView<'a>,
     /// The parameter, and its first and second moments.
     pub(crate) state: [Output<'a>; 3],
 }
@@ -24,7 +24,7 @@ impl CpuKernel for AdamCall<'_> {
 
 pub(crate) struct SgdCall<'a> {
     pub(crate) step: &'a SgdStep,
-    pub(crate) grad: View<'a>,
+    pub(crate) grad: PlainView<'a>,
     pub(crate) param: Output<'a>,
     pub(crate) velocity: Option<Output<'a>>,
 }

@@ -3,13 +3,13 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Float, PoolPass, Window};
 
-use super::{CpuKernel, Output, ScratchSize, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView};
 
 /// `pool2d` of `ndspace-ops`. Only a maximum has winners.
 pub(crate) struct PoolCall<'a> {
     pub(crate) window: &'a Window,
     pub(crate) pass: PoolPass,
-    pub(crate) from: View<'a>,
+    pub(crate) from: PlainView<'a>,
     pub(crate) out: Output<'a>,
     pub(crate) winners: Option<Output<'a>>,
 }
@@ -47,8 +47,8 @@ impl PoolCall<'_> {
 
 pub(crate) struct MaxPoolGradCall<'a> {
     pub(crate) window: &'a Window,
-    pub(crate) dy: View<'a>,
-    pub(crate) winners: View<'a>,
+    pub(crate) dy: PlainView<'a>,
+    pub(crate) winners: PlainView<'a>,
     pub(crate) dx: Output<'a>,
 }
 

@@ -5,13 +5,13 @@ use std::mem::MaybeUninit;
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Extreme, Number, Reduce};
 
-use super::{CpuKernel, Output, ScratchView, View, strided::read_runs};
+use super::{CpuKernel, Output, PlainView, ScratchView, strided::read_runs};
 use crate::storage::ElementsMut;
 
 /// Folds all of `x`, of any layout, into `result`, which is one element on the host.
 pub(crate) struct FoldCall<'a> {
     pub(crate) how: Reduce,
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) result: ElementsMut<'a>,
 }
 
@@ -32,11 +32,11 @@ fn fold_slice<T: Number>(how: Reduce, values: &[T]) -> T {
 }
 
 #[inline(never)]
-fn fold_strided<T: Number>(how: Reduce, x: View<'_>) -> T {
+fn fold_strided<T: Number>(how: Reduce, x: PlainView<'_>) -> T {
     // Partial results merge like the digits of a binary counter, which keeps a sum pairwise.
     let (mut partials, mut depth, mut parts) = ([T::ZERO; usize::BITS as usize], 0, 0usize);
     let layout = &x.layout.in_memory_order();
-    read_runs(View { layout, ..x }, &mut |part| {
+    read_runs(PlainView { layout, ..x }, &mut |part| {
         partials[depth] = fold_slice(how, part.values());
         let first = depth - parts.trailing_ones() as usize;
         partials[first] = fold_slice(how, &partials[first..=depth]);
@@ -47,8 +47,8 @@ fn fold_strided<T: Number>(how: Reduce, x: View<'_>) -> T {
 
 /// Sums the products of `a` and `b` into `result`, which is one element on the host.
 pub(crate) struct DotCall<'a> {
-    pub(crate) a: View<'a>,
-    pub(crate) b: View<'a>,
+    pub(crate) a: PlainView<'a>,
+    pub(crate) b: PlainView<'a>,
     pub(crate) result: ElementsMut<'a>,
 }
 
@@ -62,7 +62,7 @@ impl CpuKernel for DotCall<'_> {
 
 pub(crate) struct ReduceCall<'a> {
     pub(crate) how: Reduce,
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) dims: [usize; 3],
     pub(crate) out: Output<'a>,
 }
@@ -77,7 +77,7 @@ impl CpuKernel for ReduceCall<'_> {
 
 pub(crate) struct ArgReduceCall<'a> {
     pub(crate) how: Extreme,
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) dims: [usize; 3],
     pub(crate) out: Output<'a>,
 }
@@ -112,7 +112,7 @@ pub(super) mod cuda {
     impl CudaKernel for FoldCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
             let (x, layout) = (self.x, &self.x.layout.in_memory_order());
-            fold(cuda, self.how, View { layout, ..x }, None, self.result)
+            fold(cuda, self.how, PlainView { layout, ..x }, None, self.result)
         }
     }
 
@@ -126,8 +126,8 @@ pub(super) mod cuda {
     fn fold(
         cuda: Cuda,
         how: Reduce,
-        a: View<'_>,
-        b: Option<View<'_>>,
+        a: PlainView<'_>,
+        b: Option<PlainView<'_>>,
         result: ElementsMut<'_>,
     ) -> Result<()> {
         let (how, dtype) = (how as u32, a.dtype());

@@ -3,11 +3,11 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, BadLabel, Float};
 
-use super::{CpuKernel, Output, ScratchView, View};
+use super::{CpuKernel, Output, PlainView, ScratchView};
 use crate::bail;
 
 pub(crate) struct SoftmaxCall<'a> {
-    pub(crate) x: View<'a>,
+    pub(crate) x: PlainView<'a>,
     pub(crate) log: bool,
     pub(crate) out: Output<'a>,
 }
@@ -25,8 +25,8 @@ impl CpuKernel for SoftmaxCall<'_> {
 
 /// The loss of each row, and `scale` times its gradient. A label out of range is an error.
 pub(crate) struct CrossEntropyCall<'a> {
-    pub(crate) logits: View<'a>,
-    pub(crate) labels: View<'a>,
+    pub(crate) logits: PlainView<'a>,
+    pub(crate) labels: PlainView<'a>,
     pub(crate) scale: f64,
     pub(crate) losses: Output<'a>,
     pub(crate) grad: Option<Output<'a>>,

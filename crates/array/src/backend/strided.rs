@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndspace_ops::{Element, Src};
 
-use super::{Input, Output, View};
+use super::{Input, Output, PlainView};
 use crate::{
     geometry::{Run, Runs},
     storage::{Elements, ElementsMut, Tile, TileRoom},
@@ -140,7 +140,7 @@ fn distinct(run: Run) -> Range<usize> {
 }
 
 /// Shows `visit` the elements of `x` in row-major order, a run at a time.
-pub(super) fn read_runs(x: View<'_>, visit: &mut dyn FnMut(Elements<'_>)) {
+pub(super) fn read_runs(x: PlainView<'_>, visit: &mut dyn FnMut(Elements<'_>)) {
     let runs = Runs::new(x.shape(), [Some(x.layout)]);
     if runs.steps() == [1] {
         return runs.for_each(|[run]| visit(x.buffer.part(run.range())));

@@ -11,13 +11,13 @@ use crate::{
 
 /// An operand that a kernel reads.
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub(crate) struct PlainView<'a> {
     /// The whole buffer.
     pub(crate) buffer: Elements<'a>,
     pub(crate) layout: &'a Layout,
 }
 
-impl<'a> View<'a> {
+impl<'a> PlainView<'a> {
     #[inline]
     pub(super) fn dtype(&self) -> DType {
         self.buffer.dtype()
@@ -50,7 +50,7 @@ impl<'a> View<'a> {
 /// An operand of an element-wise kernel. It has any layout, and broadcasts to the output's shape.
 #[derive(Clone, Copy)]
 pub(crate) enum Input<'a> {
-    View(View<'a>),
+    View(PlainView<'a>),
     /// One element on the host, whatever the device.
     Number(Elements<'a>),
     /// What the output holds now.
@@ -67,7 +67,7 @@ impl<'a> Input<'a> {
     #[inline(always)]
     pub(super) fn buffer(&self) -> Option<Elements<'a>> {
         match *self {
-            Self::View(View { buffer, .. }) | Self::Number(buffer) => Some(buffer),
+            Self::View(PlainView { buffer, .. }) | Self::Number(buffer) => Some(buffer),
             Self::Output => None,
         }
     }

@@ -7,7 +7,7 @@ use ndspace_ops::Float;
 
 use crate::{
     Array,
-    backend::{View, matmul::MatmulCall},
+    backend::{PlainView, matmul::MatmulCall},
     bail,
     context::OpContext,
     geometry::{Layout, Shape},
@@ -66,7 +66,7 @@ pub fn linear<'s, T: Float>(
     let (bias, layout) = (bias.as_deref(), &weight.layout.reversed_axes());
     match plain_product(&x.layout, layout) {
         Some(shape) => {
-            let transposed = View {
+            let transposed = PlainView {
                 layout,
                 ..weight.as_view()
             };
@@ -126,7 +126,7 @@ fn plain_product(a: &Layout, b: &Layout) -> Option<Shape> {
 
 fn product<'s, T: Float>(
     context: &OpContext<'s>,
-    [a, b]: [View<'_>; 2],
+    [a, b]: [PlainView<'_>; 2],
     bias: Option<&Array<'s, T>>,
     shape: &Shape,
 ) -> Result<Array<'s, T>> {
