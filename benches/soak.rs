@@ -63,6 +63,49 @@ fn one_long_scope() -> Result<bool> {
     Ok(is_flat)
 }
 
+/// Three large arrays a cycle outside any block, as spills or on the heap.
+fn large_arrays() -> Result<bool> {
+    const LEN: usize = 2 << 20;
+    // Once it has freed a large allocation, glibc serves smaller ones from its heap.
+    drop(black_box(vec![0u8; 24 << 20]));
+    let limited = Config::strict(1 << 20).limit(48 << 20);
+    let mut all_hold = true;
+    for (name, config, spread) in [
+        ("2,000 cycles of three 8 MiB spills", &limited, 1),
+        ("the same, of 2 to 8 MiB", &limited, LEN / 4 * 3),
+        ("the same, of 8 MiB on the heap", &Config::bypass(), 1),
+    ] {
+        let (before, mut most) = (resident_kib(), 0);
+        let (workspace, mut rng) = (Workspace::new(config)?, Rng::seed(0));
+        let is_flat = stays_flat(name, 2000, |_| {
+            let scope = workspace.enter();
+            let mut make = || Array::full_in([LEN - rng.below(spread)], 1.0f32, &scope);
+            let _arrays = [make()?, make()?, make()?];
+            most = most.max(resident_kib() - before);
+            Ok(())
+        })?;
+        // With varying sizes the cached pages come and go, so only the limit bounds them.
+        all_hold &= (is_flat || spread > 1) && most <= (48 + 4) << 10;
+    }
+    Ok(all_hold)
+}
+
+fn overlapping_guards() -> Result<bool> {
+    let workspace = Workspace::new(&Config::learning())?;
+    let mut previous = workspace.enter();
+    let is_flat = stays_flat(
+        "1 million requests whose guards overlap",
+        1_000_000,
+        |step| {
+            let scope = workspace.enter();
+            black_box(Array::full_in([1 + step % 64], 1.0f32, &scope)?.relu()?);
+            previous = scope;
+            Ok(())
+        },
+    )?;
+    Ok(is_flat && workspace.stats().spills < 1000)
+}
+
 fn short_lived_threads() -> Result<bool> {
     let work = || {
         let scope = Workspace::named("WORKER", &Config::strict(1 << 20))?.enter();
@@ -143,6 +186,8 @@ fn main() -> Result<ExitCode> {
         one_long_scope,
         short_lived_threads,
         slow_readers,
+        overlapping_guards,
+        large_arrays,
         random_lengths,
     ];
     let mut all_hold = true;
@@ -157,7 +202,8 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     eprintln!(
-        "memory grew by more than {TOLERANCE_KIB} KiB, or a block is over 1.5 times its need"
+        "memory grew by more than {TOLERANCE_KIB} KiB or past a limit, spills did not stop, or a \
+         block is over 1.5 times its need"
     );
     Ok(ExitCode::FAILURE)
 }

@@ -20,6 +20,10 @@ impl Ledger {
     pub(crate) fn install(&mut self, block: Option<Block>) -> Option<Arc<Block>> {
         self.stats.capacity = block.as_ref().map_or(0, Block::len);
         self.start = block.as_ref().map_or(NonNull::dangling(), Block::start);
+        if self.stats.live_bytes == 0 {
+            // A first cycle has an entry for every buffer, and the new block should need none.
+            self.outside.trim();
+        }
         let old = mem::replace(&mut self.block, block.map(Arc::new))?;
         with_strategy!(&mut self.strategy, it => {
             for (range, _) in it.buffers_to_keep() {

@@ -29,6 +29,15 @@ fn a_live_buffer_costs_about_a_hundred_bytes_and_a_spill_twice_that() {
 }
 
 #[test]
+fn the_table_of_spills_goes_when_the_block_comes() {
+    let workspace = workspace(Config::learning());
+    let scope = workspace.enter();
+    drop(Vec::from_iter((0..COUNT).map(|_| take(&scope, 16))));
+    drop(scope);
+    assert!(workspace.stats().bookkeeping_bytes <= 110 * COUNT);
+}
+
+#[test]
 fn a_node_takes_its_size_and_at_most_an_eighth_more() {
     let scope = workspace(Config::learning()).enter();
     let mut nodes = Vec::new();
