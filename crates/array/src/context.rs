@@ -98,7 +98,7 @@ impl<'s> OpContext<'s> {
     ) -> Result<Fresh<'s>> {
         if self.device.is_cpu()
             && let Some(bytes) = len.checked_mul(dtype.size())
-            && let Some(buffer) = Buffer::allocate_usual(self.home, bytes)
+            && let Some(buffer) = Buffer::allocate_fast(self.home, bytes)
         {
             return Ok(Fresh::new(self.accept(buffer)?));
         }

@@ -48,12 +48,6 @@ impl<'s> Buffer<'s> {
         Some(Self { header, scope })
     }
 
-    /// The earlier name of [`allocate_fast`](Self::allocate_fast).
-    #[inline(always)]
-    pub fn allocate_usual(home: Home<'s>, bytes: usize) -> Option<Self> {
-        Self::allocate_fast(home, bytes)
-    }
-
     #[inline(never)]
     fn allocate_slow(home: Home<'s>, heap: Memory, request: &Request<'_>) -> Result<Self> {
         let header = match home.local() {
