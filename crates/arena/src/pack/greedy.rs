@@ -11,7 +11,7 @@ const TREE_STEP: usize = 3;
 pub(super) fn fill(problem: &Problem, order: &[usize], meter: &mut EffortMeter) -> Vec<usize> {
     let mut unplaced = Unplaced::new(&problem.items, order);
     let mut offsets = vec![0; order.len()];
-    let mut skyline = Skyline::new(problem.loads.len());
+    let mut skyline = GreedySkyline::new(problem.loads.len());
     let (mut left, mut visits) = (order.len(), 0);
     while left > 0 {
         let (start, end, level) = skyline.lowest();
@@ -33,7 +33,7 @@ pub(super) fn fill(problem: &Problem, order: &[usize], meter: &mut EffortMeter) 
 }
 
 /// Runs of sections at one level.
-struct Skyline {
+struct GreedySkyline {
     /// The end and level of the run that starts at each section, if one does.
     starting: Vec<Option<(usize, usize)>>,
     /// The start and level of the run that ends at each section; stale within a run.
@@ -42,7 +42,7 @@ struct Skyline {
     queue: BinaryHeap<Reverse<(usize, usize, usize)>>,
 }
 
-impl Skyline {
+impl GreedySkyline {
     fn new(sections: usize) -> Self {
         let mut skyline = Self {
             starting: vec![None; sections + 1],
