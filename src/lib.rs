@@ -56,7 +56,7 @@ pub use allocator_api2;
 pub use ndspace_arena::pack;
 pub use ndspace_arena::{
     Config, DebugMode, Error, ErrorKind, Learning, Memory, PlanStats, Recording, Report,
-    ReportEntry, Result, Scope, Scratch, Spill, Stats, Workspace,
+    ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff, Workspace,
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,

@@ -8,8 +8,8 @@ use ndspace_array::{bail, raw};
 use super::{
     Grads,
     frontier::Frontier,
-    graph::{Edges, List, Source},
-    saved::Saved,
+    graph::{Edges, Producer},
+    saved::SavedArrays,
 };
 use crate::{Array, Element, Float, Result, Scope};
 
@@ -20,7 +20,7 @@ use crate::{Array, Element, Float, Result, Scope};
 pub struct Backward<'a, 's, T: Float = f32> {
     pub(super) scope: &'s Scope,
     pub(super) inputs: &'a Edges<'s, T>,
-    pub(super) saved: &'a mut List<'s, Saved<'s>>,
+    pub(super) saved: &'a mut SavedArrays<'s>,
     pub(super) sums: Sums<'a, 's, T>,
 }
 
@@ -36,12 +36,12 @@ impl<'s, T: Float> Sums<'_, 's, T> {
     #[track_caller]
     pub(super) fn add(
         &mut self,
-        source: &Source<'s, T>,
+        source: &Producer<'s, T>,
         grad: Array<'s, T>,
         scope: &Scope,
     ) -> Result<()> {
         match (source, &mut self.grads) {
-            (Source::Node(node), _) => {
+            (Producer::Node(node), _) => {
                 let sum = (self.frontier.gradient(node)).map_err(|_| out_of_memory(scope))?;
                 *sum = Some(match sum.take() {
                     Some(earlier) => raw::binary(raw::Binary::Add, earlier, grad)?,
@@ -49,11 +49,11 @@ impl<'s, T: Float> Sums<'_, 's, T> {
                 });
                 Ok(())
             }
-            (Source::Param(param), Some(grads)) => match grads.slot(param)? {
+            (Producer::Param(param), Some(grads)) => match grads.slot(param)? {
                 (sum, true) => sum.add_scaled(T::ONE, &grad),
                 (sum, false) => sum.assign(&grad),
             },
-            (Source::Unrecorded, _) => Err(out_of_memory(scope)),
+            (Producer::Unrecorded, _) => Err(out_of_memory(scope)),
             _ => Ok(()),
         }
     }
@@ -89,14 +89,14 @@ impl<'s, T: Float> Backward<'_, 's, T> {
 
     /// How many inputs the op had, the extra ones included.
     pub fn input_count(&self) -> usize {
-        self.inputs.list.len()
+        self.inputs.len()
     }
 
     /// Whether `input` needs a gradient.
     #[inline]
     pub fn needs(&self, input: usize) -> bool {
         match self.inputs.source(input) {
-            Source::Param(_) => self.sums.grads.is_some(),
+            Producer::Param(_) => self.sums.grads.is_some(),
             source => source.needs_gradient(),
         }
     }
@@ -128,7 +128,7 @@ impl<'s, T: Float> Backward<'_, 's, T> {
             return Ok(());
         }
         match (self.inputs.source(input), &mut self.sums.grads) {
-            (Source::Param(param), Some(grads))
+            (Producer::Param(param), Some(grads))
                 if matches!((a.shape(), b.shape(), param.value().shape()),
                     ([rows, _], [_, columns], [height, width]) if (rows, columns) == (height, width)) =>
             {
@@ -152,14 +152,14 @@ impl<'s, T: Float> Backward<'_, 's, T> {
     ) -> Result<()> {
         let (shape, scope) = (self.inputs.shape(input), self.scope);
         match (self.inputs.source(input), &mut self.sums.grads) {
-            (Source::Node(node), _) => {
+            (Producer::Node(node), _) => {
                 let sum = (self.sums.frontier.gradient(node)).map_err(|_| out_of_memory(scope))?;
                 match sum {
                     Some(sum) => keeping_shape(sum, add),
                     None => keeping_shape(sum.insert(like.new_zeros(shape)?), add),
                 }
             }
-            (Source::Param(param), Some(grads)) => {
+            (Producer::Param(param), Some(grads)) => {
                 let (sum, filled) = grads.slot(param)?;
                 if !filled {
                     sum.assign(T::ZERO)?;
@@ -170,7 +170,7 @@ impl<'s, T: Float> Backward<'_, 's, T> {
                 }
                 outcome
             }
-            (Source::Unrecorded, _) => Err(out_of_memory(scope)),
+            (Producer::Unrecorded, _) => Err(out_of_memory(scope)),
             _ => Ok(()),
         }
     }

@@ -2,22 +2,22 @@
 
 use std::fmt;
 
-use allocator_api2::{alloc::AllocError, vec::Vec};
+use allocator_api2::{alloc::AllocError, boxed::Box, vec::Vec};
 use ndspace_arena::raw::NodePool;
 use ndspace_array::bail;
 
 use super::{
-    Tape, Var,
-    graph::{Edges, List, Node, NodeRef, Source, Step},
-    saved::Saved,
+    graph::{Edges, List, Node, NodeRef, Producer, Step, list, push},
+    recompute::recipe::Recipe,
+    saved::{Saved, SavedArrays},
 };
-use crate::{AnyArray, Array, Element, Float, Result};
+use crate::{AnyArray, Array, Element, Float, Result, Scope};
 
 /// What an [`Op`](super::Op)'s forward rule can ask, and what it leaves for its backward rule.
 ///
 /// Inputs are numbered from 0, and the [extra ones](super::Op::apply_with) follow the others.
 pub struct Forward<'s> {
-    pub(super) tape: Tape<'s>,
+    pub(super) scope: &'s Scope,
     is_recording: bool,
     /// How many inputs there are before the extra ones.
     fixed: usize,
@@ -25,22 +25,22 @@ pub struct Forward<'s> {
     constants: u64,
     /// Each with whether it needs a gradient.
     pub(super) extras: List<'s, (AnyArray<'s>, bool)>,
-    pub(super) saved: List<'s, Saved<'s>>,
+    pub(super) saved: SavedArrays<'s>,
     /// An array could not be saved, which fails the op when its rule returns.
     is_out_of_memory: bool,
 }
 
 impl<'s> Forward<'s> {
     #[inline]
-    pub(super) fn new(tape: Tape<'s>, needs: impl IntoIterator<Item = bool>) -> Self {
-        let records = NodePool::of(tape.scope());
+    pub(super) fn new(scope: &'s Scope, needs: impl IntoIterator<Item = bool>) -> Self {
+        let records = NodePool::of(scope);
         let mut pass = Self {
-            tape,
+            scope,
             is_recording: false,
             fixed: 0,
             constants: 0,
             extras: Vec::new_in(records),
-            saved: Vec::new_in(records),
+            saved: SavedArrays::None,
             is_out_of_memory: false,
         };
         for needs in needs {
@@ -51,17 +51,24 @@ impl<'s> Forward<'s> {
         pass
     }
 
-    /// The pass of an op on `inputs`, of which there is at least one.
-    #[inline]
-    pub(super) fn of<T: Float>(inputs: &[&Var<'s, T>]) -> Self {
-        let tapes = inputs.iter().map(|input| input.tape);
-        let tape = tapes.reduce(Tape::or).expect("an op has an input");
-        Self::new(tape, inputs.iter().map(|input| input.needs_gradient()))
+    /// The first `fixed` of `inputs`, and a pass that has the others as its extra ones.
+    pub(super) fn again<T: Float>(
+        mut inputs: List<'s, (AnyArray<'s>, bool)>,
+        fixed: usize,
+        scope: &'s Scope,
+    ) -> Result<(List<'s, Array<'s, T>>, Self)> {
+        let mut pass = Self::new(scope, inputs[..fixed].iter().map(|&(_, needs)| needs));
+        let mut arrays = list(fixed, scope).map_err(|_| out_of_memory(scope))?;
+        for (array, _) in inputs.drain(..fixed) {
+            arrays.push(array.downcast()?);
+        }
+        (pass.extras, pass.is_recording) = (inputs, true);
+        Ok((arrays, pass))
     }
 
     pub(super) fn add_extra(&mut self, array: AnyArray<'s>, needs: bool) -> Result<(), AllocError> {
         self.is_recording |= needs;
-        super::graph::push(&mut self.extras, (array, needs))
+        push(&mut self.extras, (array, needs))
     }
 
     /// Whether the backward rule may run. If not, work done only for it can be skipped.
@@ -105,7 +112,9 @@ impl<'s> Forward<'s> {
     #[inline]
     pub fn save<U: Element>(&mut self, array: &Array<'s, U>) {
         if self.is_recording {
-            self.is_out_of_memory |= self.try_save(array).is_err();
+            let saved = Saved::new(array, self.scope);
+            let pushed = saved.and_then(|saved| self.saved.push(saved, self.scope));
+            self.is_out_of_memory |= pushed.is_err();
         }
     }
 
@@ -119,15 +128,12 @@ impl<'s> Forward<'s> {
         }
     }
 
-    fn try_save<U: Element>(&mut self, array: &Array<'s, U>) -> Result<(), AllocError> {
-        // Most ops save one or two, and the list lives as long as the node.
-        match self.saved.len() {
-            0..4 => self.saved.try_reserve_exact(1),
-            _ => self.saved.try_reserve(1),
+    /// What the rule saved, in the order of saving.
+    pub(super) fn into_saved(self) -> Result<SavedArrays<'s>> {
+        match self.is_out_of_memory {
+            true => Err(out_of_memory(self.scope)),
+            false => Ok(self.saved),
         }
-        .map_err(|_| AllocError)?;
-        self.saved.push(Saved::new(array, self.tape.scope())?);
-        Ok(())
     }
 
     /// The node of this pass, which is recorded.
@@ -136,25 +142,27 @@ impl<'s> Forward<'s> {
         mut self,
         step: Step<'s, T>,
         inputs: Edges<'s, T>,
-    ) -> Result<Source<'s, T>, AllocError> {
+        recipe: Option<Recipe<'s>>,
+    ) -> Result<Producer<'s, T>, AllocError> {
         if self.is_out_of_memory {
             return Err(AllocError);
         }
         self.saved.reverse();
-        let saved = self.saved;
+        let recipe = recipe.map(|recipe| Box::try_new_in(recipe, NodePool::of(self.scope)));
         let node = Node {
+            recipe: recipe.transpose()?,
             step,
             inputs,
-            saved,
+            saved: self.saved,
         };
-        NodeRef::append(Some(node), self.tape.scope()).map(Source::Node)
+        NodeRef::append(Some(node), self.scope).map(Producer::Node)
     }
 }
 
 /// The error for a graph that cannot grow.
 #[cold]
-pub(super) fn out_of_memory(tape: Tape<'_>) -> crate::Error {
-    NodePool::of(tape.scope()).out_of_memory("forward", size_of::<Node<'_, f32>>())
+pub(super) fn out_of_memory(scope: &Scope) -> crate::Error {
+    NodePool::of(scope).out_of_memory("forward", size_of::<Node<'_, f32>>())
 }
 
 impl fmt::Debug for Forward<'_> {

@@ -1,12 +1,14 @@
 //! The graph that a result owns. A long loop makes millions of nodes, so each is kept small.
 
-use std::{cell::Cell, mem};
+use std::{cell::Cell, mem, slice};
 
 use allocator_api2::{alloc::AllocError, boxed::Box, vec::Vec};
 use ndspace_arena::raw::NodePool;
 
-use super::{Backward, record::Record, saved::Saved, subgraph::Subgraph};
-use crate::{Array, Float, Result, Scope, model::Param};
+use super::{
+    Backward, recompute::recipe::Recipe, record::Record, saved::SavedArrays, subgraph::Subgraph,
+};
+use crate::{AnyArray, Array, Float, Result, Scope, model::Param};
 
 /// A vector in a scope's recycled host memory.
 pub(super) type List<'s, V> = Vec<V, NodePool<'s>>;
@@ -29,7 +31,7 @@ pub(super) fn push<V>(list: &mut List<'_, V>, item: V) -> Result<(), AllocError>
 
 /// Where the gradient of a value goes.
 #[derive(Clone)]
-pub(super) enum Source<'s, T: Float> {
+pub(super) enum Producer<'s, T: Float> {
     Constant,
     Param(&'s Param<T>),
     Node(NodeRef<'s, T>),
@@ -37,30 +39,38 @@ pub(super) enum Source<'s, T: Float> {
     Unrecorded,
 }
 
-impl<T: Float> Source<'_, T> {
+impl<T: Float> Producer<'_, T> {
     #[inline]
     pub(super) fn needs_gradient(&self) -> bool {
         !matches!(self, Self::Constant)
     }
 }
 
-/// One input of an op.
+/// One of several inputs of an op.
 pub(super) struct Edge<'s, T: Float> {
-    pub(super) source: Source<'s, T>,
-    /// Where its shape ends in [`Edges::dims`].
+    source: Producer<'s, T>,
+    /// Where its shape ends among those of all.
     dims_end: usize,
 }
 
-/// The inputs of an op, with their shapes end to end.
-pub(super) struct Edges<'s, T: Float> {
-    pub(super) list: Box<[Edge<'s, T>], NodePool<'s>>,
-    dims: Box<[usize], NodePool<'s>>,
+const INLINE_RANK: usize = 3;
+
+/// The inputs of an op, and their shapes.
+pub(super) enum Edges<'s, T: Float> {
+    /// The usual case, which takes no records of its own.
+    One {
+        source: Producer<'s, T>,
+        dims: [usize; INLINE_RANK],
+        rank: u8,
+    },
+    /// The shapes lie end to end.
+    Many(Box<[Edge<'s, T>], NodePool<'s>>, Box<[usize], NodePool<'s>>),
 }
 
 impl<'s, T: Float> Edges<'s, T> {
     #[inline]
     pub(super) fn new<'a>(
-        inputs: impl Iterator<Item = (&'a Source<'s, T>, &'a [usize])> + Clone,
+        mut inputs: impl Iterator<Item = (&'a Producer<'s, T>, &'a [usize])> + Clone,
         scope: &'s Scope,
     ) -> Result<Self, AllocError>
     where
@@ -68,27 +78,70 @@ impl<'s, T: Float> Edges<'s, T> {
     {
         let count = |(edges, axes), (_, shape): (_, &[usize])| (edges + 1, axes + shape.len());
         let (edges, axes) = inputs.clone().fold((0, 0), count);
+        if edges == 1
+            && axes <= INLINE_RANK
+            && let Some((source, shape)) = inputs.next()
+        {
+            return Ok(Self::One {
+                source: source.clone(),
+                dims: std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0)),
+                rank: axes as u8,
+            });
+        }
         let (mut edges, mut dims) = (list(edges, scope)?, list(axes, scope)?);
         for (source, shape) in inputs {
             shape.iter().for_each(|&dim| dims.push(dim));
             let (source, dims_end) = (source.clone(), dims.len());
             edges.push(Edge { source, dims_end });
         }
-        Ok(Self {
-            list: edges.into_boxed_slice(),
-            dims: dims.into_boxed_slice(),
-        })
+        Ok(Self::Many(
+            edges.into_boxed_slice(),
+            dims.into_boxed_slice(),
+        ))
     }
 
     #[inline]
-    pub(super) fn source(&self, input: usize) -> &Source<'s, T> {
-        &self.list[input].source
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::One { .. } => 1,
+            Self::Many(edges, _) => edges.len(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn source(&self, input: usize) -> &Producer<'s, T> {
+        match self {
+            Self::One { source, .. } => &slice::from_ref(source)[input],
+            Self::Many(edges, _) => &edges[input].source,
+        }
     }
 
     #[inline]
     pub(super) fn shape(&self, input: usize) -> &[usize] {
-        let start = input.checked_sub(1).map_or(0, |at| self.list[at].dims_end);
-        &self.dims[start..self.list[input].dims_end]
+        match self {
+            Self::One { dims, rank, .. } => &slice::from_ref(dims)[input][..usize::from(*rank)],
+            Self::Many(edges, dims) => {
+                let start = input.checked_sub(1).map_or(0, |at| edges[at].dims_end);
+                &dims[start..edges[input].dims_end]
+            }
+        }
+    }
+
+    /// Lets go of the inputs, and hands over the nodes that only these edges held.
+    #[inline]
+    fn unlink(&mut self, mut orphan: impl FnMut(Node<'s, T>)) {
+        let mut unlink = |source: &mut Producer<'s, T>| {
+            if let Producer::Node(input) = mem::replace(source, Producer::Constant)
+                && input.is_unique()
+                && let Some(node) = input.take()
+            {
+                orphan(node);
+            }
+        };
+        match self {
+            Self::One { source, .. } => unlink(source),
+            Self::Many(edges, _) => edges.iter_mut().for_each(|edge| unlink(&mut edge.source)),
+        }
     }
 }
 
@@ -96,6 +149,17 @@ impl<'s, T: Float> Edges<'s, T> {
 pub(super) trait Rule<T: Float> {
     #[track_caller]
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()>;
+
+    /// Runs the forward rule on `inputs`, each with whether it needs a gradient. Gives the result
+    /// and what was saved.
+    #[track_caller]
+    fn forward_again<'s>(
+        &self,
+        inputs: List<'s, (AnyArray<'s>, bool)>,
+        scope: &'s Scope,
+    ) -> Result<(Array<'s, T>, SavedArrays<'s>)>;
+
+    fn name(&self) -> &'static str;
 }
 
 /// How a node passes its gradient on.
@@ -106,10 +170,12 @@ pub(super) enum Step<'s, T: Float> {
 
 /// One application of an op.
 pub(super) struct Node<'s, T: Float> {
+    /// Only under a budget or a recording.
+    pub(super) recipe: Option<Box<Recipe<'s>, NodePool<'s>>>,
     pub(super) step: Step<'s, T>,
     pub(super) inputs: Edges<'s, T>,
     /// The last to be saved comes first.
-    pub(super) saved: List<'s, Saved<'s>>,
+    pub(super) saved: SavedArrays<'s>,
 }
 
 /// What is known of a node even after a backward pass has freed it.
@@ -144,33 +210,21 @@ impl<'s, T: Float> NodeRef<'s, T> {
     }
 }
 
-impl<'s, T: Float> Node<'s, T> {
-    /// Lets go of the inputs, and hands over the nodes that only this one held.
-    #[inline]
-    fn unlink(&mut self, mut orphan: impl FnMut(Self)) {
-        for edge in self.inputs.list.iter_mut() {
-            if let Source::Node(input) = mem::replace(&mut edge.source, Source::Constant)
-                && input.is_unique()
-                && let Some(node) = input.take()
-            {
-                orphan(node);
-            }
-        }
-    }
-}
-
 /// A long chain drops without recursion.
 impl<T: Float> Drop for Node<'_, T> {
     fn drop(&mut self) {
-        let mut orphans = Vec::new_in(*self.saved.allocator());
+        let mut orphans = Vec::new_in(match &self.step {
+            Step::Rule(rule) => *Box::allocator(rule),
+            Step::Subgraph(subgraph) => *Box::allocator(subgraph),
+        });
         let adopt = |orphans: &mut List<'_, _>, node| match orphans.try_reserve(1) {
             Ok(()) => orphans.push(node),
             // The end of the cycle reclaims it.
             Err(_) => mem::forget(node),
         };
-        self.unlink(|node| adopt(&mut orphans, node));
+        self.inputs.unlink(|node| adopt(&mut orphans, node));
         while let Some(mut node) = orphans.pop() {
-            node.unlink(|node| adopt(&mut orphans, node));
+            node.inputs.unlink(|node| adopt(&mut orphans, node));
         }
     }
 }

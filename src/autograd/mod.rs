@@ -15,6 +15,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod apply;
 mod backward;
 mod draws;
 mod forward;
@@ -23,6 +24,7 @@ mod grads;
 mod graph;
 mod op;
 mod ops;
+mod recompute;
 mod record;
 mod saved;
 mod subgraph;

@@ -1,12 +1,10 @@
 //! The trait through which every op joins the graph.
 
-use allocator_api2::{alloc::AllocError, boxed::Box, unsize_box};
-use ndspace_arena::raw::NodePool;
-
 use super::{
     Backward, Forward, Var,
+    apply::{apply, tape_of},
     forward::out_of_memory,
-    graph::{Edges, Rule, Source, Step, list, push},
+    graph::{Producer, list, push},
 };
 use crate::{AnyArray, Array, Element, Float, Result};
 
@@ -50,11 +48,23 @@ pub trait Op<const N: usize, T: Float = f32>: Sized + 'static {
     #[track_caller]
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()>;
 
+    /// Lets a [budget](crate::Config::budget) drop what this op made, and run it again when the
+    /// backward pass needs that. The number is a rough count of its arithmetic operations. The
+    /// bytes that it reads and writes are added for you, so `Some(0)` suits a simple op.
+    ///
+    /// Give one only if [`forward`](Self::forward) makes the same arrays from the same inputs and
+    /// has no other effect. By default an op never runs twice.
+    fn cost(&self, _inputs: [&Array<'_, T>; N], _result: &Array<'_, T>) -> Option<u64> {
+        None
+    }
+
     /// Runs the op, and records it if an input needs a gradient.
     #[track_caller]
     fn apply<'s>(self, inputs: [&Var<'s, T>; N]) -> Result<Var<'s, T>> {
         const { assert!(N > 0, "an op needs an input") };
-        run(self, inputs, Forward::of(&inputs), &[])
+        let tape = tape_of(&inputs);
+        let pass = Forward::new(tape.scope(), inputs.map(Var::needs_gradient));
+        apply(self, inputs, (tape, pass), &[])
     }
 
     /// As [`apply`](Self::apply), with any number of extra inputs: `Var`s, or arrays of any type
@@ -101,21 +111,19 @@ pub trait Op<const N: usize, T: Float = f32>: Sized + 'static {
         extras: impl IntoIterator<Item: Into<Extra<'s, T>>>,
     ) -> Result<Var<'s, T>> {
         const { assert!(N > 0, "an op needs an input") };
-        let mut pass = Forward::of(&inputs);
-        let first = pass.tape;
-        let mut sources = list(0, first.scope()).map_err(|_| out_of_memory(first))?;
+        let mut tape = tape_of(&inputs);
+        let scope = tape.scope();
+        let mut pass = Forward::new(scope, inputs.map(Var::needs_gradient));
+        let mut sources = list(0, scope).map_err(|_| out_of_memory(scope))?;
         for extra in extras {
-            let Extra {
-                value,
-                source,
-                tape,
-            } = extra.into();
-            pass.tape = tape.map_or(pass.tape, |tape| pass.tape.or(tape));
-            (pass.add_extra(value, source.needs_gradient()))
-                .and_then(|()| push(&mut sources, source))
-                .map_err(|_| out_of_memory(first))?;
+            let extra: Extra<'s, T> = extra.into();
+            tape = extra.tape.map_or(tape, |other| tape.or(other));
+            (pass.add_extra(extra.value, extra.source.needs_gradient()))
+                .and_then(|()| push(&mut sources, extra.source))
+                .map_err(|_| out_of_memory(scope))?;
         }
-        run(self, inputs, pass, &sources)
+        pass.scope = tape.scope();
+        apply(self, inputs, (tape, pass), &sources)
     }
 }
 
@@ -123,7 +131,7 @@ pub trait Op<const N: usize, T: Float = f32>: Sized + 'static {
 /// Name it only to mix the two in one list.
 pub struct Extra<'s, T: Float = f32> {
     value: AnyArray<'s>,
-    source: Source<'s, T>,
+    source: Producer<'s, T>,
     tape: Option<super::Tape<'s>>,
 }
 
@@ -141,7 +149,7 @@ impl<'s, T: Float, U: Element> From<&Array<'s, U>> for Extra<'s, T> {
     fn from(array: &Array<'s, U>) -> Self {
         Self {
             value: array.into(),
-            source: Source::Constant,
+            source: Producer::Constant,
             tape: None,
         }
     }
@@ -150,51 +158,5 @@ impl<'s, T: Float, U: Element> From<&Array<'s, U>> for Extra<'s, T> {
 impl<T: Float> std::fmt::Debug for Extra<'_, T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Extra").field(&self.value).finish()
-    }
-}
-
-/// Runs `op` in `pass`, whose extra inputs come from `sources`.
-#[inline]
-#[track_caller]
-fn run<'s, T: Float, O: Op<N, T>, const N: usize>(
-    op: O,
-    inputs: [&Var<'s, T>; N],
-    mut pass: Forward<'s>,
-    sources: &[Source<'s, T>],
-) -> Result<Var<'s, T>> {
-    let value = op.forward(inputs.map(Var::value), &mut pass)?;
-    let tape = pass.tape;
-    let mut source = Source::Constant;
-    if pass.is_recording() {
-        let rule = Box::try_new_in(OpRule::<_, N>(op), NodePool::of(tape.scope()));
-        source = (rule.and_then(|rule| record(unsize_box!(rule), &inputs, sources, pass)))
-            .map_err(|_| out_of_memory(tape))?;
-    }
-    Ok(Var {
-        value,
-        source,
-        tape,
-    })
-}
-
-/// The part of [`run`] that all ops share, so that it is compiled once.
-fn record<'s, T: Float>(
-    rule: Box<dyn Rule<T>, NodePool<'s>>,
-    inputs: &[&Var<'s, T>],
-    sources: &[Source<'s, T>],
-    pass: Forward<'s>,
-) -> Result<Source<'s, T>, AllocError> {
-    let fixed = inputs.iter().map(|input| (&input.source, input.shape()));
-    let extra_shapes = pass.extras.iter().map(|(array, _)| array.shape());
-    let all = fixed.chain(sources.iter().zip(extra_shapes));
-    let edges = Edges::new(all, pass.tape.scope())?;
-    pass.into_node(Step::Rule(rule), edges)
-}
-
-struct OpRule<O, const N: usize>(O);
-
-impl<T: Float, O: Op<N, T>, const N: usize> Rule<T> for OpRule<O, N> {
-    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        self.0.backward(dy, pass)
     }
 }

@@ -4,7 +4,7 @@
 //! be taken but never replaced is covariant: nothing shorter-lived can be written in its place.
 #![allow(unsafe_code)]
 
-use std::{cell::Cell, marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
+use std::{cell::Cell, marker::PhantomData, mem::MaybeUninit, ops::Deref, ptr::NonNull};
 
 use allocator_api2::{alloc::AllocError, boxed::Box};
 use ndspace_arena::raw::NodePool;
@@ -24,6 +24,7 @@ struct Inner<'s, H, V> {
     scope: &'s Scope,
     head: H,
     is_taken: Cell<bool>,
+    borrows: Cell<u16>,
     value: MaybeUninit<V>,
 }
 
@@ -36,6 +37,7 @@ impl<'s, H, V> Record<'s, H, V> {
             scope,
             head,
             is_taken: Cell::new(value.is_none()),
+            borrows: Cell::new(0),
             value: value.map_or(MaybeUninit::uninit(), MaybeUninit::new),
         };
         Ok(Self {
@@ -65,12 +67,43 @@ impl<'s, H, V> Record<'s, H, V> {
         self.inner().handles.get() == 1
     }
 
-    /// The value, unless some handle has taken it.
+    /// The value, unless some handle has taken it or is borrowing it.
     #[inline]
     pub(super) fn take(&self) -> Option<V> {
         let inner = self.inner();
-        // SAFETY: the flag lets one caller read the value, and no reference to it is ever given out.
-        (!inner.is_taken.replace(true)).then(|| unsafe { inner.value.assume_init_read() })
+        let is_ours = inner.borrows.get() == 0 && !inner.is_taken.replace(true);
+        // SAFETY: the flag lets one caller move the value out, and nothing refers to it.
+        is_ours.then(|| unsafe { inner.value.assume_init_read() })
+    }
+
+    /// A view of the value, unless some handle has taken it.
+    pub(super) fn borrow(&self) -> Option<impl Deref<Target = V>> {
+        let inner = self.inner();
+        if inner.is_taken.get() {
+            return None;
+        }
+        inner.borrows.set(inner.borrows.get().checked_add(1)?);
+        // SAFETY: the value is there, and `take` leaves it there until the borrow has ended.
+        Some(Borrowed(
+            unsafe { inner.value.assume_init_ref() },
+            &inner.borrows,
+        ))
+    }
+}
+
+struct Borrowed<'a, V>(&'a V, &'a Cell<u16>);
+
+impl<V> Deref for Borrowed<'_, V> {
+    type Target = V;
+
+    fn deref(&self) -> &V {
+        self.0
+    }
+}
+
+impl<V> Drop for Borrowed<'_, V> {
+    fn drop(&mut self) {
+        self.1.set(self.1.get() - 1);
     }
 }
 

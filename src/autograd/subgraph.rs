@@ -1,13 +1,14 @@
 //! A node that stands for a whole function, and builds that function's graph only when it is needed.
 
 use allocator_api2::boxed::Box;
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::{NodePool, Tracker};
 
 use super::{
     Forward, Tape, Var,
+    apply::record,
     draws::DrawPosition,
     forward::out_of_memory,
-    graph::{Edges, Source, Step},
+    graph::{Producer, Step},
 };
 use crate::{Array, Float, Result};
 
@@ -30,8 +31,8 @@ impl<'s, T: Float> Subgraph<'s, T> {
     pub(super) fn build(
         &self,
         value: Array<'s, T>,
-        source: Source<'s, T>,
-    ) -> Result<Source<'s, T>> {
+        source: Producer<'s, T>,
+    ) -> Result<Producer<'s, T>> {
         let x = Var {
             value,
             source,
@@ -54,8 +55,8 @@ impl<'s, T: Float> Var<'s, T> {
         let (tape, scope) = (self.tape, self.tape.scope());
         let draws = tape.draws().now(scope);
         let value = function.call(&tape.unrecorded().input(&self.value))?.value;
-        let mut pass = Forward::new(tape, [trains || self.needs_gradient()]);
-        let mut source = Source::Constant;
+        let mut pass = Forward::new(scope, [trains || self.needs_gradient()]);
+        let mut source = Producer::Constant;
         if pass.is_recording() {
             pass.save(&self.value);
             let subgraph = Subgraph {
@@ -63,12 +64,10 @@ impl<'s, T: Float> Var<'s, T> {
                 tape,
                 draws,
             };
-            let record = || {
-                let step = Step::Subgraph(Box::try_new_in(subgraph, NodePool::of(scope))?);
-                let edges = Edges::new([(&self.source, self.shape())].into_iter(), scope)?;
-                pass.into_node(step, edges)
-            };
-            source = record().map_err(|_| out_of_memory(tape))?;
+            let subgraph = Box::try_new_in(subgraph, NodePool::of(scope));
+            let step = Step::Subgraph(subgraph.map_err(|_| out_of_memory(scope))?);
+            let tracking = Tracker::of(scope).map(|tracker| (tracker, None));
+            source = record(step, (&[self], &[]), &value, pass, tracking)?;
         }
         Ok(Self {
             value,

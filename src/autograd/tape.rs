@@ -1,7 +1,7 @@
 use super::{
     Var,
     draws::Draws,
-    graph::{NodeRef, Source},
+    graph::{NodeRef, Producer},
 };
 use crate::{Array, Float, Rng, Scope, model::Param};
 
@@ -99,7 +99,7 @@ impl<'s> Tape<'s> {
     pub fn input<T: Float>(self, x: &Array<'s, T>) -> Var<'s, T> {
         Var {
             value: x.within(self.scope),
-            source: Source::Constant,
+            source: Producer::Constant,
             tape: self,
         }
     }
@@ -109,7 +109,7 @@ impl<'s> Tape<'s> {
     #[doc(alias = "requires_grad")]
     pub fn watch<T: Float>(self, x: &Array<'s, T>) -> Var<'s, T> {
         Var {
-            source: NodeRef::append(None, self.scope).map_or(Source::Unrecorded, Source::Node),
+            source: NodeRef::append(None, self.scope).map_or(Producer::Unrecorded, Producer::Node),
             ..self.input(x)
         }
     }
@@ -117,9 +117,9 @@ impl<'s> Tape<'s> {
     /// A parameter, which gets a gradient if this is a training pass and it is not frozen.
     pub fn param<T: Float>(self, param: &'s Param<T>) -> Var<'s, T> {
         let source = if self.trains(param) {
-            Source::Param(param)
+            Producer::Param(param)
         } else {
-            Source::Constant
+            Producer::Constant
         };
         Var {
             source,

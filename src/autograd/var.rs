@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::{Grads, Tape, graph::Source, walk::differentiate};
+use super::{Grads, Tape, graph::Producer, walk::differentiate};
 use crate::{Array, Float, Result};
 
 /// An array in a forward pass, with the graph that made it.
@@ -21,7 +21,7 @@ use crate::{Array, Float, Result};
 #[derive(Clone)]
 pub struct Var<'s, T: Float = f32> {
     pub(super) value: Array<'s, T>,
-    pub(super) source: Source<'s, T>,
+    pub(super) source: Producer<'s, T>,
     pub(super) tape: Tape<'s>,
 }
 
@@ -56,6 +56,17 @@ impl<'s, T: Float> Var<'s, T> {
     #[doc(alias = "detach")]
     pub fn stop_gradient(&self) -> Self {
         self.tape.input(&self.value)
+    }
+
+    /// Applies `op`, and then drops this value, as [`Array::then`] does.
+    ///
+    /// A value that a variable or a temporary holds stays in memory, and no
+    /// [budget](crate::Config::budget) can evict it. So chain with the `into_` methods, operators
+    /// on values, [`through`](Self::through) and `then`.
+    #[doc(alias = "pipe")]
+    #[inline]
+    pub fn then<R>(self, op: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
+        op(&self)
     }
 
     /// Adds the gradient of this loss for each parameter that it used to `into`, and frees the graph.

@@ -1,14 +1,16 @@
 //! The backward pass: from the loss to the parameters, newest node first.
 
+use ndspace_arena::raw::Tracker;
 use ndspace_array::{bail, raw};
 
 use super::{
     Backward, Grads, Var,
     backward::Sums,
     frontier::Frontier,
-    graph::{NodeRef, Source, Step},
+    graph::{NodeRef, Producer, Step},
+    recompute::remake::take_restored,
 };
-use crate::{Array, Float, Result};
+use crate::{Array, Error, ErrorKind, Float, Result};
 
 /// Empties the gradients unless the pass ends well or never wrote to them. A guard, because a
 /// user's rule may panic.
@@ -64,8 +66,8 @@ pub(super) fn differentiate<'s, T: Float, const N: usize>(
     }
     for (at, input) in wanted.iter().enumerate() {
         match input.source {
-            Source::Node(_) => {}
-            Source::Unrecorded => return Err(super::backward::out_of_memory(input.tape.scope())),
+            Producer::Node(_) => {}
+            Producer::Unrecorded => return Err(super::backward::out_of_memory(input.tape.scope())),
             _ => bail!(
                 Gradient,
                 "backward: input {at} has no gradient of its own; make it with `Tape::watch`"
@@ -75,7 +77,7 @@ pub(super) fn differentiate<'s, T: Float, const N: usize>(
     let (mut pass, mut found) = (AllOrNothing::new(grads), [const { None }; N]);
     walk(loss, pass.grads.as_deref_mut(), &mut |node, grad| {
         for (found, input) in found.iter_mut().zip(wanted) {
-            if matches!(&input.source, Source::Node(wanted) if wanted.order() == node.order()) {
+            if matches!(&input.source, Producer::Node(wanted) if wanted.order() == node.order()) {
                 *found = Some(grad.clone());
             }
         }
@@ -119,11 +121,9 @@ fn walk<'s, T: Float>(
         if handle.head().is_leaf {
             continue;
         }
-        let Some(mut node) = handle.take() else {
-            bail!(
-                Gradient,
-                "backward: an earlier call has freed this graph; add the losses and call it once"
-            );
+        let mut node = match Tracker::of(handle.scope()) {
+            Some(tracker) => take_restored(&handle, tracker)?,
+            None => handle.take().ok_or_else(freed)?,
         };
         let mut pass = Backward {
             scope: handle.scope(),
@@ -143,4 +143,10 @@ fn walk<'s, T: Float>(
         }
     }
     Ok(())
+}
+
+#[cold]
+pub(super) fn freed() -> Error {
+    let message = "backward: an earlier call has freed this graph; add the losses and call it once";
+    Error::new(ErrorKind::Gradient, message)
 }

@@ -64,18 +64,20 @@ impl<T: Float> Layer<T> for MultiHeadAttention<T> {
             );
         };
         let tape = x.tape();
-        let stacked = x.linear(
-            &tape.param(&self.in_proj_weight),
-            Some(&tape.param(&self.in_proj_bias)),
-        )?;
-        let stacked = stacked.reshape([
+        let (weight, bias) = (
+            tape.param(&self.in_proj_weight),
+            tape.param(&self.in_proj_bias),
+        );
+        let by_head = [
             batch.iter().product(),
             positions,
             3,
             self.heads,
             width / self.heads,
-        ])?;
+        ];
+        let stacked = x.linear(&weight, Some(&bias))?.reshape(by_head)?;
         let mixed = stacked.self_attention(self.mask)?.reshape(x.shape())?;
-        self.out_proj.forward(&mixed)
+        drop(stacked);
+        mixed.through(&self.out_proj)
     }
 }

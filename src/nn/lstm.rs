@@ -59,19 +59,18 @@ impl<T: Float> LstmCell<T> {
         let param = |param| tape.param(param);
         let from_input = x.linear(&param(&self.weight_ih), Some(&param(&self.bias_ih)))?;
         let from_state = h.linear(&param(&self.weight_hh), Some(&param(&self.bias_hh)))?;
-        let [input, forget, candidate, output] = from_input.add(&from_state)?.chunks(last)?;
-        let c = forget
-            .sigmoid()?
-            .mul(c)?
-            .add(&input.sigmoid()?.mul(&candidate.tanh()?)?)?;
-        Ok((output.sigmoid()?.mul(&c.tanh()?)?, c))
+        let [input, forget, candidate, output] = from_input.add(from_state)?.chunks(last)?;
+        drop(from_input);
+        let fresh = input.into_sigmoid()?.mul(candidate.into_tanh()?)?;
+        let c = forget.into_sigmoid()?.mul(c)?.add(fresh)?;
+        Ok((output.into_sigmoid()?.mul(c.tanh()?)?, c))
     }
 
     /// Takes a step for each entry of `x`, which is `[steps, rows, inputs]`, from states of
     /// `[rows, hidden]`. Gives the hidden state after each step, and the last cell state.
     ///
-    /// It is faster than a loop over [`forward`](Self::forward), since most of its products span all
-    /// steps.
+    /// It is faster than a loop over [`forward`](Self::forward), since most of its products span many
+    /// steps. Under a [budget](crate::Config::budget) it recomputes stretches of up to 64 steps.
     #[doc(alias = "LSTM")]
     #[track_caller]
     pub fn unroll<'s>(
@@ -95,7 +94,10 @@ impl<T: Float> LstmCell<T> {
         let tape = x.tape().or(h.tape()).or(c.tape());
         let param = |param| tape.param(param);
         let bias = param(&self.bias_ih).add(param(&self.bias_hh))?;
-        x.linear(&param(&self.weight_ih), Some(&bias))?
-            .lstm(&param(&self.weight_hh), h, c)
+        x.lstm(
+            [&param(&self.weight_ih), &bias, &param(&self.weight_hh)],
+            h,
+            c,
+        )
     }
 }

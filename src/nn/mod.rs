@@ -11,7 +11,7 @@
 //!
 //! impl Layer for Mlp {
 //!     fn forward<'s>(&'s self, x: &Var<'s>) -> Result<Var<'s>> {
-//!         self.out.forward(&self.hidden.forward(x)?.relu()?)
+//!         self.hidden.forward(x)?.into_relu()?.through(&self.out)
 //!     }
 //! }
 //!

@@ -10,19 +10,8 @@ use crate::{
 /// `0.weight`, `2.bias`.
 #[derive(Default)]
 pub struct Sequential<T: Float = f32> {
-    layers: Vec<Box<dyn Stage<T> + Send + Sync>>,
+    layers: Vec<Box<dyn Layer<T> + Send + Sync>>,
 }
-
-/// A layer behind `dyn` that still learns the user's line. The attribute on `Layer::forward` itself
-/// would hide the lines inside users' own layers.
-trait Stage<T: Float>: Layer<T> {
-    #[track_caller]
-    fn run<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
-        self.forward(x)
-    }
-}
-
-impl<T: Float, L: Layer<T>> Stage<T> for L {}
 
 impl<T: Float> Sequential<T> {
     /// No layers, so the output is the input.
@@ -55,9 +44,12 @@ impl<T: Float> Module<T> for Sequential<T> {
 impl<T: Float> Layer<T> for Sequential<T> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
-        let mut x = x.clone();
+        self.forward_owned(x.clone())
+    }
+
+    fn forward_owned<'s>(&'s self, mut x: Var<'s, T>) -> Result<Var<'s, T>> {
         for layer in &self.layers {
-            x = (**layer).run(&x)?;
+            x = x.through(&**layer)?;
         }
         Ok(x)
     }

@@ -206,12 +206,14 @@ fn an_op_takes_at_most_400_bytes_of_graph() -> Result<()> {
     const OPS: usize = 20_000;
     let ops: [for<'s> fn(&Var<'s>) -> Result<Var<'s>>; 3] =
         [|x| x.tanh(), |x| x.mul(x), |x| x.matmul(x)];
-    for op in ops {
+    // The count includes each array's header and its entry in the placer, which are not graph. Those
+    // are 80 bytes.
+    for (op, most) in ops.into_iter().zip([320, 480, 480]) {
         let scope = Workspace::new(&Config::strict(4 << 20))?.enter();
         let x = Tape::eval(&scope).watch(&Array::zeros([2, 2])?);
         let _y = (0..OPS).try_fold(x, |x, _| op(&x))?;
         let each = scope.workspace().stats().bookkeeping_bytes / OPS;
-        assert!((100..=400).contains(&each), "{each} bytes");
+        assert!((100..=most).contains(&each), "{each} bytes");
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Autograd, optimisers and the loader, as a user sees them.
 
 mod autograd;
+mod budgets;
 #[path = "../common/errors.rs"]
 mod errors;
 mod gradients;
@@ -9,6 +10,7 @@ mod loader;
 mod numerics;
 mod optimisers;
 mod recompute;
+mod saved;
 mod sequences;
 mod tapes;
 mod user_ops;

@@ -70,6 +70,7 @@ pub struct Config {
     pub(crate) memory: Memory,
     pub(crate) file: Option<MappedFile>,
     pub(crate) limit: Option<usize>,
+    pub(crate) budget: Option<usize>,
     pub(crate) shrink_after: Option<u64>,
     pub(crate) forbid_heap_after: Option<u64>,
     pub(crate) debug: DebugModes,
@@ -90,6 +91,7 @@ impl Config {
             memory: Memory::host(),
             file: None,
             limit: None,
+            budget: None,
             shrink_after: None,
             forbid_heap_after: None,
             debug: DebugModes::default(),
@@ -190,6 +192,24 @@ impl Config {
         }
     }
 
+    /// Makes each cycle fit in `bytes`, from the first one on, by recomputing where it must.
+    ///
+    /// When a request would not fit, values that the graph has saved are dropped, and the backward
+    /// pass computes them again. The gradients stay the same, bit for bit. The budget covers the
+    /// block, the spills and, on the CPU, the [bookkeeping](crate::Stats::bookkeeping_bytes). Cycles
+    /// are [planned](Self::planned), and one that fits takes only what it needs.
+    ///
+    /// It goes with [`learning`](Self::learning) and [`planned`](Self::planned). A step that cannot
+    /// fit is an error of kind [`WorkspaceFull`](ErrorKind::WorkspaceFull).
+    /// [`Recording::curve`](crate::Recording::curve) shows what each budget would cost.
+    pub fn budget(self, bytes: usize) -> Self {
+        Self {
+            budget: Some(bytes),
+            is_planned: true,
+            ..self
+        }
+    }
+
     /// Gives memory back after a spike: once this many cycles in a row needed at most half of the
     /// block, it shrinks to the largest of them. It needs [`Spill::Reallocate`], to grow again.
     pub fn shrink_after(self, cycles: u64) -> Self {
@@ -225,7 +245,8 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let problem = self.size_problem().or_else(|| self.policy_problem());
+        let problem = self.budget_problem().or_else(|| self.size_problem());
+        let problem = problem.or_else(|| self.policy_problem());
         match problem.or_else(|| self.memory_problem()) {
             None => Ok(()),
             Some(problem) => {
@@ -235,6 +256,28 @@ impl Config {
         }
     }
 
+    fn budget_problem(&self) -> Option<String> {
+        let budget = self.budget?;
+        let caps = [("limit", self.limit), ("max_size", self.max_size)];
+        let lower =
+            |(setting, cap): (_, Option<usize>)| Some((setting, cap.filter(|&cap| cap < budget)?));
+        let problem = if self.kind == WorkspaceKind::Ring {
+            "cannot hold for a ring, whose arrays outlive their cycles; use `limit`".to_owned()
+        } else if self.kind == WorkspaceKind::Bypass {
+            "cannot hold where every array goes to the heap; use Config::planned".to_owned()
+        } else if self.learning == Learning::Off {
+            "needs a workspace that learns its size; use Config::planned".to_owned()
+        } else if self.file.is_some() {
+            "cannot hold for a mapped file; leave out one of them".to_owned()
+        } else if budget == 0 {
+            "has room for nothing; give the bytes that a cycle may take".to_owned()
+        } else {
+            let (setting, cap) = caps.into_iter().find_map(lower)?;
+            format!("is above {setting}({cap}); leave that out, since a budget caps everything")
+        };
+        Some(format!("budget({budget}) {problem}"))
+    }
+
     fn size_problem(&self) -> Option<String> {
         let fraction = self.overallocation;
         if !(fraction.is_finite() && fraction >= 0.0) {
@@ -242,7 +285,11 @@ impl Config {
                 "overallocate({fraction}) is not a fraction of 0 or more; 0.5 adds half"
             ));
         }
-        let caps = [("max_size", self.max_size), ("limit", self.limit)];
+        let caps = [
+            ("max_size", self.max_size),
+            ("limit", self.limit),
+            ("budget", self.budget),
+        ];
         caps.into_iter().find_map(|(setting, cap)| {
             let cap = cap?;
             let floor = if self.min_size > cap {
@@ -314,7 +361,7 @@ impl Config {
     }
 
     pub(crate) fn capped(&self, bytes: usize) -> usize {
-        let caps = [self.max_size, self.limit];
+        let caps = [self.max_size, self.limit, self.budget];
         caps.into_iter().flatten().fold(bytes, usize::min)
     }
 }

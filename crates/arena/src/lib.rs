@@ -48,12 +48,14 @@
 mod arena;
 mod attachments;
 mod blocks;
+mod budget;
 mod buffers;
 mod config;
 mod debug;
 mod draft;
 mod error;
 mod events;
+mod eviction;
 mod ledger;
 mod messages;
 mod out_of_memory;
@@ -63,6 +65,7 @@ mod plan;
 mod pool;
 mod recording;
 mod registry;
+mod shortage;
 mod sizing;
 mod stats;
 mod strategy;
@@ -77,7 +80,7 @@ pub use config::{Config, Learning, Spill};
 pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
 pub use plan::PlanStats;
-pub use recording::Recording;
+pub use recording::{Recording, Tradeoff};
 pub use registry::report::{Report, ReportEntry};
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
@@ -90,5 +93,6 @@ pub mod raw {
     pub use crate::buffers::home::Home;
     pub use crate::buffers::request::Request;
     pub use crate::draft::Draft;
+    pub use crate::eviction::tracker::{Repeating, Role, Tracked, Tracker};
     pub use crate::pool::node_pool::NodePool;
 }

@@ -41,6 +41,9 @@ pub struct Stats {
     /// stay within the [`limit`](crate::Config::limit) together with `held_bytes`, and are
     /// returned after a cycle that does not spill.
     pub cached_bytes: usize,
+    /// The bytes of the arrays that were computed again to meet the
+    /// [`budget`](crate::Config::budget), in the open cycle or else in the last one.
+    pub recomputed_bytes: usize,
 }
 
 impl fmt::Display for Stats {
@@ -63,6 +66,9 @@ impl fmt::Display for Stats {
             write!(f, ", copies into outer scopes {}", self.outer_copies)?;
         }
         write!(f, "; bookkeeping {}", Bytes(self.bookkeeping_bytes))?;
+        if self.recomputed_bytes > 0 {
+            write!(f, ", recomputed {}", Bytes(self.recomputed_bytes))?;
+        }
         if self.cached_bytes > 0 {
             write!(f, ", cached for spills {}", Bytes(self.cached_bytes))?;
         }

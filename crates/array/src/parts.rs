@@ -37,6 +37,11 @@ impl Geometry {
         Self(Layout::row_major(&shape.expect("it was an array's shape")))
     }
 
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.0.shape().size()
+    }
+
     /// One past the position of the last element in the buffer.
     #[inline]
     fn end(&self) -> usize {

@@ -1,26 +1,49 @@
 //! Arithmetic and selection, with broadcasting.
 
+use std::borrow::Cow;
+
 use ndspace_array::raw::{self, Binary};
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Op, Var},
+    autograd::{
+        Backward, Forward, Op, Var,
+        apply::{InPlace, apply_in_place},
+    },
 };
 
 /// An op on two arrays.
-struct Pair(Binary);
+struct TwoArrays(Binary);
 
-impl<T: Float> Op<2, T> for Pair {
+impl<T: Float> Op<2, T> for TwoArrays {
     fn forward<'s>(
         &self,
         [a, b]: [&Array<'s, T>; 2],
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
-        if !matches!(self.0, Binary::Add | Binary::Sub) {
-            pass.save(a);
-            pass.save(b);
+        match self.0 {
+            Binary::Add | Binary::Sub => {}
+            Binary::Mul => {
+                pass.save_for(1, a);
+                pass.save_for(0, b);
+            }
+            Binary::Div => {
+                pass.save_for(1, a);
+                pass.save(b);
+            }
+            // The gradient reads only which side won.
+            _ if pass.is_recording() => {
+                pass.save(&a.less(b)?);
+                pass.save(&b.less(a)?);
+                pass.save(&a.equal(b)?);
+            }
+            _ => {}
         }
         raw::binary(self.0, a, b)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 2], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
@@ -38,31 +61,34 @@ impl<T: Float> Op<2, T> for Pair {
             }
             return pass.give(0, dy);
         }
-        let (a, b): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
         let (da, db) = match self.0 {
             Binary::Mul => {
-                let db = pass.needs(1).then(|| times(a, dy.clone())).transpose()?;
-                (pass.needs(0).then(|| times(dy, b)).transpose()?, db)
+                let (a, b) = (pass.saved_for::<T>(1)?, pass.saved_for::<T>(0)?);
+                let db = a.map(|a| times(a, dy.clone())).transpose()?;
+                (b.map(|b| times(dy, b)).transpose()?, db)
             }
             Binary::Div => {
+                let (a, b) = (pass.saved_for::<T>(1)?, pass.saved::<T>()?);
                 let da = raw::binary(Binary::Div, dy, &b)?;
-                let db = pass
-                    .needs(1)
-                    .then(|| times(raw::binary(Binary::Div, a.negative()?, b)?, da.clone()));
+                let db = a.map(|a| times(raw::binary(Binary::Div, a.negative()?, b)?, da.clone()));
                 (Some(da), db.transpose()?)
             }
             // As in PyTorch, a tie shares the gradient equally.
             extreme => {
-                let (low, high) = if extreme == Binary::Maximum {
-                    (&a, &b)
-                } else {
-                    (&b, &a)
+                let mut losers = [pass.saved::<bool>()?, pass.saved()?];
+                if extreme == Binary::Minimum {
+                    losers.reverse();
+                }
+                let tied = pass
+                    .saved::<bool>()?
+                    .select(dy.mul(T::from_f64(0.5))?, dy)?;
+                let share = |input: usize| {
+                    let share = pass
+                        .needs(input)
+                        .then(|| losers[input].select(T::ZERO, &tied));
+                    share.transpose()
                 };
-                let tied = a.equal(&b)?.select(dy.mul(T::from_f64(0.5))?, dy)?;
-                (
-                    Some(low.less(high)?.select(T::ZERO, &tied)?),
-                    Some(high.less(low)?.select(T::ZERO, &tied)?),
-                )
+                (share(0)?, share(1)?)
             }
         };
         [da, db]
@@ -72,12 +98,44 @@ impl<T: Float> Op<2, T> for Pair {
     }
 }
 
+impl<T: Float> InPlace<2, T> for TwoArrays {
+    fn forward_in_place<'s>(
+        &self,
+        [a, b]: [Array<'s, T>; 2],
+        _: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        raw::binary(self.0, a, b)
+    }
+}
+
+impl TwoArrays {
+    /// Applies the op, over an operand that is owned where the gradient reads neither.
+    #[track_caller]
+    fn of<'s, T: Float>(
+        self,
+        a: Cow<'_, Var<'s, T>>,
+        b: Cow<'_, Var<'s, T>>,
+    ) -> Result<Var<'s, T>> {
+        let is_owned = matches!(a, Cow::Owned(_)) || matches!(b, Cow::Owned(_));
+        let saves = !matches!(self.0, Binary::Add | Binary::Sub)
+            && (a.needs_gradient() || b.needs_gradient());
+        if is_owned && !saves {
+            return apply_in_place(self, [a.into_owned(), b.into_owned()]);
+        }
+        self.apply([&a, &b])
+    }
+}
+
 /// `+ - * /` of an array and a number.
 struct WithNumber<T>(Binary, T);
 
 impl<T: Float> Op<1, T> for WithNumber<T> {
     fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
         raw::binary(self.0, x, self.1)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
@@ -93,8 +151,20 @@ impl<T: Float> Op<1, T> for WithNumber<T> {
     }
 }
 
+impl<T: Float> InPlace<1, T> for WithNumber<T> {
+    fn forward_in_place<'s>(
+        &self,
+        [x]: [Array<'s, T>; 1],
+        _: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        raw::binary(self.0, x, self.1)
+    }
+}
+
 /// The other side of an element-wise op on a [`Var`]: a `Var`, an [`Array`], a reference to either, or
 /// a plain number. Arrays and numbers are constants, which get no gradient.
+///
+/// A `Var` passed by value gives its buffer to the result, unless something else reads it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an operand for a `Var` of `{T}`",
     label = "expected a `Var` or an `Array` of `{T}`, a reference to one, or a plain `{T}`",
@@ -109,33 +179,37 @@ impl<'s, T: Float, R: Combine<'s, T>> VarOperand<'s, T> for R {}
 pub trait Combine<'s, T: Float> {
     #[doc(hidden)]
     #[track_caller]
-    fn combine(self, op: Binary, lhs: &Var<'s, T>) -> Result<Var<'s, T>>;
+    fn combine(self, op: Binary, lhs: Cow<'_, Var<'s, T>>) -> Result<Var<'s, T>>;
 }
 
 macro_rules! operands {
     ($($operand:ty: |$rhs:ident, $lhs:pat_param| $var:expr;)*) => {$(
         impl<'s, T: Float> Combine<'s, T> for $operand {
-            fn combine(self, op: Binary, lhs: &Var<'s, T>) -> Result<Var<'s, T>> {
-                let ($rhs, $lhs) = (self, lhs);
-                Pair(op).apply([lhs, $var])
+            fn combine(self, op: Binary, lhs: Cow<'_, Var<'s, T>>) -> Result<Var<'s, T>> {
+                let ($rhs, $lhs) = (self, &lhs);
+                let rhs = $var;
+                TwoArrays(op).of(lhs, rhs)
             }
         }
     )*};
 }
 operands! {
-    Var<'s, T>: |rhs, _| &rhs;
-    &Var<'s, T>: |rhs, _| rhs;
-    Array<'s, T>: |rhs, lhs| &lhs.tape().input(&rhs);
-    &Array<'s, T>: |rhs, lhs| &lhs.tape().input(rhs);
+    Var<'s, T>: |rhs, _| Cow::Owned(rhs);
+    &Var<'s, T>: |rhs, _| Cow::Borrowed(rhs);
+    Array<'s, T>: |rhs, lhs| Cow::Owned(lhs.tape().input(&{ rhs }));
+    &Array<'s, T>: |rhs, lhs| Cow::Owned(lhs.tape().input(rhs));
 }
 
 impl<'s, T: Float> Combine<'s, T> for T {
-    fn combine(self, op: Binary, lhs: &Var<'s, T>) -> Result<Var<'s, T>> {
+    fn combine(self, op: Binary, lhs: Cow<'_, Var<'s, T>>) -> Result<Var<'s, T>> {
         if matches!(op, Binary::Maximum | Binary::Minimum) {
-            // Their gradients need both operands, which `Pair` saves.
+            // Their gradients need the comparisons that `TwoArrays` saves.
             return raw::binary(Binary::Add, lhs.value().new_zeros([])?, self)?.combine(op, lhs);
         }
-        WithNumber(op, self).apply([lhs])
+        match lhs {
+            Cow::Owned(lhs) => apply_in_place(WithNumber(op, self), [lhs]),
+            Cow::Borrowed(lhs) => WithNumber(op, self).apply([lhs]),
+        }
     }
 }
 
@@ -150,6 +224,10 @@ impl<T: Float> Op<2, T> for Select {
         let mask = pass.extra::<bool>(2)?;
         pass.save(&mask);
         mask.select(if_true, if_false)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 2], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
@@ -170,7 +248,7 @@ macro_rules! methods {
             $(#[$doc])*
             #[track_caller]
             pub fn $method(&self, rhs: impl VarOperand<'s, T>) -> Result<Self> {
-                rhs.combine(Binary::$variant, self)
+                rhs.combine(Binary::$variant, Cow::Borrowed(self))
             }
         )*}
     };

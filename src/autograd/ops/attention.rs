@@ -1,5 +1,6 @@
 use ndspace_array::raw;
 
+use super::per_element;
 use crate::{
     Array, Float, Mask, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -11,6 +12,10 @@ impl<T: Float> Op<3, T> for Attention {
     fn forward<'s>(&self, qkv: [&Array<'s, T>; 3], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
         qkv.iter().for_each(|input| pass.save(input));
         qkv[0].attention(qkv[1], qkv[2], self.0)
+    }
+
+    fn cost(&self, [_, keys, _]: [&Array<'_, T>; 3], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 6 * keys.shape()[keys.ndim() - 2])
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
@@ -37,6 +42,10 @@ impl<T: Float> Op<1, T> for SelfAttention {
     ) -> Result<Array<'s, T>> {
         pass.save(stacked);
         raw::self_attention(stacked, self.0, None)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 6 * result.shape()[1])
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

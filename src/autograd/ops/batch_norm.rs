@@ -23,33 +23,44 @@ impl<T: Float> Op<3, T> for Normalise {
         let (mean, variance) = (pass.extra::<T>(3)?, pass.extra::<T>(4)?);
         let inverse = variance.add(T::from_f64(self.eps))?.sqrt()?.recip()?;
         let scale = inverse.mul(weight)?;
-        for array in [x, &mean, &inverse, &scale] {
-            pass.save(array);
+        pass.save(&scale);
+        // With given statistics, only the weight's gradient reads the input.
+        for array in [x, &mean, &inverse] {
+            match self.share {
+                Some(_) => pass.save(array),
+                None => pass.save_for(1, array),
+            }
         }
         raw::centred_affine(x, [&mean, &scale, bias], None)
     }
 
+    fn cost(&self, _: [&Array<'_, T>; 3], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
+    }
+
     fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        let (x, mean): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
-        let (inverse, scale): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let scale = pass.saved::<T>()?;
+        let mut next = || match self.share {
+            Some(_) => pass.saved::<T>().map(Some),
+            None => pass.saved_for::<T>(1),
+        };
+        let centred = next()?.zip(next()?).zip(next()?);
         dy = dy.contiguous()?;
         let dbias = raw::sum_per_channel(&dy)?;
-        let dweight = raw::centred_dot(&x, &mean, Some(&dy))?.mul(&inverse)?;
-        if pass.needs(0) {
-            let dx = match self.share {
-                Some(share) => {
-                    let back = scale.mul(T::from_f64(-share))?;
-                    let (slope, shift) = (back.mul(&dweight)?.mul(&inverse)?, back.mul(&dbias)?);
-                    raw::centred_affine(&x, [&mean, &slope, &shift], Some([&dy, &scale]))?
-                }
-                None => {
-                    let zeros = scale.zeros_like()?;
-                    raw::centred_affine(&dy, [&zeros, &scale, &zeros], None)?
-                }
-            };
-            pass.give(0, dx)?;
+        if let Some(((x, mean), inverse)) = centred {
+            let dweight = raw::centred_dot(&x, &mean, Some(&dy))?.mul(&inverse)?;
+            if let Some(share) = self.share.filter(|_| pass.needs(0)) {
+                let back = scale.mul(T::from_f64(-share))?;
+                let (slope, shift) = (back.mul(&dweight)?.mul(&inverse)?, back.mul(&dbias)?);
+                let dx = raw::centred_affine(&x, [&mean, &slope, &shift], Some([&dy, &scale]))?;
+                pass.give(0, dx)?;
+            }
+            pass.give(1, dweight)?;
         }
-        pass.give(1, dweight)?;
+        if self.share.is_none() && pass.needs(0) {
+            let zeros = scale.zeros_like()?;
+            pass.give(0, raw::centred_affine(&dy, [&zeros, &scale, &zeros], None)?)?;
+        }
         pass.give(2, dbias)
     }
 }

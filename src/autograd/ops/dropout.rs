@@ -1,5 +1,6 @@
 use ndspace_array::{bail, raw};
 
+use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -14,6 +15,10 @@ struct Dropout {
 impl<T: Float> Op<1, T> for Dropout {
     fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
         raw::dropout(x, self.rate, self.key)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 16)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

@@ -20,6 +20,10 @@ impl<T: Float> Op<1, T> for Take {
         x.take(self.axis, &indices)
     }
 
+    fn cost(&self, _: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let indices = pass.saved()?;
         pass.give_in_place(0, &dy, |sum| {
@@ -40,8 +44,8 @@ impl<T: Float> Op<1, T> for Join {
         [first]: [&Array<'s, T>; 1],
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
-        let tape = pass.tape;
-        let mut parts = list(pass.input_count(), tape.scope()).map_err(|_| out_of_memory(tape))?;
+        let scope = pass.scope;
+        let mut parts = list(pass.input_count(), scope).map_err(|_| out_of_memory(scope))?;
         parts.push(first.clone());
         for input in 1..pass.input_count() {
             parts.push(pass.extra(input)?);
@@ -51,6 +55,10 @@ impl<T: Float> Op<1, T> for Join {
         } else {
             Array::concat(self.axis, &parts)
         }
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use ndspace_array::{ConvOptions, PoolOptions, raw};
 
+use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -17,22 +18,26 @@ impl<T: Float, const N: usize> Op<N, T> for Conv {
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
         let (x, weight, bias) = (inputs[0], inputs[1], inputs.get(2).copied());
-        pass.save(x);
-        pass.save(weight);
+        pass.save_for(1, x);
+        pass.save_for(0, weight);
         raw::conv2d(x, weight, bias, self.0)
     }
 
+    fn cost(&self, inputs: [&Array<'_, T>; N], result: &Array<'_, T>) -> Option<u64> {
+        let weight = inputs[1];
+        per_element(result, 2 * weight.len() / weight.shape()[0].max(1))
+    }
+
     fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        let (x, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let (x, weight) = (pass.saved_for::<T>(1)?, pass.saved_for::<T>(0)?);
         dy = dy.contiguous()?;
         if N == 3 && pass.needs(2) {
             pass.give(2, raw::sum_per_channel(&dy)?)?;
         }
-        if pass.needs(1) {
-            pass.give(1, raw::conv2d_weight_grad(&x, weight.shape(), &dy, self.0)?)?;
+        if let Some(x) = x {
+            pass.give(1, raw::conv2d_weight_grad(&x, pass.shape(1), &dy, self.0)?)?;
         }
-        drop(x);
-        if pass.needs(0) {
+        if let Some(weight) = weight {
             pass.give(
                 0,
                 raw::conv2d_input_grad(pass.shape(0), &weight, &dy, self.0)?,
@@ -53,6 +58,10 @@ impl<T: Float> Op<1, T> for MaxPool {
         Ok(y)
     }
 
+    fn cost(&self, [x]: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        per_element(x, 16)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let winners = pass.saved()?;
         pass.give(
@@ -67,6 +76,10 @@ struct AvgPool(PoolOptions);
 impl<T: Float> Op<1, T> for AvgPool {
     fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
         raw::avg_pool2d(x, self.0)
+    }
+
+    fn cost(&self, [x]: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        per_element(x, 8)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

@@ -1,5 +1,6 @@
 use ndspace_array::raw;
 
+use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -18,6 +19,10 @@ impl<T: Float> Op<3, T> for LayerNorm {
         pass.save(x);
         pass.save(weight);
         x.layer_norm(weight, bias, self.eps)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 3], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 8)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

@@ -5,6 +5,7 @@ use ndspace_array::{
     raw::{self, Binary},
 };
 
+use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -36,6 +37,10 @@ impl<T: Float> Op<2, T> for MeanSquaredError {
         raw::mean_square(&difference)
     }
 
+    fn cost(&self, _: [&Array<'_, T>; 2], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let count: usize = pass.shape(0).iter().product();
         give_scaled(2.0 / count as f64, dy, pass)
@@ -56,6 +61,10 @@ impl<T: Float> Op<1, T> for CrossEntropy {
             pass.save(grad);
         }
         Ok(loss)
+    }
+
+    fn cost(&self, [logits]: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        per_element(logits, 48)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

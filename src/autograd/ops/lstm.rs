@@ -1,7 +1,8 @@
-//! The recurrence of an LSTM over a whole sequence, as one node of the graph.
+//! The recurrence of an LSTM over a sequence, as one node of the graph for each stretch of steps.
 
 use ndspace_array::raw::{self, Binary, Unary};
 
+use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var, forward::out_of_memory, graph::list},
@@ -20,8 +21,8 @@ impl<T: Float> Op<4, T> for Recurrence {
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
         let (steps, rows, hidden) = (from_input.shape()[0], h.shape()[0], h.shape()[1]);
-        let (tape, recorded) = (pass.tape, if pass.is_recording() { steps } else { 0 });
-        let mut kept = list(recorded, tape.scope()).map_err(|_| out_of_memory(tape))?;
+        let (scope, recorded) = (pass.scope, if pass.is_recording() { steps } else { 0 });
+        let mut kept = list(recorded, scope).map_err(|_| out_of_memory(scope))?;
 
         let mut states = from_input.new_zeros([steps + 2, rows, hidden])?;
         let (mut h, mut c) = (h.clone(), c.clone());
@@ -48,6 +49,10 @@ impl<T: Float> Op<4, T> for Recurrence {
             pass.save(array);
         }
         Ok(states)
+    }
+
+    fn cost(&self, [from_input, weight, ..]: [&Array<'_, T>; 4], _: &Array<'_, T>) -> Option<u64> {
+        per_element(from_input, 2 * weight.shape()[1] + 64)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
@@ -93,12 +98,37 @@ impl<T: Float> Op<4, T> for Recurrence {
 }
 
 impl<'s, T: Float> Var<'s, T> {
-    /// The hidden state after each step, and the last cell state. `self` is the inputs' share of the
-    /// gates, `[steps, rows, 4 * hidden]`, and `h` and `c` are `[rows, hidden]`.
+    /// The hidden state after each step, and the last cell state. `self` is `[steps, rows, inputs]`,
+    /// and `h` and `c` are `[rows, hidden]`.
     #[track_caller]
-    pub(crate) fn lstm(&self, weight: &Self, h: &Self, c: &Self) -> Result<(Self, Self)> {
-        let steps = self.shape()[0];
-        let states = Recurrence.apply([self, weight, h, c])?;
+    pub(crate) fn lstm(&self, weights: [&Self; 3], h: &Self, c: &Self) -> Result<(Self, Self)> {
+        // Long enough for fast products, and short enough for a budget to drop and recompute. It
+        // must not depend on the budget, since it decides the order of the gradients' sums.
+        let (steps, stretch) = (self.shape()[0], (1024 / h.shape()[0].max(1)).clamp(8, 64));
+        if steps <= stretch || h.value().is_empty() {
+            return self.lstm_stretch(weights, h, c);
+        }
+        let scope = self.tape().scope();
+        let mut parts = list(steps.div_ceil(stretch), scope).map_err(|_| out_of_memory(scope))?;
+        let (mut h, mut c) = (h.clone(), c.clone());
+        for start in (0..steps).step_by(stretch) {
+            let x = self.slice(0, start..steps.min(start + stretch))?;
+            let (states, last) = x.lstm_stretch(weights, &h, &c)?;
+            (h, c) = (states.index(0, x.shape()[0] - 1)?, last);
+            parts.push(states);
+        }
+        Ok((Self::concat(0, &parts)?, c))
+    }
+
+    #[track_caller]
+    fn lstm_stretch(
+        &self,
+        [input_weight, bias, state_weight]: [&Self; 3],
+        h: &Self,
+        c: &Self,
+    ) -> Result<(Self, Self)> {
+        let (steps, from_input) = (self.shape()[0], self.linear(input_weight, Some(bias))?);
+        let states = Recurrence.apply([&from_input, state_weight, h, c])?;
         Ok((states.slice(0, 1..=steps)?, states.index(0, steps + 1)?))
     }
 }

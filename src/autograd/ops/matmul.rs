@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use ndspace_array::raw;
 
+use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -17,21 +18,29 @@ impl<T: Float> Op<2, T> for Matmul {
         [a, b]: [&Array<'s, T>; 2],
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
-        pass.save(a);
-        pass.save(b);
+        pass.save_for(1, a);
+        pass.save_for(0, b);
         a.matmul(b)
     }
 
+    fn cost(&self, [a, _]: [&Array<'_, T>; 2], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 2 * a.shape()[a.ndim() - 1])
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        let (a, b): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let (a, b) = (pass.saved_for::<T>(1)?, pass.saved_for::<T>(0)?);
         let transposed = |x: &Array<'s, T>| x.swap_axes(x.ndim() - 2, x.ndim() - 1);
-        if b.ndim() == 2 && pass.needs(1) {
-            pass.give_product(1, &rows(&a)?.t(), &*rows(&dy)?)?;
-        } else {
-            pass.give_product(1, &transposed(&a)?, &dy)?;
+        if let Some(a) = a {
+            if pass.shape(1).len() == 2 {
+                pass.give_product(1, &rows(&a)?.t(), &*rows(&dy)?)?;
+            } else {
+                pass.give_product(1, &transposed(&a)?, &dy)?;
+            }
         }
-        drop(a);
-        pass.give_product(0, &dy, &transposed(&b)?)
+        if let Some(b) = b {
+            pass.give_product(0, &dy, &transposed(&b)?)?;
+        }
+        Ok(())
     }
 }
 
@@ -45,21 +54,26 @@ impl<T: Float, const N: usize> Op<N, T> for Linear {
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
         let (x, weight, bias) = (inputs[0], inputs[1], inputs.get(2).copied());
-        pass.save(x);
-        pass.save(weight);
+        pass.save_for(1, x);
+        pass.save_for(0, weight);
         raw::linear(x, weight, bias)
     }
 
+    fn cost(&self, inputs: [&Array<'_, T>; N], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 2 * inputs[1].shape()[1])
+    }
+
     fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        let (x, weight): (Array<'s, T>, Array<'s, T>) = (pass.saved()?, pass.saved()?);
+        let (x, weight) = (pass.saved_for::<T>(1)?, pass.saved_for::<T>(0)?);
         if !dy.is_contiguous() {
             dy = dy.contiguous()?;
         }
-        if pass.needs(1) {
+        if let Some(x) = x {
             pass.give_product(1, &rows(&dy)?.t(), &*rows(&x)?)?;
         }
-        drop(x);
-        pass.give_product(0, &dy, &weight)?;
+        if let Some(weight) = weight {
+            pass.give_product(0, &dy, &weight)?;
+        }
         if N == 3 { pass.give(2, dy) } else { Ok(()) }
     }
 }

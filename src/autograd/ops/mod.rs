@@ -16,3 +16,8 @@ mod unary;
 mod views;
 
 pub use arithmetic::VarOperand;
+
+/// The [cost](super::Op::cost) of `each` operations for every element of `x`.
+fn per_element<T: crate::Float>(x: &crate::Array<'_, T>, each: usize) -> Option<u64> {
+    Some((x.len() as u64).saturating_mul(each as u64))
+}

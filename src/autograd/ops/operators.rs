@@ -1,8 +1,9 @@
-//! `+ - * /` for a [`Var`]: sugar that panics where a method would return an error.
+//! `+ - * /` for a [`Var`]: sugar that panics where a method would return an error, and works in
+//! place on an operand that is passed by value.
 
-use std::ops;
+use std::{borrow::Cow, ops};
 
-use ndspace_array::raw::or_panic;
+use ndspace_array::raw::{Binary, or_panic};
 
 use crate::{
     Float,
@@ -11,16 +12,16 @@ use crate::{
 
 macro_rules! operator {
     ($op:ident $method:ident) => {
-        operator!($op $method: Var<'s, T>);
-        operator!($op $method: &Var<'s, T>);
+        operator!($op $method: Var<'s, T>, Owned);
+        operator!($op $method: &Var<'s, T>, Borrowed);
     };
-    ($op:ident $method:ident: $lhs:ty) => {
+    ($op:ident $method:ident: $lhs:ty, $kind:ident) => {
         impl<'s, T: Float, R: VarOperand<'s, T>> ops::$op<R> for $lhs {
             type Output = Var<'s, T>;
 
             #[track_caller]
             fn $method(self, rhs: R) -> Var<'s, T> {
-                or_panic(Var::$method(&self, rhs))
+                or_panic(rhs.combine(Binary::$op, Cow::$kind(self)))
             }
         }
     };
@@ -60,7 +61,7 @@ impl<T: Float> ops::Neg for Var<'_, T> {
 
     #[track_caller]
     fn neg(self) -> Self {
-        -&self
+        self * -T::ONE
     }
 }
 

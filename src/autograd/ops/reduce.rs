@@ -2,6 +2,7 @@
 
 use ndspace_array::raw::{self, Binary, Shape, Unary};
 
+use super::per_element;
 use crate::{
     Array, Axes, Float, MAX_RANK, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -66,6 +67,10 @@ impl<T: Float> Op<1, T> for Reduce {
         Ok(y)
     }
 
+    fn cost(&self, _: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let dy = dy.reshape(self.kept)?;
         let dx = match self.fold {
@@ -100,6 +105,10 @@ impl<T: Float> Op<1, T> for Softmax {
         };
         pass.save(&y);
         Ok(y)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 32)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

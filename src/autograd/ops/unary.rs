@@ -2,27 +2,86 @@
 
 use ndspace_array::raw::{self, Binary, Keeps, Unary, for_each_unary};
 
+use super::per_element;
 use crate::{
-    Array, Float, Result,
-    autograd::{Backward, Forward, Op, Var},
+    Array, Float, Operand, Result,
+    autograd::{
+        Backward, Forward, Op, Var,
+        apply::{InPlace, apply_in_place},
+    },
 };
 
-struct Function(Unary);
+struct Elementwise(Unary);
 
-impl<T: Float> Op<1, T> for Function {
-    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+impl Elementwise {
+    /// What the backward rule reads. These four slopes are the same everywhere.
+    fn keeps(&self) -> Option<Keeps> {
+        let is_constant = matches!(
+            self.0,
+            Unary::Neg | Unary::Sign | Unary::Floor | Unary::Ceil
+        );
+        (!is_constant).then(|| self.0.keeps())
+    }
+
+    #[track_caller]
+    fn consume<T: Float>(self, x: Var<'_, T>) -> Result<Var<'_, T>> {
+        if x.needs_gradient() && self.keeps() == Some(Keeps::Input) {
+            return self.apply([&x]);
+        }
+        apply_in_place(self, [x])
+    }
+
+    #[track_caller]
+    fn compute<'s, T: Float>(
+        &self,
+        x: impl Operand<'s, T>,
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
         let y = raw::unary(self.0, x)?;
-        pass.save(if self.0.keeps() == Keeps::Input {
-            x
-        } else {
-            &y
-        });
+        if self.keeps() == Some(Keeps::Output) {
+            pass.save(&y);
+        }
         Ok(y)
+    }
+}
+
+impl<T: Float> Op<1, T> for Elementwise {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        if self.keeps() == Some(Keeps::Input) {
+            pass.save(x);
+        }
+        self.compute(x, pass)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], result: &Array<'_, T>) -> Option<u64> {
+        let is_simple = matches!(self.0, Unary::Relu | Unary::Abs | Unary::Square);
+        per_element(
+            result,
+            if is_simple || self.keeps().is_none() {
+                0
+            } else {
+                16
+            },
+        )
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
-        let dx = raw::unary_grad(self.0, pass.saved()?, dy)?;
+        let dx = match self.keeps() {
+            Some(_) => raw::unary_grad(self.0, pass.saved()?, dy)?,
+            None if self.0 == Unary::Neg => raw::unary(Unary::Neg, dy)?,
+            None => dy.zeros_like()?,
+        };
         pass.give(0, dx)
+    }
+}
+
+impl<T: Float> InPlace<1, T> for Elementwise {
+    fn forward_in_place<'s>(
+        &self,
+        [x]: [Array<'s, T>; 1],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        self.compute(x, pass)
     }
 }
 
@@ -32,12 +91,26 @@ macro_rules! methods {
             $(#[$doc])*
             #[track_caller]
             pub fn $method(&self) -> Result<Self> {
-                Function(Unary::$variant).apply([self])
+                Elementwise(Unary::$variant).apply([self])
             }
         )*}
     };
 }
 for_each_unary!(methods);
+
+macro_rules! consuming_methods {
+    ($($variant:ident $method:ident $consuming:ident;)*) => {
+        impl<T: Float> Var<'_, T> {$(
+            #[doc = concat!("[`", stringify!($method), "`](Self::", stringify!($method), "), ")]
+            #[doc = "in place unless something else reads this value. See [`then`](Self::then)."]
+            #[track_caller]
+            pub fn $consuming(self) -> Result<Self> {
+                Elementwise(Unary::$variant).consume(self)
+            }
+        )*}
+    };
+}
+ndspace_array::for_each_consuming!(consuming_methods);
 
 struct Power<T>(T);
 
@@ -45,6 +118,10 @@ impl<T: Float> Op<1, T> for Power<T> {
     fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
         pass.save(x);
         x.pow(self.0)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 64)
     }
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {

@@ -9,7 +9,7 @@ use ndspace_array::{
 
 use crate::{
     Array, Float, Result,
-    autograd::{Backward, Forward, Op, Var, graph::Source},
+    autograd::{Backward, Forward, Op, Var, graph::Producer},
 };
 
 enum View {
@@ -44,6 +44,10 @@ impl<T: Float> Op<1, T> for View {
         }
     }
 
+    fn cost(&self, _: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
+    }
+
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let dx = match *self {
             Self::Broadcast(_) => return pass.give(0, dy),
@@ -76,7 +80,7 @@ impl<'s, T: Float> Var<'s, T> {
     pub fn t(&self) -> Self {
         View::Reverse.apply([self]).unwrap_or_else(|_| Self {
             value: self.value.t(),
-            source: Source::Unrecorded,
+            source: Producer::Unrecorded,
             tape: self.tape,
         })
     }

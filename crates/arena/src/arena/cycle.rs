@@ -45,6 +45,9 @@ impl Arena {
         {
             events::failed_resize(self, &error);
         }
+        if let Some(budget) = &self.budget {
+            self.settle_budget(budget);
+        }
         if self.kind == WorkspaceKind::Ring {
             self.prepare_for_a_full_ring();
         }
@@ -75,6 +78,9 @@ impl Arena {
             unsafe { block.poison(ledger.top()) };
         }
         let mut usage = ledger.end_cycle();
+        if self.tracks_values.get() {
+            self.store().end_cycle();
+        }
         if self.is_recording.get() {
             self.end_recording(&ledger);
         }

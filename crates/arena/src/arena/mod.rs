@@ -9,6 +9,7 @@
 //! │  ├─ a plan that is replayed exactly has it next ──────────── takes the plan's offset
 //! │  └─ the online placer has room ───────────────────────────── takes a good fit
 //! └─ the slow path: first takes back other threads' drops        slow_path
+//!    ├─ there is a budget: evicts saved values until it fits ─── an offset or an error   budget
 //!    ├─ the strategy has room: online, planned or ring ───────── takes an offset
 //!    └─ the block is full                                        overflow
 //!       ├─ Spill::Fail ───────────────────────────────────────── an error
@@ -27,6 +28,7 @@
 //! decides, so buffers may be dropped there.
 #![allow(unsafe_code)]
 
+mod budget;
 mod cycle;
 mod fallback;
 mod fast_path;
@@ -45,6 +47,7 @@ use std::ptr::NonNull;
 
 use tracing::span::EnteredSpan;
 
+use self::budget::Budget;
 use self::recording::RecordingState;
 use crate::attachments::Attachments;
 use crate::blocks::allocator::BlockAllocator;
@@ -53,7 +56,9 @@ use crate::buffers::mailbox::Mailbox;
 use crate::buffers::ring_headers::RingHeaders;
 use crate::config::WorkspaceKind;
 use crate::debug::DebugModes;
+use crate::eviction::store::Store;
 use crate::ledger::Ledger;
+use crate::plan::Planner;
 use crate::pool::RecordPool;
 use crate::sizing::Sizing;
 use crate::strategy::{AnyStrategy, Online, Planned, Ring};
@@ -76,7 +81,7 @@ pub(crate) struct Arena {
     low_bits: usize,
     high_bits: usize,
 
-    /// It is a scoped workspace, and neither poisons nor records.
+    /// It is a scoped workspace, that has no budget, and neither poisons nor records.
     allows_fast_path: Cell<bool>,
     /// The buffer that the fast path dropped last. The ledger has yet to hear of that.
     parked: Cell<Option<NonNull<Header>>>,
@@ -87,6 +92,11 @@ pub(crate) struct Arena {
     ring_headers: RefCell<RingHeaders>,
     parker: Parker,
     pub(crate) attachments: Attachments,
+
+    pub(crate) budget: Option<Budget>,
+    /// The graph hands what it saves to `store`, for a budget or a recording.
+    pub(crate) tracks_values: Cell<bool>,
+    store: RefCell<Store>,
 
     pub(crate) guards: Cell<usize>,
     /// How many guards have closed without ending the open cycle.
@@ -115,12 +125,16 @@ impl Arena {
         let strategy = match kind {
             WorkspaceKind::Ring => AnyStrategy::Ring(Box::new(Ring::new())),
             WorkspaceKind::Scoped if config.is_planned && !debug.spills_everything => {
-                AnyStrategy::Planned(Box::new(Planned::new(alignment)))
+                let on_host = config.budget.filter(|_| config.memory.device().is_none());
+                let most = on_host.map_or(usize::MAX, crate::budget::most_planned_buffers);
+                AnyStrategy::Planned(Box::new(Planned::new(Planner::new(alignment, most))))
             }
             _ => AnyStrategy::Online(Online::new()),
         };
+        let blocks = BlockAllocator::new(id, config, debug);
+        let budget = Budget::new(config, debug, &blocks);
         let mut flags = HeaderFlags::new(config.memory);
-        flags.may_park = kind == WorkspaceKind::Scoped && !debug.poisons;
+        flags.may_park = kind == WorkspaceKind::Scoped && !debug.poisons && budget.is_none();
         let parker = Parker::new();
         let arena = Self {
             owner: thread::id(),
@@ -135,7 +149,10 @@ impl Arena {
             parked: Cell::new(None),
             ledger: RefCell::new(Ledger::new(strategy)),
             sizing: RefCell::new(Sizing::new(config)),
-            blocks: BlockAllocator::new(id, config, debug),
+            blocks,
+            tracks_values: Cell::new(budget.is_some()),
+            budget,
+            store: RefCell::default(),
             records: RecordPool::new(),
             ring_headers: RefCell::default(),
             parker,
@@ -187,7 +204,10 @@ impl Arena {
     #[inline]
     fn bookkeeping_bytes(&self, ledger: &Ledger) -> usize {
         let headers = self.records.bytes() + self.ring_headers.borrow().bytes();
-        headers + ledger.bookkeeping_bytes(self.blocks.padding())
+        let eviction = (self.budget.as_ref()).map_or(0, |budget| {
+            budget.table_bytes() + self.store.borrow().table_bytes()
+        });
+        headers + eviction + ledger.bookkeeping_bytes(self.blocks.padding())
     }
 
     fn alignment(&self) -> usize {

@@ -19,9 +19,9 @@ impl Arena {
         sizing: &mut Sizing,
         usage: &mut Usage,
     ) -> Option<Notice> {
-        let stats = ledger.stats;
+        let (stats, largest) = (ledger.stats, self.largest_block(ledger));
         let planner = ledger.planner()?;
-        let ceiling = sizing.ceiling(&self.config, stats.capacity);
+        let ceiling = sizing.ceiling(&self.config, stats.capacity).min(largest);
         let need = planner.end_cycle(&CycleEnd {
             has_spilled: stats.spilled_bytes > 0,
             online: usage.required,
@@ -35,7 +35,8 @@ impl Arena {
         {
             planner.forget_plans();
         }
-        (usage.required, sizing.is_exact) = (need.bytes, need.is_exact);
+        usage.required = self.end_budgeted_cycle(ledger, need.bytes);
+        sizing.is_exact = need.is_exact;
         need.notice
     }
 

@@ -21,7 +21,10 @@ impl Arena {
 
     /// Guards that overlap for ever never end their cycle, which would spill for ever too.
     fn grow_within_cycle(&self) {
-        if self.ledger.borrow().stats.spilled_bytes == 0 || !self.may_resize() {
+        if self.ledger.borrow().stats.spilled_bytes == 0
+            || !self.may_resize()
+            || self.budget.is_some()
+        {
             return;
         }
         self.collect_mail();

@@ -8,6 +8,7 @@ use std::ptr::NonNull;
 
 use super::Arena;
 use crate::buffers::header::Header;
+use crate::eviction::trace::Trace;
 use crate::ledger::Ledger;
 use crate::messages::WorkspaceName;
 use crate::raw::Request;
@@ -54,10 +55,14 @@ impl Arena {
             is_host: self.config.memory == crate::Memory::host(),
             alignment: self.alignment(),
             kind: self.kind,
+            is_on_a_device: self.config.memory.device().is_some(),
+            has_budget: self.budget.is_some(),
             is_planned: ledger.planner().is_some(),
         };
         state.recorder = Some(Box::new(Recorder::new(workspace, ledger.stats)));
         self.allows_fast_path.set(false);
+        self.tracks_values.set(true);
+        self.store().trace = Some(Trace::default());
     }
 
     #[cold]
@@ -68,7 +73,12 @@ impl Arena {
                 bookkeeping_bytes: self.bookkeeping_bytes(ledger),
                 ..ledger.stats
             };
-            state.finished = Some(Box::new(recorder.finish(stats)));
+            let trace = self.store().trace.take().unwrap_or_default();
+            state.finished = Some(Box::new(recorder.finish(stats, trace)));
+            if self.budget.is_none() {
+                self.store.take();
+                self.tracks_values.set(false);
+            }
         }
         self.is_recording.set(state.is_next_wanted);
         self.allows_fast_path.set(self.flags.may_park);
@@ -86,7 +96,9 @@ impl Arena {
         if let Some(recorder) = &mut self.recording.borrow_mut().recorder {
             let offset = (!matches!(ticket, Ticket::RingSpill)).then_some(offset);
             let live = self.ledger.borrow().stats.live_bytes;
-            recorder.take(header.addr().get(), request, (offset, is_spill), live);
+            let flags = (is_spill, self.store.borrow().is_repeating);
+            recorder.take(header.addr().get(), request, offset, flags, live);
+            self.keep_time(recorder);
         }
     }
 
@@ -94,6 +106,15 @@ impl Arena {
     pub(super) fn record_free(&self, header: NonNull<Header>, ledger: &Ledger) {
         if let Some(recorder) = &mut self.recording.borrow_mut().recorder {
             recorder.free(header.addr().get(), ledger.stats.live_bytes);
+            self.keep_time(recorder);
+        }
+    }
+
+    /// Tells the trace of saved values the time, or ends it when the record is full.
+    fn keep_time(&self, recorder: &Recorder) {
+        match (&mut self.store().trace, recorder.now()) {
+            (Some(trace), Some(now)) => trace.time = now,
+            (trace, _) => *trace = None,
         }
     }
 

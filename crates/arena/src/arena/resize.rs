@@ -9,7 +9,7 @@ use crate::{Result, events, messages};
 impl Arena {
     pub(super) fn take_first_block(&self) -> Result<()> {
         if self.has_a_block() {
-            self.exchange_block(self.config.initial_capacity())?;
+            self.exchange_within_limit(0, self.config.initial_capacity())?;
         }
         Ok(())
     }
@@ -40,7 +40,9 @@ impl Arena {
         let from = self.capacity();
         let settled = self.sizing.borrow().settled(from);
         let to = match resize {
-            Resize::Grow(to) => to.max(settled),
+            Resize::Grow(to) => to
+                .min(self.largest_block(&self.ledger.borrow()))
+                .max(settled),
             Resize::Shrink(to) => to.max(self.plan_anew()).min(settled),
             Resize::Restore => settled,
         };
@@ -63,6 +65,9 @@ impl Arena {
 
     /// The limit holds even for a moment, so where two blocks do not fit the old one goes first.
     fn exchange_within_limit(&self, from: usize, to: usize) -> Result<()> {
+        if let Some(budget) = &self.budget {
+            return self.exchange_within(budget, to);
+        }
         if self.config.limit.is_none() || to <= self.blocks.room() {
             return self.exchange_block(to);
         }
@@ -75,7 +80,7 @@ impl Arena {
         outcome.inspect_err(|_| drop(self.exchange_block(from.min(self.blocks.room()))))
     }
 
-    fn exchange_block(&self, bytes: usize) -> Result<()> {
+    pub(super) fn exchange_block(&self, bytes: usize) -> Result<()> {
         let block = self.new_block(bytes)?;
         // A source or a subscriber may have opened a cycle meanwhile. A later one will ask again.
         if self.guards.get() == 0 {
@@ -114,6 +119,7 @@ impl Arena {
     fn trim_bookkeeping(&self) {
         if self.guards.get() == 0 {
             self.records.trim();
+            self.store.take();
             self.ledger.borrow_mut().trim_tables();
             self.ring_headers.borrow_mut().trim();
             self.publish();

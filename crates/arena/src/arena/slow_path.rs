@@ -23,8 +23,13 @@ impl Arena {
             let cause = out_of_memory::error();
             return Err(messages::unavailable(request, self.config.memory, cause));
         }
-        let grant = self.ledger.borrow_mut().place(size);
-        let grant = grant.map_or_else(|| self.overflow(request, size), Ok)?;
+        let grant = match &self.budget {
+            Some(budget) => self.place_within(budget, request, size)?,
+            None => {
+                let grant = self.ledger.borrow_mut().place(size);
+                grant.map_or_else(|| self.overflow(request, size), Ok)?
+            }
+        };
         let (ticket, offset, is_spill) = (grant.ticket, grant.offset, grant.is_spill);
         let header = self.make_header(request, grant)?;
         if self.is_recording.get() {

@@ -40,7 +40,7 @@ impl BlockAllocator {
         Arc::new(Self {
             counters: SharedCounters::register(id, config),
             source: has_a_source.then_some(config.memory),
-            limit: config.limit,
+            limit: config.budget.or(config.limit),
             will_grow: config.spill == Spill::Reallocate && config.max_size.is_none(),
             cache: Mutex::default(),
         })

@@ -9,3 +9,4 @@ mod fork;
 pub(crate) mod host;
 pub(crate) mod memory;
 pub(crate) mod pages;
+pub(crate) mod reservation;

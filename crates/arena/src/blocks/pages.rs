@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Whether [`discard`] does anything on this system.
 pub(super) const CAN_DISCARD: bool = cfg!(all(target_os = "linux", not(miri)));
 
@@ -84,6 +84,15 @@ pub(crate) unsafe fn discard(start: NonNull<u8>, bytes: usize) {
         unsafe {
             libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_DONTNEED);
         }
+    }
+}
+
+/// Keeps huge pages out of a mapping, so that touching a byte makes one small page resident.
+pub(super) fn refuse_huge_pages(_start: NonNull<u8>, _bytes: usize) {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    // SAFETY: this advice changes no content.
+    unsafe {
+        libc::madvise(_start.as_ptr().cast(), _bytes, libc::MADV_NOHUGEPAGE);
     }
 }
 

@@ -136,6 +136,17 @@ impl<'s> Buffer<'s> {
         self.header().count.load(Ordering::Acquire) == 1
     }
 
+    /// A number that only the handles of this buffer have, while it lives.
+    #[inline]
+    pub fn key(&self) -> usize {
+        self.header.addr().get()
+    }
+
+    /// Whether it could be [leased](Self::lease).
+    pub(crate) fn needs_no_scope(&self) -> bool {
+        self.header().arena.is_none() && !self.header().flags.is_borrowed
+    }
+
     /// Whether a workspace owns the bytes, in its block or as a spill.
     #[inline]
     pub fn is_attached(&self) -> bool {

@@ -9,11 +9,13 @@ mod block;
 mod fast_path;
 mod outside;
 
+use std::ops;
 use std::ptr::NonNull;
 
 use self::outside::{Backing, Outside};
 use crate::Stats;
 use crate::blocks::block::Block;
+use crate::placer::Range;
 use crate::plan::Planner;
 use crate::sizing::Usage;
 use crate::strategy::{AnyStrategy, Placement, Strategy, Ticket, with_strategy};
@@ -106,8 +108,7 @@ impl Ledger {
             block = Some(Arc::new(spill));
         }
         self.count(size, placement.required);
-        self.stats.spills += 1;
-        self.stats.spilled_bytes = self.stats.spilled_bytes.saturating_add(size);
+        self.count_spill(size);
         Ok(Grant {
             data,
             ticket,
@@ -115,6 +116,43 @@ impl Ledger {
             is_spill: true,
             block,
         })
+    }
+
+    /// Grants `size` of the `len` bytes from `start` on, of which the block is the beginning. What
+    /// ends past the block counts as a spill.
+    pub(crate) fn place_from(
+        &mut self,
+        start: NonNull<u8>,
+        len: usize,
+        size: usize,
+    ) -> Option<Grant> {
+        let placement = with_strategy!(&mut self.strategy, it => it.place(size, len))?;
+        let is_spill = placement.offset + size > self.stats.capacity;
+        self.count(size, placement.required);
+        if is_spill {
+            self.count_spill(size);
+        }
+        Some(Grant {
+            data: start.map_addr(|start| start.saturating_add(placement.offset)),
+            ticket: placement.ticket,
+            offset: placement.offset,
+            is_spill,
+            block: None,
+        })
+    }
+
+    /// The range and the offsets of each live buffer, if the workspace is planned.
+    pub(crate) fn planned_extents(&mut self) -> impl Iterator<Item = (Range, ops::Range<usize>)> {
+        let planned = match &mut self.strategy {
+            AnyStrategy::Planned(planned) => Some(planned.extents()),
+            _ => None,
+        };
+        planned.into_iter().flatten()
+    }
+
+    fn count_spill(&mut self, size: usize) {
+        self.stats.spills += 1;
+        self.stats.spilled_bytes = self.stats.spilled_bytes.saturating_add(size);
     }
 
     /// Counts a buffer in the block, and gives its address.
@@ -197,7 +235,7 @@ impl Ledger {
     }
 
     pub(crate) fn begin_cycle(&mut self) {
-        self.stats.spilled_bytes = 0;
+        (self.stats.spilled_bytes, self.stats.recomputed_bytes) = (0, 0);
         if let AnyStrategy::Planned(planned) = &mut self.strategy {
             planned.begin_cycle();
         }

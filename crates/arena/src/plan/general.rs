@@ -8,7 +8,7 @@ use super::{Event, Plan};
 use crate::placer::{Placer, Range};
 use crate::table;
 
-/// The longest cycle that is recorded.
+/// No workspace records a longer cycle.
 pub(super) const MOST_BUFFERS: usize = 1 << 16;
 
 /// Where a live buffer lies.
@@ -33,6 +33,8 @@ pub(super) struct GeneralReplay {
     online: Placer,
     /// Room to sort the live buffers' offsets and keys.
     sorted: Vec<(usize, usize)>,
+    /// The longest cycle that is recorded.
+    pub(super) most_buffers: usize,
     pub(super) is_online: bool,
     pub(super) buffers: usize,
     pub(super) peak: usize,
@@ -40,8 +42,9 @@ pub(super) struct GeneralReplay {
 }
 
 impl GeneralReplay {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(most_buffers: usize) -> Self {
         Self {
+            most_buffers,
             log: Vec::new(),
             candidates: 0,
             loose: 0,
@@ -67,7 +70,7 @@ impl GeneralReplay {
 
     /// The events so far, unless there were too many.
     pub(super) fn log(&self) -> Option<&[Event]> {
-        (self.buffers <= MOST_BUFFERS).then_some(&self.log)
+        (self.buffers <= self.most_buffers).then_some(&self.log)
     }
 
     #[inline]
@@ -175,7 +178,7 @@ impl GeneralReplay {
 
     #[inline]
     fn note(&mut self, event: Event) {
-        if self.buffers <= MOST_BUFFERS {
+        if self.buffers <= self.most_buffers {
             self.log.push(event);
         }
     }
@@ -210,7 +213,7 @@ impl GeneralReplay {
     #[inline]
     pub(super) fn reserve_one(&mut self, keys: usize) -> Option<()> {
         table::reserve(&mut self.live, keys)?;
-        table::reserve(&mut self.log, 2 * MOST_BUFFERS.min(self.buffers + 1))?;
+        table::reserve(&mut self.log, 2 * self.most_buffers.min(self.buffers + 1))?;
         self.online.reserve_one()
     }
 

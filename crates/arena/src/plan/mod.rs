@@ -32,7 +32,8 @@ pub struct PlanStats {
     pub replayed_cycles: u64,
     /// Cycles in which the online placer placed some or all.
     pub online_cycles: u64,
-    /// Those of the online cycles that had more than 65,536 buffers, too many to record.
+    /// Those of the online cycles that had too many buffers to record: over 65,536, or under a
+    /// budget on the CPU, over one for each 2 KiB of it.
     pub overlong_cycles: u64,
 }
 
@@ -94,6 +95,7 @@ pub(crate) struct Planner {
     general: GeneralReplay,
     exact: ExactReplay,
     alignment: usize,
+    most_buffers: usize,
     packings: u32,
     has_given_up: bool,
     /// The limit refused the open cycle a request, so it is probably not whole.
@@ -102,10 +104,12 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    pub(crate) fn new(alignment: usize) -> Self {
+    /// All plans together have at most `most_buffers`.
+    pub(crate) fn new(alignment: usize, most_buffers: usize) -> Self {
         Self {
+            most_buffers,
             plans: Vec::new(),
-            general: GeneralReplay::new(),
+            general: GeneralReplay::new(most_buffers.min(MOST_BUFFERS)),
             exact: ExactReplay::default(),
             alignment,
             packings: 0,
@@ -180,7 +184,7 @@ impl Planner {
         self.stats.overlong_cycles += u64::from(is_overlong);
         let (mut notice, mut is_planned) = (None, !is_online);
         if is_overlong {
-            let (buffers, cap) = (self.general.buffers, MOST_BUFFERS);
+            let (buffers, cap) = (self.general.buffers, self.general.most_buffers);
             notice = (self.stats.overlong_cycles == 1).then_some(Notice::Overlong { buffers, cap });
         } else if is_online && ending.has_spilled && !self.was_refused {
             notice = self.plan_latest(ending.ceiling);
@@ -229,7 +233,11 @@ impl Planner {
         if cycles.len() == MOST_PLANS {
             cycles.retain(|old| !new.admits(old));
         }
-        if cycles.len() == MOST_PLANS || self.packings == MOST_PACKINGS {
+        let all_buffers = cycles.iter().fold(buffers, |sum, old| sum + old.buffers());
+        if cycles.len() == MOST_PLANS
+            || self.packings == MOST_PACKINGS
+            || all_buffers > self.most_buffers
+        {
             self.has_given_up = true;
             return Some(Notice::TooVaried);
         }

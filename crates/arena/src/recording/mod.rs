@@ -7,6 +7,7 @@ mod escape;
 mod html;
 mod recorder;
 mod svg;
+mod tradeoff;
 
 use std::io::{self, Write};
 use std::panic::Location;
@@ -14,8 +15,10 @@ use std::path::Path;
 use std::{fmt, fs};
 
 pub(crate) use self::recorder::Recorder;
+pub use self::tradeoff::Tradeoff;
 use crate::config::WorkspaceKind;
 use crate::draft::Draft;
+use crate::eviction::trace::Trace;
 use crate::{Error, ErrorKind, Result, Stats};
 
 /// Every buffer of one cycle: where it lay, when, and which line made it.
@@ -41,6 +44,8 @@ pub struct Recording {
     live: Vec<usize>,
     /// The cycle went on after the record was full.
     is_cut: bool,
+    /// What the graph did with the buffers.
+    trace: Trace,
 }
 
 /// The workspace that was recorded.
@@ -52,6 +57,8 @@ pub(crate) struct RecordedWorkspace {
     pub(crate) alignment: usize,
     pub(crate) kind: WorkspaceKind,
     pub(crate) is_planned: bool,
+    pub(crate) is_on_a_device: bool,
+    pub(crate) has_budget: bool,
 }
 
 /// What is known of a request.
@@ -73,6 +80,10 @@ struct Placed {
     /// Rounded up to the alignment.
     size: usize,
     is_spill: bool,
+    /// An op made it while it ran again, to meet a budget.
+    is_recomputed: bool,
+    /// No other buffer has this while it lives.
+    key: usize,
 }
 
 #[derive(Clone, Copy)]

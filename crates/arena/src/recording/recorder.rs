@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::{CallSite, Fallback, Placed, RecordedWorkspace, Recording};
 use crate::Stats;
+use crate::eviction::trace::Trace;
 use crate::placer::{Placer, Range};
 use crate::raw::Request;
 
@@ -30,6 +31,7 @@ impl Recorder {
                 fallbacks: Vec::new(),
                 live: Vec::new(),
                 is_cut: false,
+                trace: Trace::default(),
             },
             sites: HashMap::new(),
             open: HashMap::new(),
@@ -42,7 +44,8 @@ impl Recorder {
         &mut self,
         key: usize,
         request: &Request<'_>,
-        (offset, is_spill): (Option<usize>, bool),
+        offset: Option<usize>,
+        (is_spill, is_recomputed): (bool, bool),
         live: usize,
     ) {
         let Some(born) = self.tick(live) else { return };
@@ -59,6 +62,8 @@ impl Recorder {
             offset: offset.unwrap_or(self.recording.stats.capacity + above),
             size,
             is_spill,
+            is_recomputed,
+            key,
         };
         self.open.insert(key, (self.recording.buffers.len(), range));
         self.recording.buffers.push(buffer);
@@ -81,8 +86,14 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn finish(self, stats: Stats) -> Recording {
+    /// How many events there have been, unless the record is full.
+    pub(crate) fn now(&self) -> Option<usize> {
+        (!self.recording.is_cut).then_some(self.recording.live.len())
+    }
+
+    pub(crate) fn finish(self, stats: Stats, trace: Trace) -> Recording {
         Recording {
+            trace,
             stats,
             ..self.recording
         }

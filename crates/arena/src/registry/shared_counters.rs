@@ -27,7 +27,7 @@ pub(crate) struct SharedCounters {
     held: AtomicUsize,
     cached: AtomicUsize,
     counts: [AtomicU64; 4],
-    sizes: [AtomicUsize; 7],
+    sizes: [AtomicUsize; 8],
 }
 
 impl SharedCounters {
@@ -115,6 +115,7 @@ impl SharedCounters {
             required_bytes,
             cycle_bytes,
             spilled_bytes,
+            recomputed_bytes,
             held_bytes: _,
             cached_bytes: _,
             bookkeeping_bytes: _,
@@ -131,6 +132,7 @@ impl SharedCounters {
             cycle_bytes,
             spilled_bytes,
             bookkeeping_bytes,
+            recomputed_bytes,
         ];
         for (cell, size) in self.sizes.iter().zip(sizes) {
             cell.store(size, Relaxed);
@@ -156,6 +158,7 @@ impl SharedCounters {
                 cycle_bytes: size(4),
                 spilled_bytes: size(5),
                 bookkeeping_bytes: size(6),
+                recomputed_bytes: size(7),
                 held_bytes: self.held(),
                 cached_bytes: self.cached(),
             },

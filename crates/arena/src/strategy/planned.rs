@@ -14,9 +14,9 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
-    pub(crate) fn new(alignment: usize) -> Self {
+    pub(crate) fn new(planner: Planner) -> Self {
         Self {
-            planner: Planner::new(alignment),
+            planner,
             shadow: Placer::new(),
             replayed_end: 0,
         }
@@ -30,6 +30,15 @@ impl Planned {
     /// Releases every buffer.
     pub(crate) fn clear(&mut self) {
         self.shadow.clear();
+    }
+
+    /// The range and the offsets of each live buffer.
+    pub(crate) fn extents(&mut self) -> impl Iterator<Item = (Range, std::ops::Range<usize>)> {
+        self.leave_exact_replay();
+        self.shadow.ranges().map(|range| {
+            let end = self.planner.end_of(range.index());
+            (range, end - self.shadow.size(range)..end)
+        })
     }
 
     /// Places `size` bytes if the exact replay has them next.
@@ -105,9 +114,7 @@ impl Strategy for Planned {
     }
 
     fn buffers_to_keep(&mut self) -> impl Iterator<Item = (Range, usize)> {
-        self.leave_exact_replay();
-        let end = |range: Range| self.planner.end_of(range.index());
-        self.shadow.ranges().map(move |range| (range, end(range)))
+        self.extents().map(|(range, extent)| (range, extent.end))
     }
 
     fn top(&self) -> usize {

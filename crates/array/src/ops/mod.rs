@@ -1,6 +1,7 @@
 //! The ops: each checks its operands, picks a home for its result, and runs one or more calls.
 
 mod attention;
+mod chain;
 mod composed_attention;
 mod dropout;
 mod elementwise;

@@ -92,8 +92,29 @@ pub struct AnyStorage<'s> {
 }
 
 impl<'s> AnyStorage<'s> {
-    pub(crate) fn dtype(&self) -> DType {
+    /// # Safety
+    /// `buffer` is that of an `AnyStorage` of `dtype`.
+    #[allow(unsafe_code)]
+    pub unsafe fn from_buffer(buffer: Buffer<'s>, dtype: DType) -> Self {
+        Self { buffer, dtype }
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// The buffer that holds them.
+    #[inline]
+    pub fn buffer(&self) -> &Buffer<'s> {
+        &self.buffer
+    }
+
+    /// Whether both are handles to one buffer.
+    #[inline]
+    pub fn is_same(&self, other: &AnyStorage<'_>) -> bool {
+        self.buffer.key() == other.buffer.key()
     }
 
     /// Whether there are at least `len` elements.
