@@ -4,6 +4,9 @@
 #[doc = include_str!("../../README.md")]
 struct Readme;
 
+#[doc = include_str!("../../docs/budget.md")]
+struct Budget;
+
 #[doc = include_str!("../../docs/devices.md")]
 struct Devices;
 

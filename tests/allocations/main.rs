@@ -3,6 +3,7 @@
 //! The count covers the whole process, so the cases run one by one, without the test harness and
 //! its threads.
 
+mod budgets;
 mod counter;
 #[path = "../common/epoch.rs"]
 mod epoch;
@@ -34,6 +35,9 @@ const CASES: &[Case] = &[
         "plans for training and validation",
         plans::training_and_validation,
     ),
+    ("steps under a budget", budgets::recomputing),
+    #[cfg(target_os = "linux")]
+    ("resident memory under a budget", budgets::resident_growth),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("the solver example", examples::solver),

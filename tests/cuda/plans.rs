@@ -1,4 +1,4 @@
-//! Plans and reports on a device.
+//! Plans, budgets and reports on a device.
 
 use ndspace::prelude::*;
 
@@ -31,6 +31,42 @@ fn a_plan_gives_the_same_losses_in_a_block_of_the_live_peak() {
                 .take_recording()?
                 .to_html()
                 .contains("on cuda:0")
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_budget_gives_the_same_gradient_and_later_cycles_take_no_device_memory() {
+    simulated().run(|| {
+        const BUDGET: usize = 64 << 10;
+        let device = &Device::cuda(0)?;
+        let gain = Init::new(0, device).normal([1024], 1.0)?;
+        let mut grads = Grads::new(&gain)?;
+        let mut gradient = |workspace: &Workspace| {
+            workspace.scoped(|scope| {
+                let gain = Tape::train(scope).seed(0).param(&gain);
+                let y = (0..40).try_fold(gain, |x, _| x.dropout(0.1)?.into_sin())?;
+                y.sum()?.backward(&mut grads)
+            })?;
+            let values = grads.get(&gain).expect("it was trained").to_vec();
+            grads.clear();
+            values
+        };
+        let want = gradient(&Workspace::new(&Config::learning().on(device))?)?;
+        let workspace = Workspace::new(&Config::learning().on(device).budget(BUDGET))?;
+        assert_eq!(gradient(&workspace)?, want);
+        let blocks = count("allocations");
+        assert_eq!(gradient(&workspace)?, want);
+        assert_eq!(count("allocations"), blocks);
+
+        let stats = workspace.stats();
+        assert!(
+            stats.recomputed_bytes > 0 && stats.held_bytes.max(stats.peak_live_bytes) <= BUDGET
+        );
+        assert_eq!(
+            workspace.plans().map(|plans| plans.replayed_cycles),
+            Some(1)
         );
         Ok(())
     });

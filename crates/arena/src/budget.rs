@@ -27,7 +27,7 @@ pub(crate) struct Ceiling {
 /// What the first ceiling leaves of a budget.
 pub(crate) fn headroom(budget: usize) -> usize {
     let small = (budget / 4).min(128 << 10);
-    (budget / 32).max((budget / 16).min(1 << 20)).max(small)
+    (budget / 32).max((budget / 12).min(2 << 20)).max(small)
 }
 
 /// The most buffers of a cycle that are planned, so that the plan's tables stay a small share.
@@ -62,7 +62,7 @@ impl Ceiling {
             return false;
         }
         // Other evictions leave other gaps, so each correction adds more to spare.
-        let spare = self.budget / 256 << self.corrections;
+        let spare = (self.budget / 256) << self.corrections;
         self.bytes = (self.bytes.min(cycle.peak)).saturating_sub(excess + spare);
         self.corrections += 1;
         true

@@ -272,6 +272,21 @@ impl Arena {
         })
     }
 
+    /// Gives back free pages for the packer's working space, which is a few times the bookkeeping.
+    pub(super) fn make_way_for_planning(&self, ledger: &Ledger) {
+        if let Some(Budget {
+            reservation: Some(pages),
+            ..
+        }) = &self.budget
+            && ledger.stats.spilled_bytes > 0
+            && ledger.stats.live_bytes == 0
+        {
+            let wanted = self.bookkeeping_bytes(ledger).saturating_mul(8);
+            // SAFETY: no buffer is alive.
+            unsafe { pages.borrow_mut().release(0..usize::MAX, wanted) };
+        }
+    }
+
     /// Takes in a cycle that has been planned, and gives the block that it calls for.
     pub(super) fn end_budgeted_cycle(&self, ledger: &mut Ledger, height: usize) -> usize {
         let Some(budget) = &self.budget else {

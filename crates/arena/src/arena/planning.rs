@@ -19,6 +19,7 @@ impl Arena {
         sizing: &mut Sizing,
         usage: &mut Usage,
     ) -> Option<Notice> {
+        self.make_way_for_planning(ledger);
         let (stats, largest) = (ledger.stats, self.largest_block(ledger));
         let planner = ledger.planner()?;
         let ceiling = sizing.ceiling(&self.config, stats.capacity).min(largest);

@@ -5,6 +5,9 @@ use super::graph::{Id, ValueGraph};
 
 /// A longer list of candidates is sampled, so that a choice takes bounded time.
 const SAMPLE: usize = 256;
+/// Absent neighbours are made again whether or not this value goes. Their cost counts only to keep
+/// the stretches between present values short.
+const NEIGHBOURS_WEIGHT: f64 = 0.5;
 /// A constant is kept for good if more values than this hang on it.
 const MOST_DEPENDENTS: usize = 32;
 
@@ -44,12 +47,11 @@ impl ValueGraph {
             let is_free = self.dependents(id)?.bytes <= value.bytes;
             return is_free.then_some(0.0);
         }
-        let (bytes, own, is_saved) = (value.bytes as f64, value.cost as f64, value.saves > 0);
-        let age = (self.clock - value.last_use + 1) as f64;
-        let work = own + self.cost_around(id) as f64;
-        // A value that no rule reads only shortens the way to others.
-        let weight = if is_saved { 1.0 } else { 0.125 };
-        Some(weight * work / (bytes * age.sqrt()))
+        let (bytes, own) = (value.bytes as f64, value.cost as f64);
+        // All saved values wait for the backward pass, so age says less here than in a cache.
+        let age = ((self.clock - value.last_use + 1) as f64).sqrt();
+        let work = own + NEIGHBOURS_WEIGHT * self.cost_around(id) as f64;
+        Some(work / (bytes * age))
     }
 
     /// What hangs on a constant, unless a rule reads an absent value that needs it.
