@@ -332,10 +332,12 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v3 = times(v0, v2);
     const auto v4 = erfc(v3);
     const auto v5 = times(v1, v4);
-    const auto v6 = T(-1e30);
-    const auto v7 = maximum(v6, v0);
-    const auto v8 = times(v7, v5);
-    out[0] = v8;
+    const auto v6 = T(0.0);
+    const auto v7 = v5 == v6;
+    const auto v8 = T(-0.0);
+    const auto v9 = times(v0, v5);
+    const auto v10 = v7 ? v8 : v9;
+    out[0] = v10;
     return;
   }
   if (code == 41) {  // gelu_grad
@@ -372,10 +374,12 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v8 = exp(v7);
     const auto v9 = plus(v6, v8);
     const auto v10 = divide(v6, v9);
-    const auto v11 = T(-1e30);
-    const auto v12 = maximum(v11, v0);
-    const auto v13 = times(v12, v10);
-    out[0] = v13;
+    const auto v11 = T(0.0);
+    const auto v12 = v10 == v11;
+    const auto v13 = T(-0.0);
+    const auto v14 = times(v0, v10);
+    const auto v15 = v12 ? v13 : v14;
+    out[0] = v15;
     return;
   }
   if (code == 43) {  // gelu_tanh_grad
@@ -411,10 +415,12 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v3 = exp(v2);
     const auto v4 = plus(v1, v3);
     const auto v5 = divide(v1, v4);
-    const auto v6 = T(-1e30);
-    const auto v7 = maximum(v6, v0);
-    const auto v8 = times(v7, v5);
-    out[0] = v8;
+    const auto v6 = T(0.0);
+    const auto v7 = v5 == v6;
+    const auto v8 = T(-0.0);
+    const auto v9 = times(v0, v5);
+    const auto v10 = v7 ? v8 : v9;
+    out[0] = v10;
     return;
   }
   if (code == 45) {  // swish_grad

@@ -22,6 +22,10 @@
 //! assert_eq!(x, [0.0, 1.0, 6.0]);
 //! ```
 //!
+//! Every kernel is compiled for each instruction set and float type, which is much of a first build.
+//! So code that only plans or loops depends on the element type alone, and only `f32` gets extra
+//! copies of a loop for rare shapes. A build without optimisation warns once, through `tracing`.
+//!
 //! Element-wise ops and optimiser updates are formulas over [`Arithmetic`] and [`Real`].
 //! Another back end implements those traits and calls `eval` to get the same ops.
 

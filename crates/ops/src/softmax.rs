@@ -135,8 +135,9 @@ fn count_rows(input: usize, columns: usize, output: usize) -> usize {
 fn exponentiate<S: FloatSimd>(
     cpu: S,
     row: &[S::Scalar],
-    mut out: Option<&mut [MaybeUninit<S::Scalar>]>,
+    out: Option<&mut [MaybeUninit<S::Scalar>]>,
 ) -> [Vector<S>; 2] {
+    let mut out = out.map(|out| &mut out[..row.len()]);
     let max = fold_slice::<S, Max>(cpu, row);
     let lowest = Vector::splat(cpu, S::Scalar::LOWEST);
     let sum = fold_chunks::<S, Sum>(

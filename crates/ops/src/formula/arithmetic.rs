@@ -58,18 +58,23 @@ pub trait Real: Arithmetic + Neg<Output = Self> {
     /// `1 - erf(self)`, without the cancellation.
     fn erfc(self) -> Self;
 
-    /// The standard normal distribution function, to an absolute error of a few ε.
-    fn normal_cdf(self) -> Self {
-        normal_cdf(self)
+    /// `self` times the standard normal distribution function, which is within a few ε.
+    fn gelu(self) -> Self {
+        gelu(self)
     }
-    /// The derivative of `self * self.normal_cdf()`, likewise.
+    /// The derivative of [`gelu`](Self::gelu), likewise.
     fn gelu_slope(self) -> Self {
         gelu_slope(self)
     }
 }
 
 #[inline(always)]
-pub(crate) fn normal_cdf<R: Real>(x: R) -> R {
+pub(crate) fn gelu<R: Real>(x: R) -> R {
+    gated(x, normal_cdf(x))
+}
+
+#[inline(always)]
+fn normal_cdf<R: Real>(x: R) -> R {
     x.constant(0.5) * (x * x.constant(-FRAC_1_SQRT_2)).erfc()
 }
 
@@ -78,6 +83,12 @@ pub(crate) fn gelu_slope<R: Real>(x: R) -> R {
     let density =
         x.constant(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (x.constant(-0.5) * x * x).exp();
     add_product(normal_cdf(x), density, x)
+}
+
+/// `x * gate`, for a gate that closes as `x` falls. At -∞ it gives the limit, not `0 · ∞`.
+#[inline(always)]
+pub(crate) fn gated<R: Real>(x: R, gate: R) -> R {
+    R::select(gate.equal(x.constant(0.0)), x.constant(-0.0), x * gate)
 }
 
 /// `term + factor * x`, in which a factor of zero cancels even an infinite `x`.

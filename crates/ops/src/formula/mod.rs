@@ -6,7 +6,7 @@ mod map;
 mod unary;
 
 pub use arithmetic::{Arithmetic, Real};
-pub(crate) use arithmetic::{add_product, flush, gelu_slope, normal_cdf};
+pub(crate) use arithmetic::{add_product, flush, gated, gelu, gelu_slope};
 pub use binary::{Binary, MulAdd, Pow};
 pub(crate) use binary::{binary_kernel, mul_add_kernel, pow_kernel};
 pub use unary::{Keeps, Unary, UnaryGrad};

@@ -2,8 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::add_product;
 use super::map::{Operands, named_map};
+use super::{add_product, gated};
 use crate::simd::FloatSimd;
 use crate::{Dst, Real, Src};
 
@@ -195,7 +195,7 @@ unary_ops! { $
     Input |x, dy| dy * (x.constant(FRAC_2_SQRT_PI) * (-x * x).exp());
 
     /// GELU: `x` times the standard normal distribution function, within 3 ε `|x|`.
-    Gelu gelu = |x| gated(x, x.normal_cdf()),
+    Gelu gelu = |x| x.gelu(),
     Input |x, dy| dy * x.gelu_slope();
 
     /// GELU in the tanh approximation that GPT-2 uses, within 3 ε `|x|` of that formula.
@@ -229,12 +229,6 @@ fn sigmoid<R: Real>(x: R) -> R {
 #[inline(always)]
 fn twice<R: Real>(x: R) -> R {
     x + x
-}
-
-/// `x * gate`, for a gate that closes as `x` falls. At -∞ it gives the limit, not `0 · ∞`.
-#[inline(always)]
-fn gated<R: Real>(x: R, gate: R) -> R {
-    x.constant(-1e30).maximum(x) * gate
 }
 
 /// The derivative of `x * sigmoid(u(x))`, from `gate = sigmoid(u)` and `x * u'`.

@@ -249,12 +249,9 @@ pub(super) fn pool_band<S: FloatSimd>(
     let (spans, width) = (&spans[..band.len()], plan.source[1]);
     let corner = spans[0].start * width;
     let area = plan.window.kernel[0] as f64 * plan.window.kernel[1] as f64;
-    let taps = count(&plan.window.kernel);
-    // The sum of 1, 2 or 4 equal values is exact.
-    let may_round = plan.pass == PoolPass::Mean && !matches!(taps, 1 | 2 | 4);
+    let out = &mut *results;
     enter!(S, cpu, {
         let zero = Vector::zero(cpu);
-        let tolerance = zero.constant(area * S::Scalar::EPSILON);
         let (area, lowest) = (zero.constant(area), zero.constant(f64::NEG_INFINITY));
         for column in 0..plan.target[1] {
             let columns = plan.span(1, column);
@@ -266,28 +263,13 @@ pub(super) fn pool_band<S: FloatSimd>(
                     (first, run.chunks_exact(S::LANES))
                 });
                 if plan.pass != PoolPass::Max {
-                    let (mut sum, mut last) = (zero, zero);
+                    let mut sum = zero;
                     for (_, run) in runs {
                         for cell in run {
-                            last = zero.read(cell);
-                            sum = sum + last;
+                            sum = sum + zero.read(cell);
                         }
                     }
-                    let mut mean = sum / area;
-                    if may_round
-                        && is_near_miss(cpu, mean, last, tolerance)
-                        && rows.len() * columns.len() == taps
-                    {
-                        let rounded = std::mem::replace(&mut mean, last);
-                        for row in rows.clone() {
-                            for column in columns.clone() {
-                                let cell =
-                                    zero.read(&cells[(row * width + column - corner) * S::LANES..]);
-                                mean = Vector::select(cell.equal(last), mean, rounded);
-                            }
-                        }
-                    }
-                    mean.write(&mut results[at..][..S::LANES]);
+                    (sum / area).write(&mut out[at..][..S::LANES]);
                     continue;
                 }
                 let (mut best, mut winner) =
@@ -301,24 +283,54 @@ pub(super) fn pool_band<S: FloatSimd>(
                             Vector::select(number, Vector::select(larger, place, winner), place);
                     }
                 }
-                best.write(&mut results[at..][..S::LANES]);
+                best.write(&mut out[at..][..S::LANES]);
                 winner.write(&mut places[at..][..S::LANES]);
             }
         }
     });
+    // The sum of 1, 2 or 4 equal values is exact.
+    if plan.pass == PoolPass::Mean && !matches!(count(&plan.window.kernel), 1 | 2 | 4) {
+        restore_constants(cpu, &plan, spans, cells, results);
+    }
 }
 
-/// Whether in some lane `mean` may be that of copies of `value`, whose sum has rounded or overflowed.
-#[inline(always)]
-fn is_near_miss<S: FloatSimd>(
+/// Corrects the mean of each window of equal values, whose sum may have rounded or overflowed.
+fn restore_constants<S: FloatSimd>(
     cpu: S,
-    mean: Vector<S>,
-    value: Vector<S>,
-    tolerance: Vector<S>,
-) -> bool {
-    let (miss, zero) = ((mean - value).abs(), Vector::zero(cpu));
-    let is_near = miss.less_equal(mean.abs() * tolerance);
-    cpu.any(zero.less(Vector::select(is_near, miss, zero)))
+    plan: &PoolPlan,
+    spans: &[Range<usize>],
+    cells: &[S::Scalar],
+    means: &mut [S::Scalar],
+) {
+    let ([height, width], top) = (plan.window.kernel, spans[0].start);
+    enter!(S, cpu, {
+        let zero = Vector::zero(cpu);
+        let tolerance = zero.constant(height as f64 * width as f64 * S::Scalar::EPSILON);
+        let cell = |row: usize, column: usize| {
+            &cells[((row - top) * plan.source[1] + column) * S::LANES..][..S::LANES]
+        };
+        for column in 0..plan.target[1] {
+            let columns = plan.span(1, column);
+            for (row, rows) in spans.iter().enumerate() {
+                let place = &mut means[(row * plan.target[1] + column) * S::LANES..][..S::LANES];
+                let (rounded, first) =
+                    (zero.read(place), zero.read(cell(rows.start, columns.start)));
+                let miss = (rounded - first).abs();
+                let is_near = miss.less_equal(rounded.abs() * tolerance);
+                let is_suspect = cpu.any(zero.less(Vector::select(is_near, miss, zero)));
+                if is_suspect && [rows.len(), columns.len()] == [height, width] {
+                    let mut mean = first;
+                    for row in rows.clone() {
+                        for column in columns.clone() {
+                            let is_same = zero.read(cell(row, column)).equal(first);
+                            mean = Vector::select(is_same, mean, rounded);
+                        }
+                    }
+                    mean.write(place);
+                }
+            }
+        }
+    });
 }
 
 #[inline(always)]

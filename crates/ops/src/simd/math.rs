@@ -361,29 +361,36 @@ pub(super) fn erf<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
 }
 
 impl RationalFit {
+    /// The fit at `x`, and whether `x` lies beyond its limit.
     #[inline(always)]
-    fn at<S: FloatSimd>(&self, x: Vector<S>) -> Vector<S> {
-        let (half, square) = (x.constant(0.5), x * x);
+    fn at<S: FloatSimd>(&self, x: Vector<S>) -> (Vector<S>, S::Mask) {
+        let square = x * x;
         let ratio = x * polynomial(square, &self.p) / polynomial(square, &self.q);
-        let beyond = x.constant(self.limit * self.limit).less(square);
-        half + Vector::select(beyond, half.xor_bits(x.sign_bit()), ratio)
+        (
+            x.constant(0.5) + ratio,
+            x.constant(self.limit * self.limit).less(square),
+        )
     }
 }
 
 #[inline(always)]
-pub(super) fn normal_cdf<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
-    if S::Scalar::IS_SINGLE {
-        NORMAL_CDF.at(x)
-    } else {
-        formula::normal_cdf(x)
+pub(super) fn gelu<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
+    if !S::Scalar::IS_SINGLE {
+        return formula::gelu(x);
     }
+    let ((gate, beyond), zero) = (NORMAL_CDF.at(x), x.constant(-0.0));
+    Vector::select(beyond, Vector::select(x.less(zero), zero, x), x * gate)
 }
 
 #[inline(always)]
 pub(super) fn gelu_slope<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
-    if S::Scalar::IS_SINGLE {
-        GELU_SLOPE.at(x)
-    } else {
-        formula::gelu_slope(x)
+    if !S::Scalar::IS_SINGLE {
+        return formula::gelu_slope(x);
     }
+    let ((slope, beyond), zero) = (GELU_SLOPE.at(x), x.constant(0.0));
+    Vector::select(
+        beyond,
+        Vector::select(x.less(zero), zero, x.constant(1.0)),
+        slope,
+    )
 }

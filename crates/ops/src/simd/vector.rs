@@ -239,7 +239,7 @@ impl<S: FloatSimd> Real for Vector<S> {
         fn floor();
     }
     comparisons!(less, less_equal, equal);
-    transcendentals!(exp, ln, sin, cos, tanh, erf, erfc, normal_cdf, gelu_slope);
+    transcendentals!(exp, ln, sin, cos, tanh, erf, erfc, gelu, gelu_slope);
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
