@@ -1,5 +1,5 @@
 //! The warning about a build without optimisation. It comes once in a process, so this test has its
-//! own. `cargo test` optimises the kernels, and `.ci/sanitizers` runs this without.
+//! own. `cargo test` optimises the kernels, and `.ci/loom` runs this without.
 
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};

@@ -57,8 +57,14 @@ fn products<T: Float>() {
         [1, 1009, 3, 1013],
         [23, 37, 71, 75],
     ];
-    for (shape @ [count, m, k, n], form) in shapes.iter().flat_map(|&s| (0..4).map(move |f| (s, f)))
-    {
+    // Under ThreadSanitizer all cases take a minute. Every fifth still has each layout, and most shapes.
+    let step = if std::env::var_os("TSAN_OPTIONS").is_some() {
+        5
+    } else {
+        1
+    };
+    let cases = shapes.iter().flat_map(|&s| (0..4).map(move |f| (s, f)));
+    for (shape @ [count, m, k, n], form) in cases.step_by(step) {
         let [a, b, bias, old] = [count * m * k, count * k * n, n, count * m * n].map(values::<T>);
         let operands = |i: usize| {
             [
