@@ -348,6 +348,22 @@ fn constants_that_only_a_repeat_would_read_do_not_pile_up() -> Result<()> {
 }
 
 #[test]
+fn small_heap_constants_are_kept_and_counted_so_that_large_values_can_go() -> Result<()> {
+    let model = || Init::new(0, &Device::cpu()).normal([8, 4 * KIB], 1.0);
+    let under = |config: Config| {
+        run(&config, 1, &model, &|param, tape, _| {
+            let shift = |i: usize| Array::full([4 * KIB], i as f32 / 64.0);
+            let y = (0..64).try_fold(tape.param(param), |x, i| x.add(shift(i)?)?.into_tanh())?;
+            y.sum()
+        })
+    };
+    let got = under(Config::learning().budget(3072 * KIB))?;
+    assert!(got.bits == under(Config::learning())?.bits);
+    assert!(got.stats[0].recomputed_bytes > 0 && got.stats[0].bookkeeping_bytes > 64 * 16 * KIB);
+    Ok(())
+}
+
+#[test]
 fn a_budget_that_is_too_small_is_an_error_that_loses_nothing() -> Result<()> {
     let net = transformer()?;
     for base in [

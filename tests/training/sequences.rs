@@ -199,3 +199,38 @@ fn bad_input_names_the_op_and_the_numbers() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn unrolling_matches_a_loop_across_stretches_and_an_empty_batch_takes_no_steps() -> Result<()> {
+    let (init, scope) = (
+        &mut Init::new(0, &Device::cpu()).cast::<f64>(),
+        crate::scope(),
+    );
+    let (cell, tape) = (LstmCell::new(2, 3, init)?, Tape::train(&scope));
+    let x = tape.watch(&Array::randn([150, 2, 2], &mut Rng::seed(0))?);
+    let zeros = tape.input(&Array::zeros([2, 3])?);
+    let (mut h, mut c, mut states) = (zeros.clone(), zeros.clone(), Vec::new());
+    for step in 0..150 {
+        (h, c) = cell.forward(&x.index(0, step)?, &h, &c)?;
+        states.push(h.clone());
+    }
+    let mut results = Vec::new();
+    for (states, c) in [
+        (Var::stack(0, &states)?, c),
+        cell.unroll(&x, &zeros, &zeros)?,
+    ] {
+        let (mut grads, loss) = (Grads::new(&cell)?, states.square()?.sum()? + c.sum()?);
+        let [dx] = loss.backward_with(&mut grads, [&x])?;
+        results.push([dx.detach()?, grads.get(&cell.weight_hh).unwrap().detach()?]);
+    }
+    for (looped, unrolled) in results[0].iter().zip(&results[1]) {
+        assert!((looped - unrolled).abs()?.max()? < 1e-10);
+    }
+
+    let (x, none) = (
+        tape.input(&Array::zeros([1 << 40, 0, 2])?),
+        tape.input(&Array::zeros([0, 3])?),
+    );
+    let (states, _) = cell.unroll(&x, &none, &none)?;
+    states.sum()?.backward(&mut Grads::new(&cell)?)
+}

@@ -11,6 +11,15 @@ use crate::{
 /// The activations of the input gate, the forget gate, the candidate and the output gate.
 const GATES: [Unary; 4] = [Unary::Sigmoid, Unary::Sigmoid, Unary::Tanh, Unary::Sigmoid];
 
+/// An empty batch takes no time, however long its sequence is.
+fn steps_with_work<T: Float>(gates: &Array<'_, T>) -> usize {
+    if gates.is_empty() {
+        0
+    } else {
+        gates.shape()[0]
+    }
+}
+
 /// Its result stacks the hidden state before the first step and after each, then the last cell state.
 struct Recurrence;
 
@@ -21,12 +30,13 @@ impl<T: Float> Op<4, T> for Recurrence {
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
         let (steps, rows, hidden) = (from_input.shape()[0], h.shape()[0], h.shape()[1]);
-        let (scope, recorded) = (pass.scope, if pass.is_recording() { steps } else { 0 });
+        let taken = steps_with_work(from_input);
+        let (scope, recorded) = (pass.scope, if pass.is_recording() { taken } else { 0 });
         let mut kept = list(recorded, scope).map_err(|_| out_of_memory(scope))?;
 
         let mut states = from_input.new_zeros([steps + 2, rows, hidden])?;
         let (mut h, mut c) = (h.clone(), c.clone());
-        for step in 0..steps {
+        for step in 0..taken {
             states.view_mut()?.index(0, step)?.assign(&h)?;
             let from_state = raw::linear(&h, weight, None)?;
             let sums = raw::binary(Binary::Add, from_state, from_input.index(0, step)?)?;
@@ -60,7 +70,7 @@ impl<T: Float> Op<4, T> for Recurrence {
         let (steps, rows, hidden) = (dy.shape()[0] - 2, dy.shape()[1], dy.shape()[2]);
         let mut d_sums = dy.new_zeros([steps, rows, 4 * hidden])?;
         let (mut dh, mut dc) = (dy.index(0, steps)?, dy.index(0, steps + 1)?);
-        for step in (0..steps).rev() {
+        for step in (0..steps_with_work(&d_sums)).rev() {
             let mut next = || pass.saved::<T>();
             let [input, forget, candidate, output] = [next()?, next()?, next()?, next()?];
             let (old_c, squashed) = (next()?, next()?);

@@ -80,7 +80,7 @@ impl Arena {
     ) -> Result<Grant> {
         let live = || self.ledger.borrow().stats.live_bytes;
         let refusal = || self.refuse(budget, Shortage::Request(request));
-        if size > budget.bytes {
+        if size > budget.bytes.min(isize::MAX as usize) {
             return Err(refusal());
         }
         while live() + size > budget.ceiling.borrow().bytes() && self.evict(budget, false) {}

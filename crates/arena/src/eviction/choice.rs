@@ -12,7 +12,7 @@ const NEIGHBOURS_WEIGHT: f64 = 0.5;
 const MOST_DEPENDENTS: usize = 32;
 
 /// The values that can no longer be made again once a constant is gone.
-pub(super) struct Dependents {
+struct Dependents {
     ids: [Id; MOST_DEPENDENTS],
     count: usize,
     /// What might then have to stay instead: all the present ones, or the largest absent one.
@@ -43,9 +43,7 @@ impl ValueGraph {
     fn score(&mut self, id: Id) -> Option<f64> {
         let value = self.value(id);
         if !value.can_remake {
-            // No backward rule reads it, so it goes first, unless more would stay in its place.
-            let is_free = self.dependents(id)?.bytes <= value.bytes;
-            return is_free.then_some(0.0);
+            return self.is_free_to_drop(id).then_some(0.0);
         }
         let (bytes, own) = (value.bytes as f64, value.cost as f64);
         // All saved values wait for the backward pass, so age says less here than in a cache.
@@ -54,8 +52,13 @@ impl ValueGraph {
         Some(work / (bytes * age))
     }
 
+    /// Whether a constant that no rule reads can go, without more bytes having to stay in its place.
+    pub(super) fn is_free_to_drop(&self, constant: Id) -> bool {
+        (self.dependents(constant)).is_some_and(|found| found.bytes <= self.value(constant).bytes)
+    }
+
     /// What hangs on a constant, unless a rule reads an absent value that needs it.
-    pub(super) fn dependents(&self, constant: Id) -> Option<Dependents> {
+    fn dependents(&self, constant: Id) -> Option<Dependents> {
         let mut found = Dependents {
             ids: [constant; MOST_DEPENDENTS],
             count: 1,

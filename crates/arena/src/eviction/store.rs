@@ -13,9 +13,7 @@ use crate::raw::Buffer;
 use crate::table;
 
 /// How many of the latest heap constants are watched for their user to let go.
-const WATCHED: usize = 16;
-/// A smaller heap constant is simply kept.
-const SMALLEST_WATCHED: usize = 4096;
+const WATCHED: usize = 32;
 
 /// One buffer of a value.
 pub(super) struct Part {
@@ -33,6 +31,8 @@ pub(super) struct Holders {
     /// How many ops that may run again read it.
     pub(super) readers: u32,
     pub(super) first_part: Id,
+    /// It is a heap constant that only the store keeps alive.
+    is_adopted: bool,
 }
 
 #[derive(Default)]
@@ -43,6 +43,9 @@ pub(crate) struct Store {
     pub(super) parts: Vec<Part>,
     unused_part: Option<Id>,
     heap_constants: [Option<Id>; WATCHED],
+    /// The bytes of the adopted constants, and the most that they ever were.
+    adopted_bytes: usize,
+    most_adopted_bytes: usize,
     /// The work of the cycle's own ops, and of repeating them.
     pub(super) work: u64,
     pub(super) repeated_work: u64,
@@ -57,7 +60,7 @@ impl Store {
         self.parts.drain(..).for_each(mem::forget);
         self.holders.clear();
         self.graph.clear();
-        (self.unused_part, self.heap_constants) = Default::default();
+        (self.unused_part, self.heap_constants, self.adopted_bytes) = Default::default();
         (self.work, self.repeated_work, self.is_repeating) = (0, 0, false);
     }
 
@@ -68,8 +71,10 @@ impl Store {
         table::reserve(&mut self.parts, parts)
     }
 
+    /// The memory of the tables, and of the heap constants that would be gone without them.
     pub(crate) fn table_bytes(&self) -> usize {
-        self.graph.table_bytes() + table::bytes(&self.holders) + table::bytes(&self.parts)
+        let tables = table::bytes(&self.holders) + table::bytes(&self.parts);
+        self.graph.table_bytes() + tables + self.most_adopted_bytes
     }
 
     /// Adds an absent value with no handle yet, whose parts have these lengths.
@@ -93,12 +98,13 @@ impl Store {
             handles: 0,
             readers: 0,
             first_part,
+            is_adopted: false,
         };
         match self.holders.get_mut(id as usize) {
             Some(unused) => *unused = holders,
             None => self.holders.push(holders),
         }
-        if !is_local && bytes >= SMALLEST_WATCHED {
+        if !is_local {
             self.heap_constants.rotate_right(1);
             self.heap_constants[0] = Some(id);
         }
@@ -155,6 +161,9 @@ impl Store {
     pub(super) fn empty(&mut self, id: Id, part: Id) -> Option<Buffer<'static>> {
         let buffer = self.parts[part as usize].buffer.take()?;
         self.graph.set_present(id, false);
+        if mem::take(&mut self.holders[id as usize].is_adopted) {
+            self.adopted_bytes -= buffer.len();
+        }
         self.note(id, Change::Gave(buffer.key()));
         Some(buffer)
     }
@@ -172,14 +181,22 @@ impl Store {
         self.graph.prepare_to_drop(id).then_some(id)
     }
 
-    /// A heap constant that only the store keeps alive, and that can go. No budget counts the heap,
-    /// so no shortage would ever evict it.
+    /// A heap constant that its user has let go of, and that is best dropped. One that is worth
+    /// keeping counts as bookkeeping from now on, so that the budget covers it.
     pub(super) fn abandoned_constant(&mut self) -> Option<Id> {
-        let (holders, parts) = (&self.holders, &self.parts);
-        let is_abandoned = |id: &mut Id| is_unshared(holders, parts, *id);
-        let mut watched = self.heap_constants.iter_mut();
-        let id = watched.find_map(|id| id.take_if(is_abandoned))?;
-        self.graph.prepare_to_drop(id).then_some(id)
+        for at in 0..WATCHED {
+            let is_abandoned = |id: &mut Id| is_unshared(&self.holders, &self.parts, *id);
+            let Some(id) = self.heap_constants[at].take_if(is_abandoned) else {
+                continue;
+            };
+            if self.graph.is_free_to_drop(id) && self.graph.prepare_to_drop(id) {
+                return Some(id);
+            }
+            self.holders[id as usize].is_adopted = true;
+            self.adopted_bytes += self.graph.value(id).bytes;
+            self.most_adopted_bytes = self.most_adopted_bytes.max(self.adopted_bytes);
+        }
+        None
     }
 
     pub(super) fn note(&mut self, id: Id, change: Change) {

@@ -86,8 +86,8 @@ impl<'s> Tracker<'s> {
     /// Ends an op, and checks that its bookkeeping has left the workspace within its budget.
     #[track_caller]
     pub fn end_op(self) -> Result<()> {
-        let abandoned = self.store().abandoned_constant();
-        abandoned.inspect(|&id| drop_buffers(self.0.arena(), id));
+        let abandoned = iter::from_fn(|| self.store().abandoned_constant());
+        abandoned.for_each(|id| drop_buffers(self.0.arena(), id));
         self.0.arena().check_budget()
     }
 
