@@ -7,7 +7,7 @@ use super::{
     Backward, Forward, Op, Tape, Var,
     forward::out_of_memory,
     graph::{Edges, List, Producer, Rule, Step, list},
-    recompute::recipe::{Argument, PendingRecipe, Recipe},
+    recompute::recipe::{OpInput, PendingRecipe, Recipe},
     saved::SavedArrays,
 };
 use crate::{AnyArray, Array, Float, Result, Scope};
@@ -77,7 +77,7 @@ pub(super) fn apply_in_place<'s, T: Float, O: InPlace<N, T>, const N: usize>(
     if let Some(tracker) = tracker {
         let (values, first) = (refs.map(Var::value), refs[0].value());
         let cost = (op.cost(values, first), first.len() * size_of::<T>());
-        let arguments = refs.map(|input| Argument::new(&input.source, input.value().into()));
+        let arguments = refs.map(|input| OpInput::new(&input.source, input.value().into()));
         pending = Some(PendingRecipe::new(tracker, &arguments, cost, &mut []).map_err(no_memory)?);
     }
     let value = op.forward_in_place(inputs.map(|input| input.value), &mut pass)?;
@@ -134,7 +134,7 @@ pub(super) fn record<'s, T: Float>(
                 .map(|input| (&input.source, input.value().into()));
             let all = fixed.chain(extras.map(|(source, array)| (source, array.clone())));
             let mut arguments = list(edges.len(), scope)?;
-            arguments.extend(all.map(|(source, array)| Argument::new(source, array)));
+            arguments.extend(all.map(|(source, array)| OpInput::new(source, array)));
             recipe = Recipe::new(tracker, &arguments, (value.into(), flops), &mut pass.saved)?;
         }
         pass.into_node(step, edges, recipe)

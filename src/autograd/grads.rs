@@ -34,13 +34,13 @@ use crate::{
 /// ```
 pub struct Grads<T = f32> {
     /// In the order of `id`.
-    slots: Vec<Slot<T>>,
+    slots: Vec<GradSlot<T>>,
     writes: u64,
     /// How often [`for_each_once`](Self::for_each_once) was called.
     visits: u64,
 }
 
-struct Slot<T> {
+struct GradSlot<T> {
     id: u64,
     /// A parameter that was frozen gets its memory with its first gradient.
     sum: Option<Array<'static, T>>,
@@ -50,7 +50,7 @@ struct Slot<T> {
     visit: u64,
 }
 
-impl<T: Float> Slot<T> {
+impl<T: Float> GradSlot<T> {
     /// The memory of the gradient, and the flag that says whether it holds one.
     #[inline]
     fn memory(&mut self, param: &Param<T>) -> Result<(&mut Array<'static, T>, &mut bool)> {
@@ -90,7 +90,7 @@ impl<T: Float> Grads<T> {
         try_visit(model, |_, param| {
             if let Entry::Vacant(entry) = slots.entry(param.id()) {
                 let sum = param.is_trainable().then(|| param.zeros_like());
-                entry.insert(Slot {
+                entry.insert(GradSlot {
                     id: param.id(),
                     sum: sum.transpose()?,
                     filled: false,
@@ -252,7 +252,7 @@ impl<T: Float> Grads<T> {
     }
 
     #[inline]
-    fn slot_of(&mut self, user: &str, param: &Param<T>) -> Result<&mut Slot<T>> {
+    fn slot_of(&mut self, user: &str, param: &Param<T>) -> Result<&mut GradSlot<T>> {
         let Some(at) = self.find(param.id()) else {
             bail!(
                 Gradient,

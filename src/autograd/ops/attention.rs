@@ -32,9 +32,9 @@ impl<T: Float> Op<3, T> for Attention {
     }
 }
 
-struct SelfAttention(Mask);
+struct SelfAttentionOp(Mask);
 
-impl<T: Float> Op<1, T> for SelfAttention {
+impl<T: Float> Op<1, T> for SelfAttentionOp {
     fn forward<'s>(
         &self,
         [stacked]: [&Array<'s, T>; 1],
@@ -60,7 +60,7 @@ impl<T: Float> Var<'_, T> {
     /// attention, as `[sequences, positions, heads, width]`.
     #[track_caller]
     pub(crate) fn self_attention(&self, mask: Mask) -> Result<Self> {
-        SelfAttention(mask).apply([self])
+        SelfAttentionOp(mask).apply([self])
     }
 
     /// As [`Array::attention`], with these queries.

@@ -7,12 +7,12 @@ use crate::{
 };
 
 /// The mask is drawn again from the key, so it takes no memory.
-struct Dropout {
+struct DropoutOp {
     rate: f64,
     key: u64,
 }
 
-impl<T: Float> Op<1, T> for Dropout {
+impl<T: Float> Op<1, T> for DropoutOp {
     fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], _: &mut Forward<'s>) -> Result<Array<'s, T>> {
         raw::dropout(x, self.rate, self.key)
     }
@@ -40,7 +40,7 @@ impl<T: Float> Var<'_, T> {
         if rate == 0.0 || !self.tape().is_training() {
             return Ok(self.clone());
         }
-        Dropout {
+        DropoutOp {
             rate,
             key: self.tape().rng().next_u64(),
         }

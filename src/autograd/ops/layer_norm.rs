@@ -6,11 +6,11 @@ use crate::{
     autograd::{Backward, Forward, Op, Var},
 };
 
-struct LayerNorm {
+struct LayerNormOp {
     eps: f64,
 }
 
-impl<T: Float> Op<3, T> for LayerNorm {
+impl<T: Float> Op<3, T> for LayerNormOp {
     fn forward<'s>(
         &self,
         [x, weight, bias]: [&Array<'s, T>; 3],
@@ -39,6 +39,6 @@ impl<T: Float> Var<'_, T> {
     /// As [`Array::layer_norm`].
     #[track_caller]
     pub fn layer_norm(&self, weight: &Self, bias: &Self, eps: f64) -> Result<Self> {
-        LayerNorm { eps }.apply([self, weight, bias])
+        LayerNormOp { eps }.apply([self, weight, bias])
     }
 }

@@ -45,9 +45,9 @@ impl<T: Float> Op<2, T> for Matmul {
 }
 
 /// `x · weightᵀ`, plus a bias if there is a third input.
-struct Linear;
+struct LinearOp;
 
-impl<T: Float, const N: usize> Op<N, T> for Linear {
+impl<T: Float, const N: usize> Op<N, T> for LinearOp {
     fn forward<'s>(
         &self,
         inputs: [&Array<'s, T>; N],
@@ -114,8 +114,8 @@ impl<T: Float> Var<'_, T> {
     #[track_caller]
     pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
         match bias {
-            Some(bias) => Linear.apply([self, weight, bias]),
-            None => Linear.apply([self, weight]),
+            Some(bias) => LinearOp.apply([self, weight, bias]),
+            None => LinearOp.apply([self, weight]),
         }
     }
 }

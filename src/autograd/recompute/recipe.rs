@@ -20,10 +20,10 @@ const WORK_PER_OP: u64 = 20_000;
 pub(in crate::autograd) struct Recipe<'s> {
     /// The buffer of the node's result.
     pub(super) result: Evictable<'s>,
-    pub(super) method: Method<'s>,
+    pub(super) method: Derivation<'s>,
 }
 
-pub(super) enum Method<'s> {
+pub(super) enum Derivation<'s> {
     /// The result shares the buffer of this input.
     View(usize),
     /// The op can run again on these, and gave a result of this form.
@@ -52,13 +52,13 @@ pub(in crate::autograd) enum Origin {
 }
 
 /// An op's input while the op is being recorded.
-pub(in crate::autograd) struct Argument<'a, 's, T: Float> {
+pub(in crate::autograd) struct OpInput<'a, 's, T: Float> {
     source: &'a Producer<'s, T>,
     storage: AnyStorage<'s>,
     geometry: Geometry,
 }
 
-impl<'a, 's, T: Float> Argument<'a, 's, T> {
+impl<'a, 's, T: Float> OpInput<'a, 's, T> {
     pub(in crate::autograd) fn new(source: &'a Producer<'s, T>, value: AnyArray<'s>) -> Self {
         let (storage, geometry) = raw::split(value);
         Self {
@@ -90,7 +90,7 @@ impl<'s> PendingRecipe<'s> {
     /// Takes hold of the inputs of an op that does `flops` for a result of `bytes`.
     pub(in crate::autograd) fn new<T: Float>(
         tracker: Tracker<'s>,
-        arguments: &[Argument<'_, 's, T>],
+        arguments: &[OpInput<'_, 's, T>],
         (flops, bytes): (Option<u64>, usize),
         saved: &mut [Saved<'s>],
     ) -> Result<Self, AllocError> {
@@ -112,7 +112,7 @@ impl<'s> PendingRecipe<'s> {
             repeat = Some((work, inputs));
         }
         for saved in saved {
-            let is_saved = |argument: &Argument<'_, 's, T>| saved.lies_in(&argument.storage);
+            let is_saved = |argument: &OpInput<'_, 's, T>| saved.lies_in(&argument.storage);
             if let Some(at) = arguments.iter().position(is_saved)
                 && let Some(value) = arguments[at].hold(tracker, Role::Saved)
             {
@@ -151,9 +151,9 @@ impl<'s> PendingRecipe<'s> {
         self.hand_over_by_products(saved, is_input)?;
         let method = match self.repeat {
             Some((_, inputs)) if tracker.evicts() => {
-                Method::Repeat(inputs, Form::new(&geometry, tracker.scope())?)
+                Derivation::Repeat(inputs, Form::new(&geometry, tracker.scope())?)
             }
-            _ => Method::Once,
+            _ => Derivation::Once,
         };
         Ok(Some(Recipe { result, method }))
     }
@@ -200,7 +200,7 @@ impl<'s> Recipe<'s> {
     /// The recipe of an op that has run on `arguments`, unless nothing could ever make use of one.
     pub(in crate::autograd) fn new<T: Float>(
         tracker: Tracker<'s>,
-        arguments: &[Argument<'_, 's, T>],
+        arguments: &[OpInput<'_, 's, T>],
         (result, flops): (AnyArray<'s>, Option<u64>),
         saved: &mut [Saved<'s>],
     ) -> Result<Option<Self>, AllocError> {
@@ -217,14 +217,14 @@ impl<'s> Recipe<'s> {
             PendingRecipe::new(tracker, arguments, (None, 0), saved)?;
         }
         let result = arguments[viewed].hold(tracker, Role::Name);
-        let method = Method::View(viewed);
+        let method = Derivation::View(viewed);
         Ok(result.map(|result| Self { result, method }))
     }
 }
 
 fn recipe_input<'s, T: Float>(
     tracker: Tracker<'s>,
-    argument: &Argument<'_, 's, T>,
+    argument: &OpInput<'_, 's, T>,
     saved: &[Saved<'s>],
 ) -> Result<RecipeInput<'s>, AllocError> {
     if matches!(argument.source, Producer::Param(_)) {

@@ -8,7 +8,7 @@ use ndspace_array::{
     raw::{self, AnyStorage},
 };
 
-use super::recipe::{Method, Origin, Recipe, RecipeInput};
+use super::recipe::{Derivation, Origin, Recipe, RecipeInput};
 use crate::{
     Float, Result,
     autograd::{
@@ -77,7 +77,7 @@ fn maker_of<'s, T: Float>(node: &Node<'s, T>, input: usize) -> Result<NodeRef<'s
     while let Producer::Node(handle) = source {
         let node = borrow(&handle)?;
         match node.recipe.as_deref().map(|recipe| &recipe.method) {
-            Some(&Method::View(input)) => source = node.inputs.source(input).clone(),
+            Some(&Derivation::View(input)) => source = node.inputs.source(input).clone(),
             _ => return Ok(handle.clone()),
         }
     }
@@ -132,7 +132,7 @@ fn repeatable<'a, 's, T: Float>(
     match node.recipe.as_deref() {
         Some(
             recipe @ Recipe {
-                method: Method::Repeat(inputs, _),
+                method: Derivation::Repeat(inputs, _),
                 ..
             },
         ) => Ok((recipe, inputs)),
@@ -168,7 +168,7 @@ fn oldest_absent_input<'s, T: Float>(
 #[track_caller]
 fn run_again<'s, T: Float>(node: &Node<'s, T>, tracker: Tracker<'s>) -> Result<()> {
     let (scope, (recipe, inputs)) = (tracker.scope(), repeatable(node)?);
-    let (Step::Rule(rule), Method::Repeat(_, form)) = (&node.step, &recipe.method) else {
+    let (Step::Rule(rule), Derivation::Repeat(_, form)) = (&node.step, &recipe.method) else {
         return Err(freed());
     };
     let mut arrays = list(inputs.len(), scope).map_err(|_| out_of_memory(scope))?;

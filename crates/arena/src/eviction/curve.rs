@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::MOST_REPEATS;
 use super::graph::{Id, ValueGraph};
-use super::trace::{Change, Trace};
+use super::trace::{Trace, ValueChange};
 
 /// A recorded buffer.
 pub(crate) struct Life {
@@ -42,13 +42,13 @@ impl<'a> Simulation<'a> {
             while let Some(life) = unborn.next_if(|life| life.born < event.time) {
                 by_key.insert(life.key, life);
             }
-            if let Change::Took(key) | Change::Gave(key) = event.change
+            if let ValueChange::Took(key) | ValueChange::Gave(key) = event.change
                 && trace.values[event.value].is_local
                 && let Some(life) = by_key.get(&key)
             {
                 match event.change {
-                    Change::Took(_) if life.is_recomputed => {}
-                    Change::Took(_) => count(event.time, life.end, -(life.size as isize)),
+                    ValueChange::Took(_) if life.is_recomputed => {}
+                    ValueChange::Took(_) => count(event.time, life.end, -(life.size as isize)),
                     _ => count(event.time, life.end, life.size as isize),
                 }
             }
@@ -72,8 +72,8 @@ impl<'a> Simulation<'a> {
         Some(self.trace.share_of_a_step(repeated))
     }
 
-    fn run(&self, ceiling: usize) -> Option<Run<'a>> {
-        let mut run = Run {
+    fn run(&self, ceiling: usize) -> Option<Trial<'a>> {
+        let mut run = Trial {
             trace: self.trace,
             ceiling,
             graph: ValueGraph::default(),
@@ -95,7 +95,7 @@ impl<'a> Simulation<'a> {
             }
             run.graph.clock += event.work - std::mem::replace(&mut work, event.work);
             run.now = now;
-            if matches!(event.change, Change::Read) {
+            if matches!(event.change, ValueChange::Read) {
                 run.remake(event.value as Id)?;
                 run.locks[event.value] += 1;
                 read.push(event.value);
@@ -121,7 +121,7 @@ impl Trace {
 }
 
 /// One replay. No value is removed from its graph, so ids are the trace's numbers.
-struct Run<'a> {
+struct Trial<'a> {
     trace: &'a Trace,
     ceiling: usize,
     graph: ValueGraph,
@@ -134,27 +134,27 @@ struct Run<'a> {
     repeated_work: u64,
 }
 
-impl Run<'_> {
-    fn apply(&mut self, number: usize, change: Change) {
+impl Trial<'_> {
+    fn apply(&mut self, number: usize, change: ValueChange) {
         let (id, traced) = (number as Id, &self.trace.values[number]);
         match change {
-            Change::Added => {
+            ValueChange::Added => {
                 let inputs = traced.inputs.iter().rev().map(|&input| input as Id);
                 (self.graph).add((traced.bytes, traced.is_local), traced.cost, inputs);
             }
-            Change::Used => self.graph.touch(id),
-            Change::Saves(saves) => {
+            ValueChange::Used => self.graph.touch(id),
+            ValueChange::Saves(saves) => {
                 let is_more = saves > self.graph.value(id).saves;
                 self.graph.set_saves(id, saves);
                 if is_more || saves == 0 {
                     self.set_present(id, is_more);
                 }
             }
-            Change::Removed => {
+            ValueChange::Removed => {
                 self.set_present(id, false);
                 self.graph.forbid_remake(id);
             }
-            Change::Read | Change::Took(_) | Change::Gave(_) => {}
+            ValueChange::Read | ValueChange::Took(_) | ValueChange::Gave(_) => {}
         }
     }
 

@@ -37,7 +37,7 @@ pub(super) struct Value {
 }
 
 #[derive(Clone, Copy)]
-struct Edge {
+struct Dependency {
     input: Id,
     result: Id,
     /// For an unused edge, the next unused one.
@@ -48,7 +48,7 @@ struct Edge {
 
 pub(super) struct ValueGraph {
     pub(super) values: Vec<Value>,
-    edges: Vec<Edge>,
+    edges: Vec<Dependency>,
     unused_value: Id,
     unused_edge: Id,
     /// The present values that might be given up.
@@ -198,7 +198,11 @@ impl ValueGraph {
         &mut self.values[id as usize]
     }
 
-    fn follow(&self, first: Id, next: impl Fn(&Edge) -> Id) -> impl Iterator<Item = &Edge> {
+    fn follow(
+        &self,
+        first: Id,
+        next: impl Fn(&Dependency) -> Id,
+    ) -> impl Iterator<Item = &Dependency> {
         let at = |id: Id| self.edges.get(id as usize);
         successors(at(first), move |edge| at(next(edge)))
     }
@@ -226,7 +230,7 @@ impl ValueGraph {
     }
 
     fn link(&mut self, input: Id, result: Id) {
-        let edge = Edge {
+        let edge = Dependency {
             input,
             result,
             next_input: self.value(result).first_input,

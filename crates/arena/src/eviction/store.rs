@@ -8,7 +8,7 @@ use std::iter::successors;
 use std::mem;
 
 use super::graph::{Id, NONE, ValueGraph};
-use super::trace::{Change, Trace};
+use super::trace::{Trace, ValueChange};
 use crate::raw::Buffer;
 use crate::table;
 
@@ -16,7 +16,7 @@ use crate::table;
 const WATCHED: usize = 32;
 
 /// One buffer of a value.
-pub(super) struct Part {
+pub(super) struct StoredBuffer {
     /// It lies in this workspace or needs no scope. The tracker shortens the lifetime.
     pub(super) buffer: Option<Buffer<'static>>,
     pub(super) len: usize,
@@ -40,7 +40,7 @@ pub(crate) struct Store {
     pub(super) graph: ValueGraph,
     /// For each value of the graph.
     pub(super) holders: Vec<Holders>,
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<StoredBuffer>,
     unused_part: Option<Id>,
     heap_constants: [Option<Id>; WATCHED],
     /// The bytes of the adopted constants, and the most that they ever were.
@@ -115,7 +115,7 @@ impl Store {
     }
 
     fn add_part(&mut self, len: usize) -> Id {
-        let part = Part {
+        let part = StoredBuffer {
             buffer: None,
             len,
             next: NONE,
@@ -140,7 +140,7 @@ impl Store {
             watched.take_if(|watched| *watched == id);
         }
         self.graph.remove(id);
-        self.note(id, Change::Removed);
+        self.note(id, ValueChange::Removed);
     }
 
     pub(super) fn next_part(&self, part: Id) -> Option<Id> {
@@ -150,7 +150,7 @@ impl Store {
     /// Puts the buffer of an empty part in. Parts are filled in order, and the last completes the
     /// value.
     pub(super) fn fill(&mut self, id: Id, part: Id, buffer: Buffer<'static>) {
-        self.note(id, Change::Took(buffer.key()));
+        self.note(id, ValueChange::Took(buffer.key()));
         self.parts[part as usize].buffer = Some(buffer);
         if self.next_part(part).is_none() {
             self.graph.set_present(id, true);
@@ -164,7 +164,7 @@ impl Store {
         if mem::take(&mut self.holders[id as usize].is_adopted) {
             self.adopted_bytes -= buffer.len();
         }
-        self.note(id, Change::Gave(buffer.key()));
+        self.note(id, ValueChange::Gave(buffer.key()));
         Some(buffer)
     }
 
@@ -199,7 +199,7 @@ impl Store {
         None
     }
 
-    pub(super) fn note(&mut self, id: Id, change: Change) {
+    pub(super) fn note(&mut self, id: Id, change: ValueChange) {
         if let Some(trace) = &mut self.trace {
             trace.note(id, change);
         }
@@ -214,7 +214,7 @@ impl Store {
 }
 
 /// Whether dropping the value would free some memory.
-fn is_unshared(holders: &[Holders], parts: &[Part], id: Id) -> bool {
+fn is_unshared(holders: &[Holders], parts: &[StoredBuffer], id: Id) -> bool {
     let at = |part: Id| parts.get(part as usize);
     let mut own = successors(at(holders[id as usize].first_part), |part| at(part.next));
     own.any(|part| part.buffer.as_ref().is_some_and(Buffer::is_unique))

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::graph::{Id, ValueGraph};
 
 #[derive(Clone, Copy)]
-pub(super) enum Change {
+pub(super) enum ValueChange {
     Added,
     /// An op read it in the forward pass.
     Used,
@@ -35,7 +35,7 @@ pub(super) struct TracedEvent {
     /// How many allocations and frees came before it.
     pub(super) time: usize,
     pub(super) value: usize,
-    pub(super) change: Change,
+    pub(super) change: ValueChange,
     /// The work of the cycle's own ops up to here.
     pub(super) work: u64,
 }
@@ -63,12 +63,12 @@ impl Trace {
             last_use: self.events.len(),
         });
         self.numbers.insert(id, self.values.len() - 1);
-        self.note(id, Change::Added);
+        self.note(id, ValueChange::Added);
     }
 
-    pub(super) fn note(&mut self, id: Id, change: Change) {
+    pub(super) fn note(&mut self, id: Id, change: ValueChange) {
         let value = self.numbers[&id];
-        if matches!(change, Change::Used) {
+        if matches!(change, ValueChange::Used) {
             self.values[value].last_use = self.events.len();
         }
         self.events.push(TracedEvent {

@@ -11,7 +11,7 @@ use std::{fmt, iter, mem, ptr};
 use super::MOST_REPEATS;
 use super::graph::Id;
 use super::store::Store;
-use super::trace::Change;
+use super::trace::ValueChange;
 use crate::arena::Arena;
 use crate::raw::{Buffer, Home};
 use crate::{Result, Scope};
@@ -147,7 +147,7 @@ fn count(store: &mut Store, id: Id, role: Role, change: i32) {
         Role::Saved => {
             let saves = changed(store.graph.value(id).saves);
             store.graph.set_saves(id, saves);
-            store.note(id, Change::Saves(saves));
+            store.note(id, ValueChange::Saves(saves));
         }
     }
 }
@@ -167,7 +167,7 @@ impl<'s> Tracked<'s> {
         let held = self.tracker.handle(self.value, self.part, role);
         let mut store = self.tracker.store();
         store.graph.touch(self.value);
-        store.note(self.value, Change::Used);
+        store.note(self.value, ValueChange::Used);
         // A recording must not keep a constant longer than the cycle would.
         let keeps = store.is_needed(self.value) && (role == Role::Saved || self.tracker.evicts());
         drop(store);
@@ -212,7 +212,7 @@ impl<'s> Tracked<'s> {
 
     /// Notes that a backward rule is about to read the value.
     pub fn announce_read(&self) {
-        self.tracker.store().note(self.value, Change::Read);
+        self.tracker.store().note(self.value, ValueChange::Read);
     }
 
     /// Puts the value back unless it is present, and says whether `buffer` can be the value's.
