@@ -149,3 +149,6 @@ impl DerefMut for SavedArrays<'_> {
         }
     }
 }
+
+// Nothing here is pinned, but a box is `Unpin` only if its allocator is `'static`.
+impl Unpin for SavedArrays<'_> {}
