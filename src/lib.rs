@@ -18,7 +18,7 @@
 //! | To | See |
 //! |---|---|
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
-//! | Find where memory goes | [`Recording`] |
+//! | Find where memory goes | [`Recording`], [`Process`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
 //! | Compute | [`Array`], [`Device`], [`set_threads`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
@@ -49,14 +49,15 @@ mod model;
 pub mod nn;
 pub mod optim;
 pub mod parallel;
+mod process;
 
 /// Collections that can live in a [`Scope`].
 pub use allocator_api2;
 #[doc(inline)]
 pub use ndspace_arena::pack;
 pub use ndspace_arena::{
-    Config, DebugMode, Error, ErrorKind, Learning, Memory, PlanStats, Recording, Report,
-    ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff, Workspace,
+    ArrayGroup, Config, DebugMode, Error, ErrorKind, Footprint, Learning, Memory, PlanStats,
+    Recording, Report, ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff, Workspace,
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
@@ -64,6 +65,7 @@ pub use ndspace_array::{
 };
 #[doc(inline)]
 pub use ndspace_files as files;
+pub use process::Process;
 
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {

@@ -120,6 +120,11 @@ impl<T: Float> Grads<T> {
         (slot.sum.as_ref()).filter(|_| std::mem::take(&mut slot.filled))
     }
 
+    /// Every array that it has allocated, filled or not.
+    pub(crate) fn allocated(&self) -> impl Iterator<Item = &Array<'static, T>> {
+        self.slots.iter().filter_map(|slot| slot.sum.as_ref())
+    }
+
     /// Forgets all gradients.
     #[doc(alias = "zero_grad")]
     pub fn clear(&mut self) {

@@ -188,14 +188,20 @@ pub(super) struct Position {
     pub(super) is_leaf: bool,
 }
 
+// One count for all workspaces, since a graph can span them.
+thread_local!(static NODES: Cell<u64> = const { Cell::new(0) });
+
+/// The order of the next node of this thread.
+pub(super) fn next_order() -> u64 {
+    NODES.get()
+}
+
 pub(super) type NodeRef<'s, T> = Record<'s, Position, Node<'s, T>>;
 
 impl<'s, T: Float> NodeRef<'s, T> {
     /// The newest node of this thread, or without `node`, a leaf.
     #[inline]
     pub(super) fn append(node: Option<Node<'s, T>>, scope: &'s Scope) -> Result<Self, AllocError> {
-        // One count for all workspaces, since a graph can span them.
-        thread_local!(static NODES: Cell<u64> = const { Cell::new(0) });
         let position = Position {
             order: NODES.replace(NODES.get() + 1),
             slot: Cell::new(0),

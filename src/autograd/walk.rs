@@ -4,7 +4,7 @@ use ndspace_arena::raw::Tracker;
 use ndspace_array::{bail, raw};
 
 use super::{
-    Backward, Grads, Var,
+    Backward, Grads, LayerSpan, Var,
     backward::Sums,
     frontier::Frontier,
     graph::{NodeRef, Producer, Step},
@@ -121,6 +121,7 @@ fn walk<'s, T: Float>(
         if handle.head().is_leaf {
             continue;
         }
+        let _span = LayerSpan::backward(&handle);
         let mut node = match Tracker::of(handle.scope()) {
             Some(tracker) => take_restored(&handle, tracker)?,
             None => handle.take().ok_or_else(freed)?,

@@ -3,7 +3,7 @@ use ndspace_array::bail;
 use super::{Init, Layer, Linear};
 use crate::{
     Float, Mask, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// Multi-head self-attention over `[.., positions, width]`, with the names and initialisation of
@@ -56,6 +56,7 @@ impl<T: Float> MultiHeadAttention<T> {
 impl<T: Float> Layer<T> for MultiHeadAttention<T> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let &[ref batch @ .., positions, width] = x.shape() else {
             bail!(
                 Shape,

@@ -3,7 +3,7 @@ use ndspace_array::{bail, raw};
 use super::{Init, Layer, State};
 use crate::{
     Float, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// Batch normalisation of `[batch, channels, ..]`, as PyTorch's `BatchNorm1d` and `BatchNorm2d`.
@@ -60,6 +60,7 @@ impl<T: Float> BatchNorm<T> {
 impl<T: Float> Layer<T> for BatchNorm<T> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let (tape, momentum) = (x.tape(), self.momentum);
         let (weight, bias) = (tape.param(&self.weight), tape.param(&self.bias));
         let (mean, variance) = (self.running_mean.value(), self.running_var.value());

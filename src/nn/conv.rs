@@ -3,7 +3,7 @@ use ndspace_array::raw;
 use super::{ConvOptions, Init, Layer, Pair};
 use crate::{
     Float, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// [`Var::conv2d`] as a layer, with PyTorch's names, layout and initialisation.
@@ -75,6 +75,7 @@ impl<T: Float> Conv2d<T> {
 impl<T: Float> Layer<T> for Conv2d<T> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let tape = x.tape();
         let bias = self.bias.as_ref().map(|bias| tape.param(bias));
         x.conv2d(&tape.param(&self.weight), bias.as_ref(), self.options)

@@ -1,7 +1,7 @@
 use super::Init;
 use crate::{
     Array, Float, Result,
-    autograd::{Param, Tape, Var},
+    autograd::{LayerSpan, Param, Tape, Var},
 };
 
 /// A table with a trainable vector for each id.
@@ -24,6 +24,7 @@ impl<T: Float> Embedding<T> {
     /// The vectors of `ids`, along a new last axis. An id outside the table is an error.
     #[track_caller]
     pub fn forward<'s>(&'s self, tape: Tape<'s>, ids: &Array<'s, u32>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, tape.scope());
         tape.param(&self.weight).take(0, ids)
     }
 }

@@ -1,4 +1,8 @@
-use crate::{Float, Result, autograd::Var, model::Module};
+use crate::{
+    Float, Result,
+    autograd::{LayerSpan, Var},
+    model::Module,
+};
 
 /// A module that maps one value to another.
 pub trait Layer<T: Float = f32>: Module<T> {
@@ -28,6 +32,7 @@ impl<'s, T: Float> Var<'s, T> {
     /// ```
     #[track_caller]
     pub fn through(self, layer: &'s (impl Layer<T> + ?Sized)) -> Result<Self> {
+        let _span = LayerSpan::of(layer, self.tape().scope());
         layer.forward_owned(self)
     }
 }

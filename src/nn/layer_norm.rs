@@ -1,7 +1,7 @@
 use super::{Init, Layer};
 use crate::{
     Float, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// Normalises the last axis to mean 0 and variance 1, then scales and shifts it.
@@ -35,6 +35,7 @@ impl<T: Float> LayerNorm<T> {
 impl<T: Float> Layer<T> for LayerNorm<T> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         x.layer_norm(
             &x.tape().param(&self.weight),
             &x.tape().param(&self.bias),

@@ -1,7 +1,7 @@
 use super::{Init, Layer};
 use crate::{
     Float, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// `x · weightᵀ + bias` over the last axis, with PyTorch's names, orientation and initialisation.
@@ -40,6 +40,7 @@ impl<T: Float> Linear<T> {
 impl<T: Float> Layer<T> for Linear<T> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let tape = x.tape();
         x.linear(
             &tape.param(&self.weight),

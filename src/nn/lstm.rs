@@ -3,7 +3,7 @@ use ndspace_array::bail;
 use super::Init;
 use crate::{
     Float, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// One step of a long short-term memory, with PyTorch's names, gate order and initialisation.
@@ -41,6 +41,7 @@ impl<T: Float> LstmCell<T> {
         h: &Var<'s, T>,
         c: &Var<'s, T>,
     ) -> Result<(Var<'s, T>, Var<'s, T>)> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let last = x.shape().len().saturating_sub(1);
         if h.shape() != c.shape()
             || h.shape().len() != last + 1
@@ -79,6 +80,7 @@ impl<T: Float> LstmCell<T> {
         h: &Var<'s, T>,
         c: &Var<'s, T>,
     ) -> Result<(Var<'s, T>, Var<'s, T>)> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let hidden = self.bias_hh.value().len() / 4;
         if !matches!(*x.shape(), [_, rows, _] if h.shape() == [rows, hidden] && c.shape() == h.shape())
         {

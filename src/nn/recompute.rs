@@ -1,7 +1,7 @@
 use super::{Layer, Module, Name, State};
 use crate::{
     Float, Result,
-    autograd::{Function, Param, Var},
+    autograd::{Function, LayerSpan, Param, Var},
 };
 
 /// A layer whose activations are dropped at once and computed again in the backward pass.
@@ -30,6 +30,7 @@ impl<T: Float, L: Module<T>> Module<T> for Recompute<L> {
 impl<T: Float, L: Layer<T>> Layer<T> for Recompute<L> {
     #[track_caller]
     fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        let _span = LayerSpan::of(self, x.tape().scope());
         let mut trains = false;
         self.visit(Name::ROOT, &mut |_, param| trains |= x.tape().trains(param));
         x.through_subgraph(self, trains)

@@ -3,7 +3,7 @@ use std::fmt;
 use super::{Layer, Module, Name, State};
 use crate::{
     Float, Result,
-    autograd::{Param, Var},
+    autograd::{LayerSpan, Param, Var},
 };
 
 /// Layers applied one after another. As in PyTorch, their parameters are named by position:
@@ -48,7 +48,10 @@ impl<T: Float> Layer<T> for Sequential<T> {
     }
 
     fn forward_owned<'s>(&'s self, mut x: Var<'s, T>) -> Result<Var<'s, T>> {
-        for layer in &self.layers {
+        let scope = x.tape().scope();
+        let _span = LayerSpan::of(self, scope);
+        for (index, layer) in self.layers.iter().enumerate() {
+            let _span = LayerSpan::at(index, scope);
             x = x.through(&**layer)?;
         }
         Ok(x)

@@ -10,6 +10,7 @@ mod loader;
 mod numerics;
 mod optimisers;
 mod recompute;
+mod reports;
 mod saved;
 mod sequences;
 mod tapes;

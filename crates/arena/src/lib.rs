@@ -80,7 +80,7 @@ pub use config::{Config, Learning, Spill};
 pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
 pub use plan::PlanStats;
-pub use recording::{Recording, Tradeoff};
+pub use recording::{ArrayGroup, Footprint, Recording, Tradeoff};
 pub use registry::report::{Report, ReportEntry};
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
@@ -88,6 +88,7 @@ pub use workspace::{Scope, Workspace};
 /// The byte-level interface on which the other ndspace crates build. It may change in any release.
 #[doc(hidden)]
 pub mod raw {
+    pub use crate::arena::Labeller;
     pub use crate::attachments::{attachment, cycle_id};
     pub use crate::buffers::buffer::Buffer;
     pub use crate::buffers::home::Home;
@@ -95,4 +96,5 @@ pub mod raw {
     pub use crate::draft::Draft;
     pub use crate::eviction::tracker::{Repeating, Role, Tracked, Tracker};
     pub use crate::pool::node_pool::NodePool;
+    pub use crate::recording::{Label, LayerHint, describe};
 }

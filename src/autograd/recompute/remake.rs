@@ -12,6 +12,7 @@ use super::recipe::{Derivation, Origin, Recipe, RecipeInput};
 use crate::{
     Float, Result,
     autograd::{
+        LayerSpan,
         backward::out_of_memory,
         graph::{List, Node, NodeRef, Producer, Step, list, push},
         saved::{Kept, Saved},
@@ -119,6 +120,7 @@ fn remake<'s, T: Float>(target: NodeRef<'s, T>, tracker: Tracker<'s>) -> Result<
         let pins = mem::replace(&mut frame.has_waited, true).then_some(&mut pinned);
         next = oldest_absent_input(&*borrow(&frame.node)?, pins, tracker)?;
         if next.is_none() {
+            let _span = LayerSpan::backward(&frame.node);
             run_again(&*borrow(&frame.node)?, tracker)?;
             pinned.truncate(frame.pinned_from);
             stack.pop();

@@ -48,6 +48,7 @@ use std::ptr::NonNull;
 use tracing::span::EnteredSpan;
 
 use self::budget::Budget;
+pub use self::recording::Labeller;
 use self::recording::RecordingState;
 use crate::attachments::Attachments;
 use crate::blocks::allocator::BlockAllocator;

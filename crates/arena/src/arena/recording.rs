@@ -12,9 +12,9 @@ use crate::eviction::trace::Trace;
 use crate::ledger::Ledger;
 use crate::messages::WorkspaceName;
 use crate::raw::Request;
-use crate::recording::{RecordedWorkspace, Recorder, Recording};
+use crate::recording::{Label, LayerHint, Layers, RecordedWorkspace, Recorder, Recording};
 use crate::strategy::Ticket;
-use crate::{Error, ErrorKind, Result, Stats};
+use crate::{Error, ErrorKind, Result, Scope, Stats, thread};
 
 #[derive(Default)]
 pub(super) struct RecordingState {
@@ -56,7 +56,7 @@ impl Arena {
             alignment: self.alignment(),
             kind: self.kind,
             is_on_a_device: self.config.memory.device().is_some(),
-            has_budget: self.budget.is_some(),
+            budget: self.budget.as_ref().and(self.config.budget),
             is_planned: ledger.planner().is_some(),
         };
         state.recorder = Some(Box::new(Recorder::new(workspace, ledger.stats)));
@@ -110,6 +110,17 @@ impl Arena {
         }
     }
 
+    /// Notes a use of the buffer of this key, if a cycle of this thread is recording it.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn record_use(key: usize, ends_op: bool) {
+        for arena in thread::all_open() {
+            if let Some(recorder) = &mut arena.recording.borrow_mut().recorder {
+                recorder.note_use(key, ends_op);
+            }
+        }
+    }
+
     /// Tells the trace of saved values the time, or ends it when the record is full.
     fn keep_time(&self, recorder: &Recorder) {
         match (&mut self.store().trace, recorder.now()) {
@@ -122,5 +133,38 @@ impl Arena {
         if let Some(recorder) = &mut self.recording.borrow_mut().recorder {
             recorder.fall_back(request, self.ledger.borrow().stats.live_bytes);
         }
+    }
+}
+
+/// Tells the recording of a scope's cycle what its new buffers are for.
+#[derive(Clone, Copy, Debug)]
+pub struct Labeller<'s>(&'s Scope);
+
+impl<'s> Labeller<'s> {
+    /// That of `scope`, if a recording was asked for.
+    #[inline]
+    pub fn of(scope: &'s Scope) -> Option<Self> {
+        scope.arena().is_recording.get().then_some(Self(scope))
+    }
+
+    /// The label of a layer inside the current one.
+    pub fn inner(self, hint: LayerHint) -> Label {
+        self.with(|layers| layers.inner(hint))
+    }
+
+    /// The label of the backward pass at the graph's node of this number.
+    pub fn of_node(self, node: u64) -> Label {
+        self.with(|layers| layers.of_node(node))
+    }
+
+    /// Makes `label` the current one, also for the nodes from `next_node` on. Gives the one before.
+    pub fn switch(self, label: Label, next_node: u64) -> Label {
+        self.with(|layers| layers.switch(label, next_node))
+    }
+
+    fn with(self, work: impl FnOnce(&mut Layers) -> Label) -> Label {
+        let mut state = self.0.arena().recording.borrow_mut();
+        let layers = state.recorder.as_mut().and_then(|it| it.layers());
+        layers.map(work).unwrap_or_default()
     }
 }

@@ -42,6 +42,7 @@ impl Arena {
     fn make_header(&self, request: &Request<'_>, grant: Grant) -> Result<NonNull<Header>> {
         let mut header = self.scoped_header(grant.data, request.bytes, grant.ticket);
         header.flags.may_park = self.allows_fast_path.get() && request.bytes > 0 && !grant.is_spill;
+        header.flags.is_recorded = self.is_recording.get();
         if self.kind == WorkspaceKind::Ring {
             header.arena = None;
             return Ok(self.ring_headers.borrow_mut().lend(Standalone {

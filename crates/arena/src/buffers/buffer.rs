@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::{fmt, process};
 
+use crate::arena::Arena;
 use crate::buffers::header::{Header, HeaderFlags, Standalone};
 use crate::buffers::heap;
 use crate::buffers::mailbox::Mailbox;
@@ -110,7 +111,7 @@ impl<'s> Buffer<'s> {
     #[inline]
     pub fn memory(&self) -> Memory {
         match self.header().arena {
-            _ if self.header().flags.is_host => Memory::host(),
+            _ if self.header().flags.is_host() => Memory::host(),
             // SAFETY: a guard keeps the arena alive for `'s`, and any thread may read this field.
             Some(arena) => unsafe { arena.as_ref().config.memory },
             // SAFETY: it has no arena.
@@ -140,6 +141,22 @@ impl<'s> Buffer<'s> {
     #[inline]
     pub fn key(&self) -> usize {
         self.header.addr().get()
+    }
+
+    /// Tells a recording that the op at work reads or writes the bytes.
+    #[inline(always)]
+    pub fn note_use(&self) {
+        if self.header().flags.is_recorded {
+            Arena::record_use(self.key(), false);
+        }
+    }
+
+    /// Tells a recording that an op has filled the bytes, and so is done with its operands.
+    #[inline(always)]
+    pub fn note_filled(&self) {
+        if self.header().flags.is_recorded {
+            Arena::record_use(self.key(), true);
+        }
     }
 
     /// Whether it could be [leased](Self::lease).

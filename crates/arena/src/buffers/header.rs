@@ -30,13 +30,22 @@ const _: () = assert!(size_of::<Header>() <= 48);
 pub(crate) struct HeaderFlags {
     /// An `Option<u32>` would leave no room for the rest.
     device: u32,
-    is_on_a_device: bool,
-    /// The memory is [`Memory::host`], which saves asking the owner.
-    pub(crate) is_host: bool,
+    place: Place,
     /// The bytes belong to the caller of `Buffer::borrow`, and are only read.
     pub(crate) is_borrowed: bool,
     /// The buffer is a scope's, and its drop on the owning thread may take the fast path.
     pub(crate) may_park: bool,
+    /// It was made in a recorded cycle, which wants to know when it is used.
+    pub(crate) is_recorded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// [`Memory::host`], which saves asking the owner.
+    Host,
+    /// Other memory that the host can read.
+    HostReadable,
+    Device,
 }
 
 impl HeaderFlags {
@@ -45,16 +54,25 @@ impl HeaderFlags {
         let device = memory.device();
         Self {
             device: device.unwrap_or(0),
-            is_on_a_device: device.is_some(),
-            is_host: memory == Memory::host(),
+            place: match device {
+                Some(_) => Place::Device,
+                None if memory == Memory::host() => Place::Host,
+                None => Place::HostReadable,
+            },
             is_borrowed: false,
             may_park: false,
+            is_recorded: false,
         }
     }
 
     #[inline]
+    pub(crate) fn is_host(self) -> bool {
+        self.place == Place::Host
+    }
+
+    #[inline]
     pub(crate) fn device(self) -> Option<u32> {
-        self.is_on_a_device.then_some(self.device)
+        (self.place == Place::Device).then_some(self.device)
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) fn allocate(memory: Memory, request: &Request<'_>) -> Result<NonNull<
     });
     let allocation = allocation.ok_or_else(|| unavailable(out_of_memory::error()))?;
     let start = allocation.0;
-    let data = if flags.is_host {
+    let data = if flags.is_host() {
         let end = start.addr().get() + size_of::<Standalone>();
         let padding = end.wrapping_neg() % host::ALIGNMENT;
         // SAFETY: the layout has room for the header, the padding and the bytes.
@@ -90,7 +90,7 @@ pub(super) unsafe fn release(start: NonNull<Standalone>) {
     };
     let layout = layout(*memory, len).expect("it was allocated with this layout");
     let _allocation = HeaderAllocation(start, layout);
-    if !header.flags.is_host && len > 0 {
+    if !header.flags.is_host() && len > 0 {
         // SAFETY: `allocate` got these bytes from this source.
         unsafe { memory.source().release(header.data, len) }
     }

@@ -1,7 +1,7 @@
 //! What a recorded cycle did with its saved values.
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::graph::{Id, ValueGraph};
 
@@ -64,6 +64,19 @@ impl Trace {
         });
         self.numbers.insert(id, self.values.len() - 1);
         self.note(id, ValueChange::Added);
+    }
+
+    /// The keys of the buffers that the store held when the allocation at `time` was made.
+    pub(crate) fn held_at(&self, time: usize) -> HashSet<usize> {
+        let mut held = HashSet::new();
+        for event in self.events.iter().take_while(|event| event.time <= time) {
+            match event.change {
+                ValueChange::Took(key) => held.insert(key),
+                ValueChange::Gave(key) => held.remove(&key),
+                _ => continue,
+            };
+        }
+        held
     }
 
     pub(super) fn note(&mut self, id: Id, change: ValueChange) {

@@ -1,6 +1,6 @@
-//! The sentence that says which config to use. Code in it stands between backticks.
+//! The sentences that say which config to use. Code in them stands between backticks.
 
-use super::Recording;
+use super::{Recording, Tradeoff};
 use crate::config::WorkspaceKind;
 use crate::plan::{self, Event};
 use crate::stats::Bytes;
@@ -28,6 +28,18 @@ impl Recording {
                  arrays are alive at once. So far the ring has required {}.",
                 Bytes(required)
             );
+        } else if let Some(budget) = self.workspace.budget {
+            let outcome = match self.buffers.iter().filter(|one| one.is_recomputed).count() {
+                0 => "recomputed nothing".to_owned(),
+                count => format!(
+                    "recomputed {count} buffers, for {:.0}% more work",
+                    100.0 * self.extra_work()
+                ),
+            };
+            return format!(
+                "Under `Config::budget({budget})` ({}), this cycle {outcome}.",
+                Bytes(budget)
+            );
         }
         let strict = format!(
             "`Config::strict({required}){on}` ({}), which holds every cycle so far",
@@ -51,6 +63,26 @@ impl Recording {
             ),
             None => format!("Use {strict}. This cycle is too long to plan."),
         }
+    }
+
+    /// What other budgets would do, if recomputing can save anything.
+    pub(super) fn budget_advice(&self, curve: &[Tradeoff]) -> Option<String> {
+        let [first, between @ .., floor] = curve else {
+            return None;
+        };
+        let cost = |point: &Tradeoff| {
+            format!(
+                "`Config::budget({})` ({}) for about {:.0}% more work",
+                point.budget,
+                Bytes(point.budget),
+                100.0 * point.extra_work
+            )
+        };
+        let mut advice = format!("It needs no recomputing in {}.", Bytes(first.budget));
+        if let Some(half) = between.iter().find(|it| it.budget <= first.budget / 2) {
+            advice += &format!(" It would fit {}.", cost(half));
+        }
+        Some(format!("{advice} The floor is {}.", cost(floor)))
     }
 
     fn planned_height(&self) -> Option<usize> {

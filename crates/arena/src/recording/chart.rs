@@ -11,6 +11,9 @@ const PALETTE: [&str; 8] = [
 const OTHER: &str = "#a6afba";
 pub(super) const SPILL: &str = "#f0564e";
 pub(super) const FALLBACK: &str = "#e8820c";
+pub(super) const BUDGET: &str = "#b04fd0";
+/// Stands for the stripes of a recomputed buffer, which the page and the picture each draw their own way.
+pub(super) const STRIPES: &str = "url(#stripes)";
 
 pub(super) struct Chart {
     /// The ops that have a colour, those that cover most of the picture first.
@@ -18,6 +21,9 @@ pub(super) struct Chart {
     has_other_ops: bool,
     has_spills: bool,
     has_fallbacks: bool,
+    has_recomputed: bool,
+    /// The top of the plot of live bytes. It leaves out a budget that would flatten them.
+    pub(super) live_top: usize,
     /// The highest offset shown. It leaves out a capacity that would flatten the buffers.
     pub(super) top: usize,
 }
@@ -34,7 +40,11 @@ impl Chart {
         ops.truncate(PALETTE.len());
         let ends = recording.buffers.iter().map(|one| one.offset + one.size);
         let (highest, capacity) = (ends.fold(64, usize::max), recording.stats.capacity);
+        let need = capacity.max(recording.peak().1).max(64);
+        let budget = recording.workspace.budget.filter(|bytes| bytes / 2 <= need);
         Self {
+            has_recomputed: recording.buffers.iter().any(|buffer| buffer.is_recomputed),
+            live_top: need.max(budget.unwrap_or(0)),
             has_other_ops: areas.len() > ops.len(),
             has_spills: recording.buffers.iter().any(|buffer| buffer.is_spill),
             has_fallbacks: !recording.fallbacks.is_empty(),
@@ -61,6 +71,7 @@ impl Chart {
             self.has_other_ops.then_some((OTHER, "other ops")),
             self.has_spills.then_some((SPILL, "spill")),
             self.has_fallbacks.then_some((FALLBACK, "heap fallback")),
+            self.has_recomputed.then_some((STRIPES, "recomputed")),
         ];
         let ops = PALETTE.into_iter().zip(self.ops.iter().copied());
         ops.chain(rest.into_iter().flatten())

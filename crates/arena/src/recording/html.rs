@@ -1,12 +1,12 @@
 //! The cycle as a page. Its text and tables are written here; `page.js` draws the picture.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::Recording;
-use super::chart::{Chart, FALLBACK, SPILL};
+use super::chart::{BUDGET, Chart, FALLBACK, SPILL, STRIPES};
+use super::curve_chart::CurveChart;
 use super::escape::{Json, Markup};
+use super::groups::{SiteRow, total};
+use super::{Recording, Tradeoff};
 use crate::stats::Bytes;
 
 /// Longer tables end in one row for the rest.
@@ -31,14 +31,19 @@ impl Display for Page<'_> {
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{name}: memory report</title>
-<style>:root {{ --spill: {SPILL}; --fallback: {FALLBACK}; }}
+<style>:root {{ --spill: {SPILL}; --fallback: {FALLBACK}; --budget: {BUDGET}; }}
 {style}</style>
 <main>
 <header><h1>{name}</h1><p>Memory in cycle {cycle}, on {memory}</p></header>"#
         )?;
-        self.summary(f)?;
+        let curve = recording.curve();
+        self.summary(f, &curve)?;
         if !recording.live.is_empty() {
             self.figure(f, &chart)?;
+            writeln!(f, r#"<div id="pair">"#)?;
+            self.footprint(f)?;
+            self.curve(f, &curve)?;
+            writeln!(f, "</div>")?;
             self.tables(f, &chart)?;
             self.data(f, &chart)?;
             writeln!(f, "<script>\n{}</script>", include_str!("page.js"))?;
@@ -48,7 +53,7 @@ impl Display for Page<'_> {
 }
 
 impl Page<'_> {
-    fn summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn summary(&self, f: &mut Formatter<'_>, curve: &[Tradeoff]) -> fmt::Result {
         let recording = self.0;
         let spills = recording.buffers.iter().filter(|one| one.is_spill).count();
         let fallbacks = recording.fallbacks.len();
@@ -69,12 +74,9 @@ impl Page<'_> {
                 r#"<div class="{class}"><dt>{name}</dt><dd>{value}</dd></div>"#
             )?;
         }
-        write!(f, r#"</dl><p id="advice">"#)?;
-        for (index, part) in recording.advice().split('`').enumerate() {
-            match index % 2 {
-                0 => write!(f, "{}", Markup(part))?,
-                _ => write!(f, "<code>{}</code>", Markup(part))?,
-            }
+        write!(f, r#"</dl><p id="advice">{}"#, Prose(&recording.advice()))?;
+        if let Some(advice) = recording.budget_advice(curve) {
+            write!(f, "<br>{}", Prose(&advice))?;
         }
         if recording.is_cut {
             let events = recording.live.len();
@@ -104,18 +106,64 @@ impl Page<'_> {
         )
     }
 
+    fn footprint(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let footprint = self.0.footprint();
+        let (parts, total) = (footprint.parts(), footprint.total());
+        write!(
+            f,
+            r#"<section id="process"><h2>The process</h2><p>{} in all."#,
+            Bytes(total)
+        )?;
+        if self.0.workspace.is_on_a_device {
+            write!(f, " The bookkeeping is on the host.")?;
+        }
+        if footprint.parameters.is_none() {
+            write!(
+                f,
+                " <code>Process</code> adds the model and the optimiser, and the layers' paths."
+            )?;
+        } else if footprint.optimizer.is_none() {
+            write!(
+                f,
+                " No optimiser is counted: give <code>Process</code> one that has <code>Optimizer::state</code>."
+            )?;
+        }
+        writeln!(f, "</p><table><thead><tr><th>Part<th>Size<th>Share<tbody>")?;
+        for (name, bytes) in parts {
+            if let Some(bytes) = bytes {
+                writeln!(f, "<tr><td>{name}{}", Share(bytes, total))?;
+            }
+        }
+        writeln!(f, "</table></section>")
+    }
+
+    fn curve(&self, f: &mut Formatter<'_>, points: &[Tradeoff]) -> fmt::Result {
+        if points.len() < 2 {
+            return Ok(());
+        }
+        let own = self.0.workspace.budget.map(|budget| Tradeoff {
+            budget,
+            extra_work: self.0.extra_work(),
+        });
+        // A budget far above the need would squeeze the curve into a corner.
+        let own = own.filter(|own| own.budget / 2 <= points[0].budget);
+        let remark = own.map_or("", |_| " The large one is this cycle.");
+        writeln!(
+            f,
+            r#"<section id="curve"><h2>Bytes against extra work</h2><p>Estimates for <code>Config::budget</code>. Hover over a point for its figures.{remark}</p>
+{}</section>"#,
+            CurveChart { points, own }
+        )
+    }
+
     fn tables(&self, f: &mut Formatter<'_>, chart: &Chart) -> fmt::Result {
         let (recording, (time, peak)) = (self.0, self.0.peak());
-        let buffers = || recording.buffers.iter();
-        let spills = rows(
-            buffers()
-                .filter(|one| one.is_spill)
-                .map(|one| (one.site, one.size)),
-        );
+        let spills = recording.buffers.iter().filter(|one| one.is_spill);
+        let spills = recording.rows(spills.map(|one| (one.site, one.size)));
         let fallbacks = recording.fallbacks.iter();
-        let fallbacks = rows(fallbacks.map(|one| (one.site, recording.sites[one.site].bytes)));
-        let alive = buffers().filter(|one| (one.born..recording.end_of(one)).contains(&time));
-        let alive = rows(alive.map(|one| (one.site, one.size)));
+        let fallbacks =
+            recording.rows(fallbacks.map(|one| (one.site, recording.sites[one.site].bytes)));
+        let (alive, idle) = (recording.alive_rows(), recording.idle_rows());
 
         let note = "These results went to the heap, and will on every cycle. Use \
                     <code>within(&amp;scope)</code> on an operand, or <code>assign</code> into an \
@@ -126,6 +174,18 @@ impl Page<'_> {
         let note = "These did not fit the block, and each took an allocation of its own. While a \
                     workspace learns its size, that is expected.";
         self.table(f, ["spills", "Spills", note], &spills, |_| SPILL)?;
+        let note = format!(
+            "These hold {} of the peak, and nothing reads them again. A temporary lives until its \
+             statement ends, and a variable until its block does. Chain with the <code>into_</code> \
+             methods or <code>then</code>, or <code>drop</code> the variable.",
+            Bytes(total(&idle))
+        );
+        self.table(
+            f,
+            ["idle", "Alive after their last use", &note],
+            &idle,
+            |op| chart.colour_of_op(op),
+        )?;
         let mut note = format!(
             "{} at event {time}. To lower it, make these smaller or drop them sooner.",
             Bytes(peak)
@@ -148,28 +208,25 @@ impl Page<'_> {
         if rows.is_empty() {
             return Ok(());
         }
+        let all = total(rows);
         writeln!(
             f,
             r#"<section id="{id}"><h2>{title}</h2><p>{note}</p><table>
 <thead><tr><th>Op<th>Shape<th>Line<th>Arrays<th>Size<th>Share<tbody>"#
         )?;
-        let all = total(rows).max(1) as f64;
         let amounts = |f: &mut Formatter<'_>, count: usize, bytes: usize| {
-            let (size, share) = (Bytes(bytes), 100.0 * bytes as f64 / all);
-            writeln!(
-                f,
-                r#"<td>{count}<td>{size}<td style="--share:{share:.1}%">{share:.1}%"#
-            )
+            writeln!(f, "<td>{count}{}", Share(bytes, all))
         };
         let (shown, rest) = rows.split_at(rows.len().min(MOST_ROWS));
         for row in shown {
             let site = &self.0.sites[row.site];
             write!(
                 f,
-                r#"<tr data-site="{}"><td>{}{}<td>{:?}<td>{}"#,
+                r#"<tr data-site="{}"><td>{}{} <small>{}</small><td>{:?}<td>{}"#,
                 row.site,
                 Swatch(colour(site.op)),
                 Markup(site.op),
+                Markup(&self.0.origin_of(site)),
                 site.shape,
                 Markup(&site.caller.to_string()),
             )?;
@@ -186,18 +243,23 @@ impl Page<'_> {
         let (recording, (time, peak)) = (self.0, self.0.peak());
         write!(
             f,
-            r#"<script id="data" type="application/json">{{"capacity":{},"top":{},"peakTime":{time},"peak":{peak}"#,
-            recording.stats.capacity, chart.top,
+            r#"<script id="data" type="application/json">{{"capacity":{},"top":{},"liveTop":{},"budget":{},"peakTime":{time},"peak":{peak}"#,
+            recording.stats.capacity,
+            chart.top,
+            chart.live_top,
+            recording.workspace.budget.unwrap_or(0),
         )?;
         list(f, "sites", &recording.sites, |f, site| {
             write!(
                 f,
-                r#"{{"op":{},"shape":"{:?}","bytes":{},"line":{},"colour":"{}"}}"#,
+                r#"{{"op":{},"shape":"{:?}","bytes":{},"line":{},"colour":"{}","origin":{},"isRecomputed":{}}}"#,
                 Json(site.op),
                 site.shape,
                 site.bytes,
                 Json(&site.caller.to_string()),
                 chart.colour_of_op(site.op),
+                Json(&recording.origin_of(site)),
+                site.is_recomputed,
             )
         })?;
         list(f, "buffers", &recording.buffers, |f, one| {
@@ -235,32 +297,37 @@ struct Swatch(&'static str);
 
 impl Display for Swatch {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, r#"<i style="background:{}"></i>"#, self.0)
+        match self.0 {
+            STRIPES => write!(f, r#"<i class="stripes"></i>"#),
+            colour => write!(f, r#"<i style="background:{colour}"></i>"#),
+        }
     }
 }
 
-/// The arrays of one site.
-struct SiteRow {
-    site: usize,
-    count: usize,
-    bytes: usize,
-}
+/// Text in which code stands between backticks.
+struct Prose<'a>(&'a str);
 
-/// Groups sizes by their site, the largest sum first.
-fn rows(sizes: impl Iterator<Item = (usize, usize)>) -> Vec<SiteRow> {
-    let mut sums = BTreeMap::<usize, (usize, usize)>::new();
-    for (site, size) in sizes {
-        let (count, bytes) = sums.entry(site).or_default();
-        (*count, *bytes) = (*count + 1, bytes.saturating_add(size));
+impl Display for Prose<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (index, part) in self.0.split('`').enumerate() {
+            match index % 2 {
+                0 => write!(f, "{}", Markup(part))?,
+                _ => write!(f, "<code>{}</code>", Markup(part))?,
+            }
+        }
+        Ok(())
     }
-    let row = |(site, (count, bytes))| SiteRow { site, count, bytes };
-    let mut rows: Vec<_> = sums.into_iter().map(row).collect();
-    rows.sort_by_key(|row| Reverse(row.bytes));
-    rows
 }
 
-fn total(rows: &[SiteRow]) -> usize {
-    rows.iter()
-        .map(|row| row.bytes)
-        .fold(0, usize::saturating_add)
+/// The last two cells of a row: a size, and its share of a whole.
+struct Share(usize, usize);
+
+impl Display for Share {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (size, share) = (Bytes(self.0), 100.0 * self.0 as f64 / self.1.max(1) as f64);
+        write!(
+            f,
+            r#"<td>{size}<td style="--share:{share:.1}%">{share:.1}%"#
+        )
+    }
 }

@@ -3,8 +3,12 @@
 
 mod advice;
 mod chart;
+mod curve_chart;
 mod escape;
+mod footprint;
+mod groups;
 mod html;
+mod layers;
 mod recorder;
 mod svg;
 mod tradeoff;
@@ -14,6 +18,10 @@ use std::panic::Location;
 use std::path::Path;
 use std::{fmt, fs};
 
+pub use self::footprint::{Footprint, describe};
+pub use self::groups::ArrayGroup;
+pub(crate) use self::layers::Layers;
+pub use self::layers::{Label, LayerHint};
 pub(crate) use self::recorder::Recorder;
 pub use self::tradeoff::Tradeoff;
 use crate::config::WorkspaceKind;
@@ -46,6 +54,9 @@ pub struct Recording {
     is_cut: bool,
     /// What the graph did with the buffers.
     trace: Trace,
+    layers: Layers,
+    /// What the process holds outside the workspace.
+    beside: Footprint,
 }
 
 /// The workspace that was recorded.
@@ -58,7 +69,7 @@ pub(crate) struct RecordedWorkspace {
     pub(crate) kind: WorkspaceKind,
     pub(crate) is_planned: bool,
     pub(crate) is_on_a_device: bool,
-    pub(crate) has_budget: bool,
+    pub(crate) budget: Option<usize>,
 }
 
 /// What is known of a request.
@@ -68,6 +79,8 @@ struct CallSite {
     shape: Vec<usize>,
     bytes: usize,
     caller: &'static Location<'static>,
+    label: Label,
+    is_recomputed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +89,8 @@ struct Placed {
     born: usize,
     /// `None` if it outlived the record.
     freed: Option<usize>,
+    /// How many events there had been when the last op to use it was done. `None` if none was seen.
+    used_until: Option<usize>,
     offset: usize,
     /// Rounded up to the alignment.
     size: usize,
@@ -94,7 +109,8 @@ struct Fallback {
 
 impl Recording {
     /// One page that needs no network: the cycle as a picture to hover over and zoom into, what is
-    /// alive at its peak, its spills and heap fallbacks, and the config to use.
+    /// alive and what is idle at its peak, its spills and heap fallbacks, its
+    /// [footprint](Self::footprint), its [curve](Self::curve), and the config to use.
     pub fn to_html(&self) -> String {
         html::Page(self).to_string()
     }
@@ -120,6 +136,20 @@ impl Recording {
 
     fn name(&self) -> &str {
         self.workspace.id.as_deref().unwrap_or("unnamed workspace")
+    }
+
+    fn layer_of(&self, site: &CallSite) -> Option<&str> {
+        self.layers.path(site.label)
+    }
+
+    /// The layer and the pass of a site, such as `layer blocks.3, backward`. It may be empty.
+    fn origin_of(&self, site: &CallSite) -> String {
+        let pass = match site.is_recomputed {
+            true => Some("recomputed"),
+            false => site.label.is_backward.then_some("backward"),
+        };
+        let layer = self.layer_of(site).map(|path| format!("layer {path}"));
+        Vec::from_iter(layer.as_deref().into_iter().chain(pass)).join(", ")
     }
 
     /// The first moment with the most bytes alive, and those bytes.

@@ -11,7 +11,7 @@ const [plot, tip, reset] = ["plot", "tip", "reset"].map(element);
 const LEFT = 76;
 const whole = { from: 0, to: data.live.length, low: 0, high: data.top };
 const map = { top: 28, bottom: 388 };
-const live = { top: 436, bottom: 516, low: 0, high: Math.max(data.capacity, data.peak, 64) };
+const live = { top: 436, bottom: 516, low: 0, high: data.liveTop };
 let view = whole;
 let right = 0;
 let dragStart = null;
@@ -86,6 +86,20 @@ function drawLimits(pen, panel) {
   write(pen, `capacity ${size(data.capacity)}${where}`, right, panel.top - 14, "right", colour("faint"));
 }
 
+function drawBudget(pen) {
+  const isShown = data.budget <= live.high;
+  const text = `budget ${size(data.budget)}${isShown ? "" : ", off the scale"}`;
+  write(pen, text, (LEFT + right) / 2, live.top - 14, "center", colour("budget"));
+  if (isShown) pen.fillRect(LEFT, Math.round(yOf(live, data.budget)) - 1, right - LEFT, 2);
+}
+
+function stripes(pen) {
+  const tile = Object.assign(document.createElement("canvas"), { width: 8, height: 8 });
+  const tilePen = Object.assign(tile.getContext("2d"), { strokeStyle: "#14181f70", lineWidth: 1.5 });
+  tilePen.stroke(new Path2D("M-4 4l8-8M0 8l8-8M4 12l8-8"));
+  return pen.createPattern(tile, "repeat");
+}
+
 function drawBuffers(pen) {
   const spill = colour("spill");
   const labelled = [];
@@ -99,6 +113,8 @@ function drawBuffers(pen) {
     pen.fillRect(x, y, width > 3 ? width - 1 : width, height > 3 ? height - 1 : height);
     if (width > 30 && height > 14) labelled.push(one);
   }
+  pen.fillStyle = stripes(pen);
+  for (const one of shown) if (one.site.isRecomputed) pen.fillRect(...boxOf(one));
   for (const one of labelled) {
     const [x, y, width, height] = boxOf(one);
     const fits = (text) => pen.measureText(text).width + 8 < width;
@@ -164,6 +180,7 @@ function show(next) {
   drawTime(pen);
   drawLimits(pen, map);
   drawLimits(pen, live);
+  if (data.budget) drawBudget(pen);
   highlight([]);
 }
 
@@ -195,21 +212,21 @@ function lookUp(x, y) {
   }
   if (y > map.bottom + 2) {
     const found = nearest(fallbacks, (one) => Math.abs(xOf(one.time + 0.5) - x), 9);
-    return found ? { lines: [...facts(found.site), "Heap fallback"] } : {};
+    return found ? { lines: [...facts(found.site), "Heap fallback", found.site.origin] } : {};
   }
   const buffer = nearest(buffers, (one) => Math.max(
     0, xOf(one.born) - x, x - xOf(one.end), yOf(map, one.offset + one.size) - y, y - yOf(map, one.offset),
   ), 3);
   if (!buffer) return {};
   const place = buffer.isSpill ? "Spilled" : `At offset ${buffer.offset.toLocaleString("en")}`;
-  return { buffer, lines: [...facts(buffer.site), `${place}, from event ${buffer.born} to ${buffer.end}`] };
+  return { buffer, lines: [...facts(buffer.site), `${place}, from event ${buffer.born} to ${buffer.end}`, buffer.site.origin] };
 }
 
 function hover([x, y]) {
   const { buffer, lines } = lookUp(x, y);
   highlight(buffer ? [buffer] : []);
   if (!lines) return;
-  tip.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("div"), { textContent })));
+  tip.replaceChildren(...lines.filter(Boolean).map((textContent) => Object.assign(document.createElement("div"), { textContent })));
   tip.hidden = false;
   const fitsRight = x + 16 + tip.offsetWidth < right;
   tip.style.left = `${Math.max(fitsRight ? x + 16 : x - 16 - tip.offsetWidth, 0)}px`;

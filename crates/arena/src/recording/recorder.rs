@@ -1,8 +1,8 @@
 //! Takes down the events of an open cycle.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{CallSite, Fallback, Placed, RecordedWorkspace, Recording};
+use super::{CallSite, Fallback, Footprint, Layers, Placed, RecordedWorkspace, Recording};
 use crate::Stats;
 use crate::eviction::trace::Trace;
 use crate::placer::{Placer, Range};
@@ -16,6 +16,8 @@ pub(crate) struct Recorder {
     sites: HashMap<CallSite, usize>,
     /// The live buffers by the address of their header.
     open: HashMap<usize, (usize, Option<Range>)>,
+    /// The buffers that were used since an op last ended.
+    in_use: HashSet<usize>,
     /// A ring's spills have no offset, so this finds them a place in the picture.
     above_the_ring: Placer,
 }
@@ -32,9 +34,12 @@ impl Recorder {
                 live: Vec::new(),
                 is_cut: false,
                 trace: Trace::default(),
+                layers: Layers::default(),
+                beside: Footprint::default(),
             },
             sites: HashMap::new(),
             open: HashMap::new(),
+            in_use: HashSet::new(),
             above_the_ring: Placer::new(),
         }
     }
@@ -56,9 +61,10 @@ impl Recorder {
         };
         let above = range.map_or(0, |range| self.above_the_ring.offset(range));
         let buffer = Placed {
-            site: self.site(request),
+            site: self.site(request, is_recomputed),
             born,
             freed: None,
+            used_until: None,
             offset: offset.unwrap_or(self.recording.stats.capacity + above),
             size,
             is_spill,
@@ -81,9 +87,27 @@ impl Recorder {
 
     pub(crate) fn fall_back(&mut self, request: &Request<'_>, live: usize) {
         if let Some(time) = self.tick(live) {
-            let site = self.site(request);
+            let site = self.site(request, false);
             self.recording.fallbacks.push(Fallback { site, time });
         }
+    }
+
+    /// An op may look at its operands before it allocates, so a use lasts until an op ends.
+    pub(crate) fn note_use(&mut self, key: usize, ends_op: bool) {
+        if let Some(&(index, _)) = self.open.get(&key) {
+            self.recording.buffers[index].used_until = Some(usize::MAX);
+            self.in_use.insert(index);
+        }
+        if ends_op {
+            for index in std::mem::take(&mut self.in_use) {
+                self.recording.buffers[index].used_until = Some(self.recording.live.len());
+            }
+        }
+    }
+
+    /// The layers, unless the record is full.
+    pub(crate) fn layers(&mut self) -> Option<&mut Layers> {
+        (!self.recording.is_cut).then_some(&mut self.recording.layers)
     }
 
     /// How many events there have been, unless the record is full.
@@ -109,12 +133,14 @@ impl Recorder {
         })
     }
 
-    fn site(&mut self, request: &Request<'_>) -> usize {
+    fn site(&mut self, request: &Request<'_>, is_recomputed: bool) -> usize {
         let site = CallSite {
             op: request.op,
             shape: request.shape.to_vec(),
             bytes: request.bytes,
             caller: request.caller,
+            label: self.recording.layers.current,
+            is_recomputed,
         };
         *self.sites.entry(site).or_insert_with_key(|site| {
             self.recording.sites.push(site.clone());

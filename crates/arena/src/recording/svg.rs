@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::Recording;
-use super::chart::{Chart, FALLBACK};
+use super::chart::{BUDGET, Chart, FALLBACK, STRIPES};
 use super::escape::Markup;
 use crate::stats::Bytes;
 
@@ -62,6 +62,23 @@ impl Panel {
             r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{INK}" stroke-width="1.5" stroke-dasharray="6 4"/><text x="{RIGHT}" y="{above}" text-anchor="end">capacity {label} (dashed)</text>"#
         )
     }
+
+    fn budget(&self, f: &mut Formatter<'_>, budget: usize) -> fmt::Result {
+        let (middle, above, label) = ((LEFT + RIGHT) / 2.0, self.top - 8.0, Bytes(budget));
+        let mut remark = ", off the scale";
+        if budget <= self.bytes {
+            let y = self.y(budget);
+            writeln!(
+                f,
+                r#"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="{BUDGET}" stroke-width="2"/>"#
+            )?;
+            remark = "";
+        }
+        writeln!(
+            f,
+            r#"<text x="{middle}" y="{above}" text-anchor="middle" fill="{BUDGET}">budget {label}{remark}</text>"#
+        )
+    }
 }
 
 impl Display for Picture<'_> {
@@ -75,7 +92,7 @@ impl Display for Picture<'_> {
             events,
         };
         let map = panel(58.0, 338.0, chart.top);
-        let live = panel(378.0, 448.0, capacity.max(recording.peak().1).max(64));
+        let live = panel(378.0, 448.0, chart.live_top);
         let legend = legend(&chart, live.bottom + 44.0);
         let height = legend.last().map_or(live.bottom + 20.0, |entry| entry.1) + 12.0;
         let summary = format!(
@@ -90,6 +107,7 @@ impl Display for Picture<'_> {
             f,
             r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" height="{height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="{INK}">
 <title>One cycle of {name}: {summary}</title>
+<pattern id="stripes" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><path d="M1 0V6" stroke="rgb(20,24,31)" stroke-opacity=".4" stroke-width="2"/><path d="M3 0V6" stroke="white" stroke-opacity=".4" stroke-width="2"/></pattern>
 <text x="{LEFT}" y="20" font-size="14"><tspan font-weight="600">{name}</tspan>: {summary}</text>"#
         )?;
         map.grid(f, "Offset in the block", 8)?;
@@ -98,6 +116,9 @@ impl Display for Picture<'_> {
         live.grid(f, "Bytes alive", 3)?;
         self.live_bytes(f, &live)?;
         live.capacity(f, capacity)?;
+        if let Some(budget) = recording.workspace.budget {
+            live.budget(f, budget)?;
+        }
         writeln!(
             f,
             r#"<text x="{middle}" y="{}" text-anchor="middle">time, in allocations and frees (0 to {events})</text>"#,
@@ -125,14 +146,24 @@ impl Picture<'_> {
             let width = inset(map.x(recording.end_of(buffer)) - x);
             let height = inset(map.y(buffer.offset) - y);
             let label = format!("{} {:?}", site.op, site.shape);
+            let place = format!(r#"x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}""#);
+            let origin = recording.origin_of(site);
             writeln!(
                 f,
-                r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{}"><title>{}, {}, {}</title></rect>"#,
+                r#"<rect {place} fill="{}"><title>{}, {}, {}{}{}</title></rect>"#,
                 chart.colour(recording, buffer),
                 Markup(&label),
                 Bytes(site.bytes),
                 Markup(&site.caller.to_string()),
+                if origin.is_empty() { "" } else { ", " },
+                Markup(&origin),
             )?;
+            if buffer.is_recomputed {
+                writeln!(
+                    f,
+                    r#"<rect {place} fill="{STRIPES}" pointer-events="none"/>"#
+                )?;
+            }
             let fits = |text: &&str| text.chars().count() as f64 * CHARACTER + 6.0 < width;
             if let Some(text) = [&label, site.op].into_iter().find(fits)
                 && height >= 13.0
@@ -171,7 +202,7 @@ impl Picture<'_> {
 }
 
 /// A round size, with no more digits than it has.
-fn tick(bytes: usize) -> String {
+pub(super) fn tick(bytes: usize) -> String {
     let power = (bytes.checked_ilog2().unwrap_or(0) / 10).min(4);
     let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
     format!("{} {unit}", bytes as f64 / 1024f64.powi(power as i32))

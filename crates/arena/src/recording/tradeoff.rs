@@ -69,7 +69,10 @@ impl Recording {
     /// The budget that leaves `ceiling` bytes for arrays.
     fn budget_for(&self, ceiling: usize) -> usize {
         // A budget adds a plan, and what it takes to run each op again.
-        let bookkeeping = match (self.workspace.is_on_a_device, self.workspace.has_budget) {
+        let bookkeeping = match (
+            self.workspace.is_on_a_device,
+            self.workspace.budget.is_some(),
+        ) {
             (true, _) => 0,
             (false, true) => self.stats.bookkeeping_bytes,
             (false, false) => 2 * self.stats.bookkeeping_bytes,

@@ -3,8 +3,8 @@
 use std::panic::Location;
 use std::path::PathBuf;
 
-use ndspace_arena::raw::{Buffer, Home, Request};
-use ndspace_arena::{Config, Memory, Result, Scope, Workspace};
+use ndspace_arena::raw::{Buffer, Home, Labeller, LayerHint, Request, describe};
+use ndspace_arena::{Config, Footprint, Memory, Result, Scope, Workspace};
 
 const HOSTILE: &str = r#"</title></script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1">'\&amp;"#;
 
@@ -45,7 +45,9 @@ fn main() -> Result<()> {
         let workspace = Workspace::named(id, &Config::strict(bytes))?;
         workspace.record();
         workspace.scoped(cycle)?;
-        let recording = workspace.take_recording()?;
+        let mut recording = workspace.take_recording()?;
+        let names = [(0, vec![format!("{HOSTILE}.weight")])];
+        describe(&mut recording, Footprint::default(), &names.into());
         recording.save(folder.join(file).with_extension("html"))?;
         recording.save(folder.join(file).with_extension("svg"))
     };
@@ -53,6 +55,8 @@ fn main() -> Result<()> {
         trouble(scope, ["matmul", "relu", "concat", "sqrt"])
     })?;
     write("hostile", HOSTILE, 96 << 10, |scope| {
+        let labeller = Labeller::of(scope).expect("the cycle is recorded");
+        labeller.switch(labeller.inner(LayerHint::Holds(0, "weight".into())), 0);
         trouble(scope, [HOSTILE; 4])
     })?;
     write("crowd", "crowd", 2 << 20, crowd)?;

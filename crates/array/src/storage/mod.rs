@@ -50,6 +50,7 @@ impl<'s, T: Element> Storage<'s, T> {
     /// The whole buffer, on any device.
     #[inline(always)]
     pub(crate) fn elements(&self) -> Elements<'_> {
+        self.buffer.note_use();
         Elements::in_buffer(&self.buffer, T::DTYPE)
     }
 
@@ -147,6 +148,7 @@ impl<'s> Fresh<'s> {
         let (result, is_full) = try_fill(Elements::in_buffer(&self.0, T::DTYPE), kernel);
         let second = result?;
         assert!(is_full, "a kernel left its output unwritten");
+        self.0.note_filled();
         Ok((Storage::of(self.0), second))
     }
 
@@ -177,6 +179,7 @@ impl<'a, T: Element> Writer<'a, T> {
     /// The whole buffer, on any device.
     #[inline(always)]
     pub(crate) fn elements_mut(self) -> ElementsMut<'a> {
+        self.buffer.note_use();
         ElementsMut::in_buffer(self.buffer, T::DTYPE)
     }
 
