@@ -7,6 +7,8 @@ mod char_model {
     pub mod lstm;
     pub mod transformer;
 }
+#[path = "shared/size.rs"]
+mod size;
 
 use std::{
     collections::BTreeSet,
@@ -49,6 +51,9 @@ struct Flags {
     /// cpu, cuda, cuda:N or auto
     #[arg(long, default_value = "cpu")]
     device: String,
+    /// Fit each step in this much memory, such as 48MiB, by recomputing; results do not depend on it
+    #[arg(long, value_name = "SIZE", value_parser = size::bytes, allow_hyphen_values = true)]
+    budget: Option<usize>,
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -76,6 +81,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         flags.seed,
         &device,
     )?;
+    if let Some(bytes) = flags.budget {
+        learner.workspace = Workspace::new(&Config::planned().budget(bytes).on(&device))?;
+    }
     let warm_up = flags.steps / 20;
     let schedule = Cosine::new(flags.lr, flags.lr / 10.0, flags.steps - warm_up).warm_up(warm_up);
     let (mut out, mut loss) = (io::stdout().lock(), Mean::default());

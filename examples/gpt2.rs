@@ -64,7 +64,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let outer = Workspace::new(&Config::learning().on(&device))?.enter();
     let mut cache = model.cache(ids.len(), tokens, &outer)?;
     // Attention's scores grow with the text, so leave room beyond what the first cycle needs.
-    let per_token = Workspace::new(&Config::learning().overallocate(0.5).on(&device))?;
+    let per_token = Workspace::new(&Config::learning().overallocate(1.0).on(&device))?;
 
     let mut out = io::stdout().lock();
     write!(out, "{}", prompt.unwrap_or_default())?;

@@ -46,7 +46,7 @@ fn main() -> Result<()> {
         iterations += 1;
     }
 
-    let error = (&solver.solution - &exact).abs()?.max()?;
+    let error = (&solver.solution - &exact).into_abs()?.max()?;
     println!("{n} x {n} points: {iterations} iterations, largest error {error:.2e}");
     println!("workspace: {}", workspace.stats());
     Ok(())

@@ -7,6 +7,8 @@
 
 #[path = "shared/exit.rs"]
 mod exit;
+#[path = "shared/size.rs"]
+mod size;
 mod train {
     pub mod data;
     pub mod divergence;
@@ -20,7 +22,7 @@ mod train {
 
 use std::{process::ExitCode, sync::Mutex, time::Instant};
 
-use ndspace::{files::Labelled, prelude::*};
+use ndspace::{Process, files::Labelled, prelude::*};
 use train::{
     data::Data, divergence, flags::Flags, output::Output, report::Report, resume, targets,
 };
@@ -77,6 +79,9 @@ fn run(
     // The workspace plans its memory from the first step, and every later step reuses it.
     // The loaders keep their batches in circular workspaces of their own.
     let mut config = Config::planned();
+    if let Some(bytes) = flags.budget {
+        config = config.budget(bytes);
+    }
     let replicas_fill_the_cores = replica.count() > 1 && device.is_cpu();
     let mut train = Loader::new(data.split.train.clone(), flags.batch, &device)?
         .shuffle(flags.seed)
@@ -102,16 +107,19 @@ fn run(
             let start = Instant::now();
             // Nothing that is computed in the scope can outlive it: that would not compile.
             workspace.scoped(|scope| {
-                let loss = model
-                    .forward(&Tape::train(scope).input(&inputs))?
-                    .cross_entropy(&labels)?;
+                let scores = Tape::train(scope).input(&inputs).through(&model)?;
+                let loss = scores.then(|scores| scores.cross_entropy(&labels))?;
                 mean_loss.add(loss.item()?, labels.len());
                 loss.backward(&mut grads)
             })?;
             replica.average(&model, &mut grads, labels.len())?;
             adam.step(&mut model, &mut grads)?;
             output.step(start.elapsed());
-            report.after_step(&workspace, labels.len())?;
+            report.after_step(&workspace, labels.len(), || {
+                let process = Process::new().model(&model).grads(&grads).optimizer(&adam);
+                let sets = [&data.split.train, &data.split.test].into_iter();
+                sets.fold(process, |process, (x, y)| process.array(x).array(y))
+            })?;
         }
 
         let loss = replica.mean(&mean_loss)?;

@@ -94,7 +94,8 @@ impl Learner {
                     lstm.learn(tape, &ids, &next_ids, &mut memories[0], &mut self.grads)
                 }
                 Model::Transformer(transformer) => {
-                    let loss = transformer.forward(tape, &ids)?.cross_entropy(&next_ids)?;
+                    let logits = transformer.forward(tape, &ids)?;
+                    let loss = logits.then(|logits| logits.cross_entropy(&next_ids))?;
                     let value = loss.item()?;
                     loss.backward(&mut self.grads).map(|()| value)
                 }
@@ -122,7 +123,7 @@ impl Learner {
                 }
             };
             (logits.value() / temperature)
-                .softmax(1)?
+                .then(|scaled| scaled.softmax(1))?
                 .copy_to_slice(&mut self.odds)
         })?;
         if self.odds.iter().any(|odds| odds.is_nan()) {

@@ -43,8 +43,9 @@ impl Lstm {
     ) -> Result<f32> {
         let x = self.embedding.forward(tape, &ids.t())?;
         let (hs, c) = (self.cell).unroll(&x, &tape.input(&memory[0]), &tape.input(&memory[1]))?;
+        drop(x);
         let h = hs.index(0, ids.shape()[1] - 1)?;
-        let loss = self.head.forward(&hs)?.cross_entropy(&next_ids.t())?;
+        let loss = (hs.through(&self.head)?).then(|logits| logits.cross_entropy(&next_ids.t()))?;
         let value = loss.item()?;
         // First, because the graph holds the old state, and `assign` would have to copy.
         loss.backward(grads)?;

@@ -50,10 +50,10 @@ impl Transformer {
         let positions = tape
             .param(&self.positions.weight)
             .slice(0, ..ids.shape()[1])?;
-        let x = self
-            .blocks
-            .forward(&(self.tokens.forward(tape, ids)? + positions))?;
-        self.head.forward(&self.norm.forward(&x)?)
+        (self.tokens.forward(tape, ids)? + positions)
+            .through(&self.blocks)?
+            .through(&self.norm)?
+            .through(&self.head)
     }
 }
 
@@ -80,7 +80,11 @@ impl Block {
 
 impl Layer for Block {
     fn forward<'s>(&'s self, x: &Var<'s>) -> Result<Var<'s>> {
-        let x = x + self.attend.forward(x)?;
+        self.forward_owned(x.clone())
+    }
+
+    fn forward_owned<'s>(&'s self, x: Var<'s>) -> Result<Var<'s>> {
+        let x = self.attend.forward(&x)? + x;
         Ok(self.digest.forward(&x)? + x)
     }
 }

@@ -162,10 +162,9 @@ impl Gpt2 {
             .take(0, &Array::from_slice_in([ids.len()], ids, scope)?)?;
         x += self.positions.slice(0, new.clone())?;
         for (n, block) in self.blocks.iter().enumerate() {
-            let qkv = affine(&self.normalise(&x, &block.attention_norm)?, &block.qkv)?;
-            let qkv = qkv
-                .reshape([ids.len(), 3, self.heads, width / self.heads])?
-                .permute([1, 2, 0, 3])?;
+            let qkv = affine(self.normalise(&x, &block.attention_norm)?, &block.qkv)?;
+            let by_head = [ids.len(), 3, self.heads, width / self.heads];
+            let qkv = qkv.then(|qkv| qkv.reshape(by_head)?.permute([1, 2, 0, 3]))?;
             cache
                 .entries
                 .view_mut()?
@@ -177,18 +176,15 @@ impl Gpt2 {
             let mixed =
                 qkv.index(0, 0)?
                     .attention(&seen.index(0, 0)?, &seen.index(0, 1)?, Mask::Causal)?;
-            x += affine(
-                &mixed.swap_axes(0, 1)?.reshape(x.shape())?,
-                &block.attention_out,
-            )?;
-            x += affine(
-                &affine(&self.normalise(&x, &block.mlp_norm)?, &block.mlp_in)?.gelu_tanh()?,
-                &block.mlp_out,
-            )?;
+            drop(qkv);
+            let mixed = mixed.then(|mixed| mixed.swap_axes(0, 1)?.reshape(x.shape()))?;
+            x += affine(mixed, &block.attention_out)?;
+            let hidden = affine(self.normalise(&x, &block.mlp_norm)?, &block.mlp_in)?;
+            x += affine(hidden.into_gelu_tanh()?, &block.mlp_out)?;
         }
         cache.filled = new.end;
         self.normalise(&x.index(0, ids.len() - 1)?, &self.norm)?
-            .matmul(&self.tokens.t())?
+            .then(|last| last.matmul(&self.tokens.t()))?
             .argmax(0)?
             .item()
     }
@@ -198,6 +194,9 @@ impl Gpt2 {
     }
 }
 
-fn affine<'s>(x: &Array<'s>, [weight, bias]: &Pair) -> Result<Array<'s>> {
-    x.matmul(weight)?.add(bias)
+/// It takes `x` by value, to free it as soon as the product is made.
+fn affine<'s>(x: Array<'s>, [weight, bias]: &Pair) -> Result<Array<'s>> {
+    let mut y = x.then(|x| x.matmul(weight))?;
+    // Not `+=`, which would panic on a file whose bias has another shape.
+    y.add_scaled(1.0, bias).map(|()| y)
 }

@@ -69,7 +69,10 @@ pub struct Flags {
     /// Do the same computation with every array on the heap
     #[arg(long)]
     pub no_workspace: bool,
-    /// Write a page that shows where a step's memory goes, or its picture if FILE ends in .svg
+    /// Fit each worker's step in this much memory, such as 48MiB, by recomputing; results do not depend on it. The model, the optimiser and the data are beside it
+    #[arg(long, value_name = "SIZE", value_parser = crate::size::bytes, allow_hyphen_values = true, conflicts_with = "no_workspace")]
+    pub budget: Option<usize>,
+    /// Write a page that shows where the process's and a step's memory goes, or its picture if FILE ends in .svg
     #[arg(long, value_name = "FILE", conflicts_with = "no_workspace")]
     pub report: Option<PathBuf>,
     /// Print one JSON object per epoch, and nothing else

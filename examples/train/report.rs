@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ndspace::prelude::*;
+use ndspace::{Process, prelude::*};
 
 use super::flags::Flags;
 
@@ -30,12 +30,17 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub fn after_step(&mut self, workspace: &Workspace, rows: usize) -> Result<()> {
+    pub fn after_step(
+        &mut self,
+        workspace: &Workspace,
+        rows: usize,
+        process: impl FnOnce() -> Process,
+    ) -> Result<()> {
         let Some(file) = self.due(rows) else {
             return Ok(());
         };
         self.steps_left -= 1;
-        workspace.take_recording()?.save(file)
+        process().describe(workspace.take_recording()?).save(file)
     }
 
     fn due(&self, rows: usize) -> Option<&'a Path> {

@@ -39,7 +39,7 @@ pub fn gpt2() -> Result<()> {
     let outer = Workspace::new(&Config::learning())?.enter();
     let (mut cache, per_token) = (
         model.cache(1, 80, &outer)?,
-        Workspace::new(&Config::learning().overallocate(0.5))?,
+        Workspace::new(&Config::learning().overallocate(1.0))?,
     );
     let mut token = || {
         per_token

@@ -1,6 +1,7 @@
 //! The examples, above all `train`, run as their users run them.
 
 mod bad_input;
+mod budget;
 mod cnn;
 mod data;
 #[path = "../common/examples.rs"]

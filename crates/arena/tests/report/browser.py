@@ -102,17 +102,21 @@ class Report(unittest.TestCase):
         page = self.open("hostile.html")
         self.assertEqual(page.text_content("h1"), HOSTILE_NAME)
         self.assertEqual(page.title(), f"{HOSTILE_NAME}: memory report")
-        what, _, line, _ = self.hover(page, RED)
+        what, _, line, _, layer = self.hover(page, RED)
+        self.assertEqual(layer, f"layer {HOSTILE_NAME}")
         self.assertEqual(what, f"{HOSTILE_NAME} [96, 128]")
         self.assertIn(HOSTILE_FILE, line)
-        self.assertEqual(self.rows(page, "spills")[0][:3], [HOSTILE_NAME, "[96, 128]", line])
+        row = [f"{HOSTILE_NAME} {layer}", "[96, 128]", line]
+        self.assertEqual(self.rows(page, "spills")[0][:3], row)
         self.assertEqual((page.locator("img").count(), page.locator("script").count()), (0, 2))
         self.assertIsNone(page.evaluate("window.ran"))
 
     def test_names_stay_text_in_the_picture(self):
         page = self.open("hostile.svg")
         self.assertEqual(page.text_content("tspan"), HOSTILE_NAME)
-        self.assertIn(HOSTILE_FILE, page.locator("rect title").first.text_content())
+        title = page.locator("rect title").first.text_content()
+        self.assertIn(HOSTILE_FILE, title)
+        self.assertTrue(title.endswith(f", layer {HOSTILE_NAME}"))
         self.assertEqual(page.locator("img, script, parsererror").count(), 0)
 
     def test_a_crowd_costs_no_elements_and_hovering_redraws_nothing(self):
@@ -144,6 +148,24 @@ class Report(unittest.TestCase):
         self.assertEqual(page.locator("#spills, #fallbacks").count(), 0)
         self.assertIn("Keep Config::planned()", page.inner_text("#advice"))
         page.screenshot(path=FOLDER / "train.png", full_page=True)
+
+    def test_a_step_within_a_budget(self):
+        page = self.open("budget.html")
+        self.assertIn("Under Config::budget(1048576)", page.inner_text("#advice"))
+        self.assertIn("recomputed", page.inner_text("figcaption"))
+        self.assertIn("floor", page.text_content("#curve svg"))
+        self.assertEqual(
+            [row[0] for row in self.rows(page, "process")][2:5],
+            ["Parameters", "Gradients", "Optimiser state"],
+        )
+        page.screenshot(path=FOLDER / "budget.png", full_page=True)
+        box, tips = page.locator("#plot").bounding_box(), set()
+        for x in range(500, 1100, 40):
+            for y in range(60, 380, 80):
+                page.mouse.move(box["x"] + x, box["y"] + y)
+                tips.update(page.locator("#tip div").all_text_contents()[4:])
+        for kind in ["backward", "recomputed"]:
+            self.assertRegex("\n".join(tips), rf"(?m)^layer \d+, {kind}$")
 
 
 if __name__ == "__main__":
