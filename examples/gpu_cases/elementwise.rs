@@ -152,3 +152,22 @@ pub fn views(run: &mut Run) -> Result<()> {
         &Array::stack(1, &[x.index(0, 0)?, x.index(0, 1)?.clamp(-0.2, 0.3)?])?,
     )
 }
+
+pub fn bit_masks<T: Float>(run: &mut Run) -> Result<()> {
+    let special = run.vector(&SPECIAL.map(T::from_f64))?;
+    let (empty, ragged) = (run.random([0, 3], 1.0)?, run.random([67, 41], 1.0)?);
+    for x in [special, empty, ragged.t(), ragged.slice(0, 3..)?, ragged] {
+        let dy = run.random::<T>(x.shape(), 1.0)?;
+        // An array that nothing shares is overwritten.
+        for (x, dy) in [(x.clone(), dy.clone()), (x.copy()?, dy.copy()?)] {
+            let (y, mask) = raw::relu_with_mask(x)?;
+            run.exact("relu_with_mask", &y)?;
+            run.exact("its mask", &mask)?;
+            run.exact("relu_grad", &raw::relu_grad(&mask, dy)?)?;
+        }
+        let mask = raw::pack_mask(&x.greater(T::ZERO)?)?;
+        run.exact("pack_mask", &mask)?;
+        run.exact("unpack_mask", &raw::unpack_mask(&mask, x.shape())?)?;
+    }
+    Ok(())
+}

@@ -97,6 +97,16 @@ pub fn pooling<T: Float>(run: &mut Run) -> Result<()> {
             differentiate(run, "avg_pool2d", [x], 0.0, |[x]| x.avg_pool2d(window))?;
         }
     }
+    // A byte numbers the taps of the first of these, but not of the second.
+    for side in [16, 17] {
+        let (x, window) = (
+            run.random::<T>([1, 2, 21, 19], 1.0)?,
+            PoolOptions::new(side),
+        );
+        differentiate(run, "wide max_pool2d", [x], 0.0, |[x]| {
+            x.max_pool2d(window.stride(3).padding(2))
+        })?;
+    }
     Ok(())
 }
 

@@ -19,6 +19,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("transfers", elementwise::transfers),
     ("unary f32", elementwise::unary::<f32>),
     ("unary f64", elementwise::unary::<f64>),
+    ("bit masks f32", elementwise::bit_masks::<f32>),
+    ("bit masks f64", elementwise::bit_masks::<f64>),
     ("arithmetic", elementwise::arithmetic),
     ("casts and comparisons", elementwise::logic),
     ("views and writes", elementwise::views),

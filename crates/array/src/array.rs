@@ -8,7 +8,7 @@ use crate::{
     backend::{Input, Output, PlainView, elementwise::CopyCall},
     bail,
     context::OpContext,
-    geometry::{Layout, Run, Runs, Shape},
+    geometry::{Layout, Runs, Shape, StridedRun},
     storage::{ElementsMut, Storage, Writer, fill_vec},
 };
 
@@ -166,7 +166,7 @@ impl<'s, T: Element> Array<'s, T> {
     /// The elements of an array on the CPU, in row-major order.
     pub fn iter(&self) -> Result<impl Iterator<Item = T> + '_> {
         let data = self.storage.host()?;
-        let values = move |[run]: [Run; 1]| (0..run.len).map(move |i| data[run.at(i)]);
+        let values = move |[run]: [StridedRun; 1]| (0..run.len).map(move |i| data[run.at(i)]);
         Ok(Runs::new(self.dims(), [Some(&self.layout)]).flat_map(values))
     }
 

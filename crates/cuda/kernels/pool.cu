@@ -32,37 +32,54 @@ struct Average {
   __device__ T over(u64 taps) const { return repeats == taps ? first : sum / T(taps); }
 };
 
+// The twin of `Window::winner_bytes` in ndspace-ops: a winner is a tap in one byte, or a pixel in four.
+__device__ inline bool counts_taps(const Window& w) { return w.taps() <= 256; }
+
+// What stands for the pixel at `row` and `col` as the winner of the window at `down` and `across`.
+__device__ inline u32 winner_at(const Window& w, u64 down, u64 across, u64 row, u64 col) {
+  if (!counts_taps(w)) return u32(row * w.input[1] + col);
+  return u32((row - w.pixel(0, down, 0)) * w.kernel[1] + col - w.pixel(1, across, 0));
+}
+
+__device__ inline u32 read_winner(const Window& w, const u8* winners, u64 at) {
+  if (counts_taps(w)) return winners[at];
+  const u8* bytes = winners + 4 * at;
+  return bytes[0] | u32(bytes[1]) << 8 | u32(bytes[2]) << 16 | u32(bytes[3]) << 24;
+}
+
 // The mean of each window, or else its last NaN or first largest value. `winners` may be null.
-KERNEL(pool2d)(u64 count, Window w, bool mean, const T* x, T* y, u32* winners) {
+KERNEL(pool2d)(u64 count, Window w, bool mean, const T* x, T* y, u8* winners) {
   FOR_EACH(i, count) {
-    u64 plane = i;
-    Span cols = covered(w, 1, peel(plane, w.output[1])), rows = covered(w, 0, peel(plane, w.output[0]));
+    u64 plane = i, across = peel(plane, w.output[1]), down = peel(plane, w.output[0]);
+    Span rows = covered(w, 0, down), cols = covered(w, 1, across);
     Average values;
     T best = T(-infinity());
-    u64 winner = rows.start * w.input[1] + cols.start;
+    u64 best_row = rows.start, best_col = cols.start;
     NO_UNROLL for (u64 row = rows.start; row < rows.end; ++row) {
       NO_UNROLL for (u64 col = cols.start; col < cols.end; ++col) {
-        u64 pixel = row * w.input[1] + col;
-        T value = x[plane * w.pixels() + pixel];
+        T value = x[plane * w.pixels() + row * w.input[1] + col];
         values.add(value);
-        if (value > best || value != value) best = value, winner = pixel;
+        if (value > best || value != value) best = value, best_row = row, best_col = col;
       }
     }
     y[i] = mean ? values.over(w.taps()) : best;
-    if (winners) winners[i] = u32(winner);
+    if (!winners) continue;
+    u32 winner = winner_at(w, down, across, best_row, best_col), bytes = counts_taps(w) ? 1 : 4;
+    NO_UNROLL for (u32 n = 0; n < bytes; ++n) winners[i * bytes + n] = u8(winner >> 8 * n);
   }
 }
 
 // Of the maximum, or of the mean if `winners` is null. Each pixel gathers, so there are no atomics.
-KERNEL(pool2d_grad)(u64 count, Window w, const T* dy, const u32* winners, T* dx) {
+KERNEL(pool2d_grad)(u64 count, Window w, const T* dy, const u8* winners, T* dx) {
   FOR_EACH(i, count) {
     u64 plane = i, pixel = peel(plane, w.pixels());
-    Span downs = covering(w, 0, pixel / w.input[1]), acrosses = covering(w, 1, pixel % w.input[1]);
+    u64 row = pixel / w.input[1], col = pixel % w.input[1];
+    Span downs = covering(w, 0, row), acrosses = covering(w, 1, col);
     Average values;
     NO_UNROLL for (u64 down = downs.start; down < downs.end; ++down) {
       NO_UNROLL for (u64 across = acrosses.start; across < acrosses.end; ++across) {
         u64 at = plane * w.places() + down * w.output[1] + across;
-        if (!winners || winners[at] == pixel) values.add(dy[at]);
+        if (!winners || read_winner(w, winners, at) == winner_at(w, down, across, row, col)) values.add(dy[at]);
       }
     }
     dx[i] = winners ? values.sum : values.over(w.taps());

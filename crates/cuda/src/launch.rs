@@ -49,13 +49,13 @@ impl LaunchGrid {
 
 /// A borrowed value for a kernel's parameter.
 #[derive(Clone, Copy, Debug)]
-pub struct Argument<'a> {
+pub struct KernelArgument<'a> {
     value: *const c_void,
     size: usize,
     borrow: PhantomData<&'a ()>,
 }
 
-impl<'a> Argument<'a> {
+impl<'a> KernelArgument<'a> {
     /// Borrows `value`.
     pub fn of<T: ?Sized>(value: &'a T) -> Self {
         Self {
@@ -120,7 +120,7 @@ impl Gpu {
         name: &'static str,
         dtype: DType,
         grid: LaunchGrid,
-        arguments: &[Argument<'_>],
+        arguments: &[KernelArgument<'_>],
     ) -> Result<()> {
         let blocks = match i32::try_from(grid.0) {
             Ok(0) => return Ok(()),

@@ -44,6 +44,6 @@ mod transfer;
 pub use blas::{Gemm, Stack};
 pub use formula::formula_code;
 pub use gpu::{Gpu, GpuScratch};
-pub use launch::{Argument, LaunchGrid, MOST_ARGUMENTS, THREADS};
+pub use launch::{KernelArgument, LaunchGrid, MOST_ARGUMENTS, THREADS};
 pub use listing::{Listing, list};
 pub use memory::Address;

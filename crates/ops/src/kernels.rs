@@ -1,15 +1,16 @@
 //! Tables of compiled kernels, one per element type and instruction set.
 //!
 //! The public functions are generic, but only look a kernel up here. So the kernels are
-//! compiled once, in this crate and at its optimisation level.
+//! compiled once, in this crate and at its optimisation level. The two tables in this file hang on
+//! the element types. Any other file declares its own with [`kernel_table!`].
 
 use crate::image::ImageKernels;
 use crate::operand::Out;
 use crate::simd::{FloatScalar, FloatSimd, Portable, Scalar, Simd};
 use crate::softmax::{self, RowPass};
 use crate::{
-    AdamStep, Binary, Dst, Epilogue, Extreme, Isa, Matrix, Reduce, SgdStep, Src, Unary, formula,
-    matmul, optim, reduce,
+    AdamStep, Binary, Dst, Epilogue, Extreme, Matrix, Reduce, SgdStep, Src, Unary, formula, matmul,
+    optim, reduce,
 };
 
 /// The kernels that every [`Number`](crate::Number) has.
@@ -50,7 +51,6 @@ pub struct FloatKernels<T> {
     pub(crate) unary_grad: fn(Unary, &[Src<'_, T>; 2], Dst<'_, T>),
     pub(crate) pow: fn(&[Src<'_, T>; 2], Dst<'_, T>),
     pub(crate) mul_add: fn(&[Src<'_, T>; 3], Dst<'_, T>),
-    pub(crate) sequence: crate::sequence::SequenceKernels<T>,
     pub(crate) dot: fn(&[T], &[T]) -> T,
     pub(crate) softmax: fn(&[T], usize, RowPass<'_, T>, Option<Out<'_, T>>),
     pub(crate) image: ImageKernels<T>,
@@ -70,7 +70,6 @@ impl<T> FloatKernels<T> {
             unary_grad: formula::unary_grad_kernel::<S>,
             pow: formula::pow_kernel::<S>,
             mul_add: formula::mul_add_kernel::<S>,
-            sequence: crate::sequence::SequenceKernels::of::<S>(),
             dot: reduce::dot_kernel::<S>,
             softmax: softmax::softmax_kernel::<S>,
             image: ImageKernels::of::<S>(),
@@ -104,22 +103,64 @@ macro_rules! table {
         &TABLE
     }};
 }
+pub(crate) use table;
 
 macro_rules! active_table {
-    ($table:ident<$type:ty>) => {
+    ($table:ident<$type:ty>) => {{
+        use $crate::{Isa, simd};
         match Isa::active() {
             #[cfg(feature = "emulate-avx512")]
-            Isa::Avx512 => table!($table<$type>, Portable<$type, { 64 / size_of::<$type>() }, 4>),
+            Isa::Avx512 => $crate::kernels::table!($table<$type>, simd::Portable<$type, { 64 / size_of::<$type>() }, 4>),
             #[cfg(all(target_arch = "x86_64", not(feature = "emulate-avx512")))]
-            Isa::Avx512 => table!($table<$type>, crate::simd::avx512::Avx512<$type>),
+            Isa::Avx512 => $crate::kernels::table!($table<$type>, simd::avx512::Avx512<$type>),
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => table!($table<$type>, crate::simd::avx2::Avx2<$type>),
+            Isa::Avx2 => $crate::kernels::table!($table<$type>, simd::avx2::Avx2<$type>),
             #[cfg(all(target_arch = "aarch64", target_endian = "little"))]
-            Isa::Neon => table!($table<$type>, crate::simd::neon::Neon<$type>),
-            _ => table!($table<$type>, Portable<$type, { 16 / size_of::<$type>() }>),
+            Isa::Neon => $crate::kernels::table!($table<$type>, simd::neon::Neon<$type>),
+            _ => $crate::kernels::table!($table<$type>, simd::Portable<$type, { 16 / size_of::<$type>() }>),
+        }
+    }};
+}
+pub(crate) use active_table;
+
+/// Declares a table of kernels for floats, in the file that holds them. `T` names the element type
+/// and `S` the instruction set. `Table::<T>::active()` gives the table that this process uses.
+///
+/// ```text
+/// kernel_table! {
+///     struct Table<T, S> {
+///         scale: fn(&mut [T], T) = scale_kernel::<S>,
+///     }
+/// }
+/// ```
+macro_rules! kernel_table {
+    (struct $table:ident<$t:ident, $s:ident> { $($name:ident: $type:ty = $kernel:expr,)* }) => {
+        #[allow(clippy::type_complexity)]
+        struct $table<$t> {
+            $($name: $type,)*
+        }
+
+        impl<$t: $crate::simd::FloatScalar> $table<$t> {
+            #[allow(clippy::extra_unused_type_parameters)]
+            const fn of<$s: $crate::simd::FloatSimd<Scalar = $t>>() -> Self {
+                Self { $($name: $kernel,)* }
+            }
+        }
+
+        impl<$t: $crate::Float> $table<$t> {
+            #[inline]
+            fn active() -> &'static Self {
+                // The optimiser knows the type, and drops both tests.
+                let table: &'static dyn std::any::Any = match $t::DTYPE {
+                    $crate::DType::F32 => $crate::kernels::active_table!($table<f32>) as &$table<f32>,
+                    _ => $crate::kernels::active_table!($table<f64>) as &$table<f64>,
+                };
+                table.downcast_ref().expect("there are two types of float")
+            }
         }
     };
 }
+pub(crate) use kernel_table;
 
 macro_rules! floats {
     ($($type:ty),*) => {$(

@@ -29,6 +29,7 @@
 //! Element-wise ops and optimiser updates are formulas over [`Arithmetic`] and [`Real`].
 //! Another back end implements those traits and calls `eval` to get the same ops.
 
+mod bit_mask;
 mod element;
 mod formula;
 mod image;
@@ -39,23 +40,16 @@ mod operand;
 mod optim;
 mod reduce;
 mod sequence;
+mod share;
 mod simd;
 mod softmax;
 mod threads;
 
+// Every public item of a family of kernels is exported, so that a new one needs no line here.
+pub use {bit_mask::*, image::*, matmul::*, optim::*, reduce::*, sequence::*, softmax::*};
+
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
-pub use image::{
-    ConvPass, Convolution, PoolPass, Window, centred_affine, centred_dots, conv2d, conv2d_scratch,
-    max_pool2d_grad, pool2d, pool2d_scratch,
-};
 pub use isa::Isa;
-pub use matmul::{Epilogue, Matrix, matmul, matmul_scratch, matmul_stack};
 pub use operand::{Dst, Src};
-pub use optim::{AdamStep, SgdStep, adam, sgd};
-pub use reduce::{Extreme, Reduce, arg_reduce, dot, reduce};
-pub use sequence::{
-    DropMask, Head, HeadScratch, NormGrads, SelfAttention, dropout, layer_norm, layer_norm_grad,
-};
-pub use softmax::{BadLabel, cross_entropy, log_softmax, softmax};
 pub use threads::{SingleThreaded, Team, helped_parts, set_threads, threads};

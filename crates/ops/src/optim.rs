@@ -6,8 +6,8 @@
 //! A setting of zero switches its term off, even where that term is infinite.
 
 use crate::formula::flush;
+use crate::share::share_slices;
 use crate::simd::{FloatSimd, MAX_LANES, Vector, enter, for_each_chunk};
-use crate::threads::take;
 use crate::{DType, Element, Float, Real, Team};
 
 /// The smallest normal number of a float type.
@@ -117,26 +117,15 @@ impl AdamStep {
 /// # Panics
 /// If the lengths differ, or `step.step` is 0.
 #[inline]
-pub fn adam<'a, T: Float>(
-    step: &AdamStep,
-    mut param: &'a mut [T],
-    grad: &[T],
-    mut m: &'a mut [T],
-    mut v: &'a mut [T],
-) {
+pub fn adam<T: Float>(step: &AdamStep, param: &mut [T], grad: &[T], m: &mut [T], v: &mut [T]) {
     let (kernel, len) = (T::float_kernels().adam, param.len());
     let cost = len / 2;
     // The kernel reports lengths that differ.
     if !Team::suits(cost) || [grad.len(), m.len(), v.len()] != [len; 3] {
         return kernel(step, param, grad, m, v);
     }
-    let team = Team::gather::<T>(cost, 0);
-    let parts = team.ranges(len, MAX_LANES).map(|range| {
-        let state = [&mut param, &mut m, &mut v].map(|rest| take(rest, range.len()));
-        (state, &grad[range])
-    });
-    team.for_each(parts, |([param, m, v], grad)| {
-        kernel(step, param, grad, m, v)
+    share_slices(cost, MAX_LANES, [param, m, v], &|range, [param, m, v]| {
+        kernel(step, param, &grad[range], m, v);
     });
 }
 
@@ -252,12 +241,7 @@ fn with_decay<R: Real>(param: R, grad: R, weight_decay: R) -> R {
 /// # Panics
 /// If the lengths differ.
 #[inline]
-pub fn sgd<T: Float>(
-    step: &SgdStep,
-    mut param: &mut [T],
-    grad: &[T],
-    mut velocity: Option<&mut [T]>,
-) {
+pub fn sgd<T: Float>(step: &SgdStep, param: &mut [T], grad: &[T], velocity: Option<&mut [T]>) {
     let (kernel, len) = (T::float_kernels().sgd, param.len());
     let cost = len / 4;
     // The kernel reports lengths that differ.
@@ -265,14 +249,19 @@ pub fn sgd<T: Float>(
     {
         return kernel(step, param, grad, velocity);
     }
-    let team = Team::gather::<T>(cost, 0);
-    let parts = team.ranges(len, MAX_LANES).map(|range| {
-        let velocity = velocity.as_mut().map(|rest| take(rest, range.len()));
-        (take(&mut param, range.len()), &grad[range], velocity)
-    });
-    team.for_each(parts, |(param, grad, velocity)| {
-        kernel(step, param, grad, velocity)
-    });
+    match velocity {
+        Some(velocity) => share_slices(
+            cost,
+            MAX_LANES,
+            [param, velocity],
+            &|range, [param, velocity]| {
+                kernel(step, param, &grad[range], Some(velocity));
+            },
+        ),
+        None => share_slices(cost, MAX_LANES, [param], &|range, [param]| {
+            kernel(step, param, &grad[range], None);
+        }),
+    }
 }
 
 pub(crate) fn sgd_kernel<S: FloatSimd>(

@@ -105,8 +105,8 @@ pub(crate) struct SelfAttentionCall<'a> {
 }
 
 impl<'a> SelfAttentionCall<'a> {
-    fn operands<T: Float>(&self) -> (ops::SelfAttention<'a, T>, Option<&'a [T]>) {
-        let attention = ops::SelfAttention {
+    fn operands<T: Float>(&self) -> (ops::StackedHeads<'a, T>, Option<&'a [T]>) {
+        let attention = ops::StackedHeads {
             stacked: self.stacked.values(),
             shape: [0, 1, 3, 4].map(|axis| self.stacked.shape()[axis]),
             causal: self.causal,

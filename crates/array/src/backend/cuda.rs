@@ -13,7 +13,7 @@
 use std::{mem::MaybeUninit, slice};
 
 use ndspace_arena::{Error, Result};
-use ndspace_cuda::{Argument, Gemm, Gpu, MOST_ARGUMENTS};
+use ndspace_cuda::{Gemm, Gpu, KernelArgument, MOST_ARGUMENTS};
 use ndspace_ops::{DType, Element};
 
 pub(super) use ndspace_cuda::{Address, GpuScratch, LaunchGrid};
@@ -48,11 +48,11 @@ impl Cuda {
         grid: LaunchGrid,
         parameters: &[Parameter<'_>],
     ) -> Result<()> {
-        let mut arguments = [Argument::of(&()); MOST_ARGUMENTS];
+        let mut arguments = [KernelArgument::of(&()); MOST_ARGUMENTS];
         let arguments = &mut arguments[..parameters.len()];
         for (argument, parameter) in arguments.iter_mut().zip(parameters) {
             *argument = match parameter {
-                Parameter::Word { word, size } => Argument::of(&word.0[..*size]),
+                Parameter::Word { word, size } => KernelArgument::of(&word.0[..*size]),
                 Parameter::Borrowed(argument) => *argument,
             };
         }
@@ -176,7 +176,7 @@ pub(super) enum Parameter<'a> {
         word: Word,
         size: usize,
     },
-    Borrowed(Argument<'a>),
+    Borrowed(KernelArgument<'a>),
 }
 
 #[derive(Clone, Copy)]
@@ -191,7 +191,7 @@ macro_rules! parameters {
 impl<'a> Parameter<'a> {
     /// A structure or an array, which has the layout that the kernel declares.
     pub(super) fn of<T: Copy>(value: &'a T) -> Self {
-        Self::Borrowed(Argument::of(value))
+        Self::Borrowed(KernelArgument::of(value))
     }
 
     /// `value`, rounded to `dtype`.

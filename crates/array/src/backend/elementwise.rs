@@ -83,25 +83,25 @@ impl CpuKernel for CopyCall<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn copy_run(inputs: &RunInputs<'_>, out: ElementsMut<'_>) {
-    match inputs.elements(0) {
-        from if from.len() == out.len() => out.copy_from(from),
-        one => fill(one.as_bits(), out.into_bits()),
+    let from = inputs.elements(0);
+    if from.len() == out.len() {
+        return out.copy_from(from);
+    }
+    let one = from.as_bits();
+    if with_bits!(one.dtype(), B => one.values::<B>()[0] == B::ZERO) {
+        out.write_zeros();
+    } else {
+        fill(one, out.into_bits());
     }
 }
 
 fn fill(one: Elements<'_>, out: ElementsMut<'_>) {
-    with_bits!(out.dtype(), B => repeat(one.values::<B>()[0], out));
-}
-
-fn repeat<B: Element>(value: B, out: ElementsMut<'_>) {
-    if value == B::ZERO {
-        // This loop becomes a `memset`.
-        out.write_each(|_| B::ZERO);
-    } else {
+    with_bits!(out.dtype(), B => {
+        let value = one.values::<B>()[0];
         out.write_each(|_| value);
-    }
+    });
 }
 
 pub(crate) struct DropoutCall<'a> {

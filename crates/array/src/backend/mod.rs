@@ -20,6 +20,7 @@ mod strided;
 mod view;
 
 pub(crate) mod attention;
+pub(crate) mod bit_mask;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
 pub(crate) mod gather;

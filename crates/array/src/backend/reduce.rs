@@ -1,9 +1,7 @@
 //! Reductions.
 
-use std::mem::MaybeUninit;
-
 use ndspace_arena::Result;
-use ndspace_ops::{self as ops, Extreme, Number, Reduce};
+use ndspace_ops::{self as ops, Extreme, Number, Reduce, reduce_all};
 
 use super::{CpuKernel, Output, PlainView, ScratchView, strided::read_runs};
 use crate::storage::ElementsMut;
@@ -16,33 +14,38 @@ pub(crate) struct FoldCall<'a> {
 }
 
 impl CpuKernel for FoldCall<'_> {
+    /// Only the way to the kernel for a contiguous operand is inlined, where its type is known.
+    #[inline(always)]
     fn run(self, _: ScratchView<'_>) -> Result<()> {
         let Self { how, x, result } = self;
-        with_number!(x.dtype(), T => result.values::<T>()[0] = match x.layout.is_contiguous() {
-            true => fold_slice(how, x.values()),
-            false => fold_strided(how, x),
-        });
+        if x.layout.is_contiguous() {
+            with_number!(x.dtype(), T => result.values::<T>()[0] = reduce_all(how, x.values()));
+        } else {
+            Self { how, x, result }.run_strided();
+        }
         Ok(())
     }
 }
 
-fn fold_slice<T: Number>(how: Reduce, values: &[T]) -> T {
-    let dims = [1, values.len(), 1];
-    ops::reduce(how, values, dims, &mut [MaybeUninit::uninit()])[0]
+impl FoldCall<'_> {
+    #[inline(never)]
+    fn run_strided(self) {
+        let Self { how, x, result } = self;
+        with_number!(x.dtype(), T => result.values::<T>()[0] = fold_strided(how, x));
+    }
 }
 
-#[inline(never)]
 fn fold_strided<T: Number>(how: Reduce, x: PlainView<'_>) -> T {
     // Partial results merge like the digits of a binary counter, which keeps a sum pairwise.
     let (mut partials, mut depth, mut parts) = ([T::ZERO; usize::BITS as usize], 0, 0usize);
     let layout = &x.layout.in_memory_order();
     read_runs(PlainView { layout, ..x }, &mut |part| {
-        partials[depth] = fold_slice(how, part.values());
+        partials[depth] = reduce_all(how, part.values());
         let first = depth - parts.trailing_ones() as usize;
-        partials[first] = fold_slice(how, &partials[first..=depth]);
+        partials[first] = reduce_all(how, &partials[first..=depth]);
         (depth, parts) = (first + 1, parts + 1);
     });
-    fold_slice(how, &partials[..depth])
+    reduce_all(how, &partials[..depth])
 }
 
 /// Sums the products of `a` and `b` into `result`, which is one element on the host.

@@ -9,7 +9,7 @@ use ndspace_ops::{Element, Src};
 
 use super::{Input, Output, PlainView};
 use crate::{
-    geometry::{Run, Runs},
+    geometry::{Runs, StridedRun},
     storage::{Elements, ElementsMut, Tile, TileRoom},
 };
 
@@ -135,7 +135,7 @@ fn cut_into_runs(
 
 /// The positions of a run whose step is 1, or the one position of a run whose step is 0.
 #[inline(always)]
-fn distinct(run: Run) -> Range<usize> {
+fn distinct(run: StridedRun) -> Range<usize> {
     run.start..run.start + if run.step == 0 { 1 } else { run.len }
 }
 
@@ -165,7 +165,7 @@ impl<'a> TileReader<'a> {
     }
 
     #[inline(always)]
-    fn read(&mut self, from: Elements<'_>, run: Run) -> Elements<'_> {
+    fn read(&mut self, from: Elements<'_>, run: StridedRun) -> Elements<'_> {
         if self.start != run.start || self.tile.elements().len() < run.len {
             load(&mut self.tile, from, run);
             self.start = run.start;
@@ -174,7 +174,7 @@ impl<'a> TileReader<'a> {
     }
 }
 
-fn load(tile: &mut Tile<'_>, from: Elements<'_>, run: Run) {
+fn load(tile: &mut Tile<'_>, from: Elements<'_>, run: StridedRun) {
     tile.load(from.dtype(), run.len, |room| {
         let (from, room) = (from.as_bits(), room.into_bits());
         with_bits!(from.dtype(), B => {
@@ -188,7 +188,7 @@ fn load(tile: &mut Tile<'_>, from: Elements<'_>, run: Run) {
     });
 }
 
-fn store(tile: &Tile<'_>, to: ElementsMut<'_>, run: Run) {
+fn store(tile: &Tile<'_>, to: ElementsMut<'_>, run: StridedRun) {
     let (from, to) = (tile.elements().as_bits(), to.into_bits());
     with_bits!(from.dtype(), B => {
         let to = to.values::<B>();

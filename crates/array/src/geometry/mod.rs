@@ -9,5 +9,5 @@ mod shape;
 pub use axes::Axes;
 pub(crate) use axes::AxisSet;
 pub(crate) use layout::Layout;
-pub(crate) use runs::{Run, Runs};
+pub(crate) use runs::{Runs, StridedRun};
 pub use shape::{MAX_RANK, Shape};

@@ -2,13 +2,13 @@ use super::{Layout, MAX_RANK, Shape};
 
 /// Evenly spaced positions in one buffer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Run {
+pub(crate) struct StridedRun {
     pub(crate) start: usize,
     pub(crate) step: isize,
     pub(crate) len: usize,
 }
 
-impl Run {
+impl StridedRun {
     #[inline]
     pub(crate) fn at(self, i: usize) -> usize {
         self.start.wrapping_add_signed(self.step * i as isize)
@@ -92,12 +92,12 @@ impl<const N: usize> Runs<N> {
 
     /// `next`, for a loop that is hot enough to have its own copy.
     #[inline(always)]
-    pub(crate) fn advance(&mut self) -> Option<[Run; N]> {
+    pub(crate) fn advance(&mut self) -> Option<[StridedRun; N]> {
         if self.done {
             return None;
         }
         let len = (self.dims[0] - self.index[0]).min(self.longest);
-        let runs = std::array::from_fn(|i| Run {
+        let runs = std::array::from_fn(|i| StridedRun {
             start: self.starts[i],
             step: self.strides[0][i],
             len,
@@ -122,9 +122,9 @@ impl<const N: usize> Runs<N> {
 }
 
 impl<const N: usize> Iterator for Runs<N> {
-    type Item = [Run; N];
+    type Item = [StridedRun; N];
 
-    fn next(&mut self) -> Option<[Run; N]> {
+    fn next(&mut self) -> Option<[StridedRun; N]> {
         self.advance()
     }
 }

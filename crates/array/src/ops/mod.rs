@@ -1,6 +1,7 @@
 //! The ops: each checks its operands, picks a home for its result, and runs one or more calls.
 
 mod attention;
+mod bit_mask;
 mod chain;
 mod composed_attention;
 mod dropout;
@@ -27,7 +28,7 @@ pub use operand::Operand;
 /// Every public function of an op's module is one of the raw forms.
 pub(crate) mod raw {
     pub use super::{
-        attention::*, dropout::*, elementwise::*, gather::*, image::*, layer_norm::*, matmul::*,
-        operators::*, reduce::*, softmax::*, update::*,
+        attention::*, bit_mask::*, dropout::*, elementwise::*, gather::*, image::*, layer_norm::*,
+        matmul::*, operators::*, reduce::*, softmax::*, update::*,
     };
 }

@@ -11,14 +11,14 @@ use crate::{Array, backend::Input, context::OpContext, geometry::Shape};
     label = "expected an `Array` of `{T}`, a reference to one, or a plain `{T}`",
     note = "element types are never promoted: use `cast`. A method's `Result` needs `?` first"
 )]
-pub trait Operand<'s, T: Element>: Sized + Sealed<T> {
+pub trait Operand<'s, T: Element>: Sized + SealedOperand<T> {
     #[doc(hidden)]
     fn into_arg<'a>(self) -> Arg<'a, 's, T>
     where
         Self: 'a;
 }
 
-pub trait Sealed<T> {}
+pub trait SealedOperand<T> {}
 
 #[expect(
     missing_debug_implementations,
@@ -30,7 +30,7 @@ pub enum Arg<'a, 's, T> {
     Scalar(T),
 }
 
-impl<T: Element> Sealed<T> for T {}
+impl<T: Element> SealedOperand<T> for T {}
 impl<'s, T: Element> Operand<'s, T> for T {
     #[inline]
     fn into_arg<'a>(self) -> Arg<'a, 's, T> {
@@ -38,7 +38,7 @@ impl<'s, T: Element> Operand<'s, T> for T {
     }
 }
 
-impl<T> Sealed<T> for Array<'_, T> {}
+impl<T> SealedOperand<T> for Array<'_, T> {}
 impl<'s, T: Element> Operand<'s, T> for Array<'s, T> {
     #[inline]
     fn into_arg<'a>(self) -> Arg<'a, 's, T>
@@ -49,7 +49,7 @@ impl<'s, T: Element> Operand<'s, T> for Array<'s, T> {
     }
 }
 
-impl<T> Sealed<T> for &Array<'_, T> {}
+impl<T> SealedOperand<T> for &Array<'_, T> {}
 impl<'s, T: Element> Operand<'s, T> for &Array<'s, T> {
     #[inline]
     fn into_arg<'a>(self) -> Arg<'a, 's, T>

@@ -240,6 +240,15 @@ impl<'a> ElementsMut<'a> {
         self.count_as_written();
     }
 
+    /// Sets every element to zero, on the host.
+    #[inline(always)]
+    pub(crate) fn write_zeros(self) {
+        assert!(self.all.is_on_host);
+        // SAFETY: the access is sole, and bytes of 0 are a value of every element type.
+        unsafe { self.all.start.write_bytes(0, self.all.bytes()) };
+        self.count_as_written();
+    }
+
     /// Copies as many elements of the same type, on the host.
     #[inline(always)]
     pub(crate) fn copy_from(self, from: Elements<'_>) {

@@ -12,6 +12,7 @@ pub(crate) use binary::{binary_kernel, mul_add_kernel, pow_kernel};
 pub use unary::{Keeps, Unary, UnaryGrad};
 pub(crate) use unary::{unary_grad_kernel, unary_kernel};
 
+use crate::share::share_dst;
 use crate::simd::MAX_LANES;
 use crate::{Dst, Element, Float, Number, Src, Team};
 
@@ -41,7 +42,7 @@ type FormulaKernel<'a, T, const N: usize> = dyn Fn([Src<'_, T>; N], Dst<'_, T>) 
 #[inline(never)]
 fn share<T: Element, const N: usize>(
     inputs: [Src<'_, T>; N],
-    mut out: Dst<'_, T>,
+    out: Dst<'_, T>,
     kernel: &FormulaKernel<'_, T, N>,
 ) {
     let len = out.len();
@@ -50,9 +51,7 @@ fn share<T: Element, const N: usize>(
             assert_eq!(slice.len(), len, "an input's length is not the output's");
         }
     }
-    let team = Team::gather::<T>(cost(len), 0);
-    let parts = (team.ranges(len, MAX_LANES)).map(|range| (out.take(range.len()), range));
-    team.for_each(parts, |(out, range)| {
+    share_dst(cost(len), MAX_LANES, out, &|range, out| {
         let inputs = inputs.map(|input| match input {
             Src::Slice(slice) => Src::Slice(&slice[range.clone()]),
             other => other,

@@ -5,12 +5,20 @@ use std::ops::Range;
 
 use super::plan::blocks;
 use super::{Out, count};
+use crate::kernels::kernel_table;
 use crate::operand::assume_init;
 use crate::simd::{FloatSimd, Vector, enter, for_each_chunk};
 use crate::{Element, Float, Real};
 
 /// How many values are added in their own type before the sum moves to `f64`.
 const RUN: usize = 1024;
+
+kernel_table! {
+    struct ChannelKernels<T, S> {
+        centred_dots: fn(&[T], usize, &[T], Option<&[T]>, Out<'_, T>) = dots_kernel::<S>,
+        centred_affine: fn(&[T], usize, [&[T]; 3], Option<[&[T]; 2]>, Out<'_, T>) = affine_kernel::<S>,
+    }
+}
 
 /// For each plane of `x`, the sum of `(x - centre) · factor`, or without `factor`, of
 /// `(x - centre)²`. `centres` has a value per channel, and `factor` one per element.
@@ -26,7 +34,7 @@ pub fn centred_dots<'o, T: Float>(
     factor: Option<&[T]>,
     out: Out<'o, T>,
 ) -> &'o mut [T] {
-    (T::float_kernels().image.centred_dots)(x, plane, centres, factor, out);
+    (ChannelKernels::active().centred_dots)(x, plane, centres, factor, out);
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { assume_init(out) }
 }
@@ -45,12 +53,12 @@ pub fn centred_affine<'o, T: Float>(
     extra: Option<[&[T]; 2]>,
     out: Out<'o, T>,
 ) -> &'o mut [T] {
-    (T::float_kernels().image.centred_affine)(x, plane, channels, extra, out);
+    (ChannelKernels::active().centred_affine)(x, plane, channels, extra, out);
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { assume_init(out) }
 }
 
-pub(super) fn dots_kernel<S: FloatSimd>(
+fn dots_kernel<S: FloatSimd>(
     x: &[S::Scalar],
     plane: usize,
     centres: &[S::Scalar],
@@ -128,7 +136,7 @@ fn centred_product<S: FloatSimd>(
     }
 }
 
-pub(super) fn affine_kernel<S: FloatSimd>(
+fn affine_kernel<S: FloatSimd>(
     x: &[S::Scalar],
     plane: usize,
     [centres, scales, shifts]: [&[S::Scalar]; 3],

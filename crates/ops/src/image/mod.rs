@@ -13,19 +13,14 @@ mod pool;
 mod product;
 mod share;
 
-use std::ops::Range;
-
-pub use channels::{centred_affine, centred_dots};
-pub use conv::{ConvPass, Convolution, conv2d, conv2d_scratch};
 pub(crate) use lanes::zeroed;
-pub use pool::{PoolPass, max_pool2d_grad, pool2d, pool2d_scratch};
+pub use {channels::*, conv::*, pool::*};
 
 use crate::Dst;
 use crate::operand::Out;
 use crate::simd::{FloatScalar, FloatSimd};
 use lanes::Planes;
 use plan::PaddedLayout;
-use pool::PoolPlan;
 use product::TiledProduct;
 
 /// How a window slides over an image. Each pair is `[down, across]`.
@@ -80,11 +75,6 @@ fn count(dims: &[usize]) -> usize {
 pub(crate) struct ImageKernels<T> {
     conv_scratch: fn(&Convolution, ConvPass) -> usize,
     conv: fn(&Convolution, ConvPass, [&[T]; 2], Option<&[T]>, Out<'_, T>, Out<'_, T>),
-    pool_scratch: fn(&Window, PoolPass) -> usize,
-    pool: fn(&Window, PoolPass, &[T], Out<'_, T>, Option<Out<'_, u32>>, Out<'_, T>),
-    max_pool_grad: fn(&Window, &[T], &[u32], Out<'_, T>),
-    centred_dots: fn(&[T], usize, &[T], Option<&[T]>, Out<'_, T>),
-    centred_affine: fn(&[T], usize, [&[T]; 3], Option<[&[T]; 2]>, Out<'_, T>),
 
     lanes: usize,
     tile_vectors: usize,
@@ -93,7 +83,6 @@ pub(crate) struct ImageKernels<T> {
     interleave_rows: fn((&[T], Planes), &PaddedLayout, &mut [T]),
     copy_rows: fn(&[T], &PaddedLayout, &mut [T]),
     add_product: fn(&TiledProduct<'_, T>, &mut [T]),
-    pool_band: fn(&PoolPlan, &Range<usize>, &[T], &mut [T], &mut [T]),
 }
 
 impl<T: FloatScalar> ImageKernels<T> {
@@ -101,11 +90,6 @@ impl<T: FloatScalar> ImageKernels<T> {
         Self {
             conv_scratch: conv::scratch_kernel::<T>,
             conv: conv::conv_kernel,
-            pool_scratch: pool::scratch_kernel::<T>,
-            pool: pool::pool_kernel,
-            max_pool_grad: pool::max_grad_kernel,
-            centred_dots: channels::dots_kernel::<S>,
-            centred_affine: channels::affine_kernel::<S>,
             lanes: S::LANES,
             tile_vectors: S::TILE_VECTORS,
             interleave: lanes::interleave::<S>,
@@ -113,7 +97,6 @@ impl<T: FloatScalar> ImageKernels<T> {
             interleave_rows: lanes::interleave_rows::<S>,
             copy_rows: lanes::copy_rows::<S>,
             add_product: product::add_product::<S>,
-            pool_band: pool::pool_band::<S>,
         }
     }
 }

@@ -24,7 +24,7 @@ mod tiny;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use plan::{MatmulPlan, Method, ProductShape};
+use plan::{MatmulMethod, MatmulPlan, ProductShape};
 pub(crate) use share::cost;
 pub use share::matmul_stack;
 
@@ -300,7 +300,7 @@ pub(crate) fn matmul_kernel<S: FloatSimd>(
     );
     // SAFETY: the checks above make the task valid.
     if unsafe { sparse::suits::<S>(&task) } {
-        plan.method = Method::Sparse;
+        plan.method = MatmulMethod::Sparse;
     } else if plan.transposed {
         task = task.transposed();
     }
@@ -314,7 +314,7 @@ pub(crate) fn matmul_kernel<S: FloatSimd>(
     }
 }
 
-impl Method {
+impl MatmulMethod {
     #[inline(always)]
     fn scratch<S: FloatSimd>(&self) -> usize {
         match self {

@@ -41,10 +41,10 @@ pub(super) struct ProductShape {
 pub(super) struct MatmulPlan {
     /// Whether `method` applies to the transposed task.
     pub transposed: bool,
-    pub method: Method,
+    pub method: MatmulMethod,
 }
 
-pub(super) enum Method {
+pub(super) enum MatmulMethod {
     /// A dimension is 0.
     Empty,
     /// The rows of `a` and the columns of `b` are contiguous, and there are few columns.
@@ -102,13 +102,13 @@ impl MatmulPlan {
         if rows == 0 || depth == 0 || cols == 0 {
             return Self {
                 transposed: false,
-                method: Method::Empty,
+                method: MatmulMethod::Empty,
             };
         }
         if a[1] == 1 && b[0] == 1 && rows.min(cols) <= THIN && depth >= S::LANES {
             return Self {
                 transposed: rows < cols,
-                method: Method::Dots,
+                method: MatmulMethod::Dots,
             };
         }
         let flipped = ProductShape {
@@ -128,7 +128,7 @@ impl MatmulPlan {
         if direct.b[1] == 1 && vectors.saturating_mul(depth) <= TINY {
             return Self {
                 transposed,
-                method: Method::Tiny,
+                method: MatmulMethod::Tiny,
             };
         }
         let already_best = b[1] == 1 && cols >= rows;
@@ -137,7 +137,7 @@ impl MatmulPlan {
         let blocks = if transposed { flipped } else { shape }.blocks::<S>();
         Self {
             transposed,
-            method: Method::Blocked(blocks),
+            method: MatmulMethod::Blocked(blocks),
         }
     }
 }

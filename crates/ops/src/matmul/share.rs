@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::plan::Method;
+use super::plan::MatmulMethod;
 use super::tile::TILE_ROWS;
 use super::{Epilogue, Matrix, Task, matmul, matmul_scratch};
 use crate::simd::FloatSimd;
@@ -63,11 +63,11 @@ struct TaskPart<T>(Task<T>);
 unsafe impl<T: Float> Send for TaskPart<T> {}
 
 /// # Safety
-/// As for [`Method::run`].
+/// As for [`MatmulMethod::run`].
 #[inline(never)]
 pub(super) unsafe fn run<S: FloatSimd>(
     task: &Task<S::Scalar>,
-    method: &Method,
+    method: &MatmulMethod,
     scratch: &mut [MaybeUninit<S::Scalar>],
 ) {
     let cost = cost(task.rows, task.depth, task.cols);
@@ -85,7 +85,7 @@ type PartKernel<'a, T> = dyn Fn(&Task<T>, &mut [MaybeUninit<T>]) + Sync + 'a;
 fn share_parts<T: Float>(
     team: Team,
     task: &Task<T>,
-    method: &Method,
+    method: &MatmulMethod,
     tile_cols: usize,
     scratch: &mut [MaybeUninit<T>],
     kernel: &PartKernel<'_, T>,
@@ -94,12 +94,12 @@ fn share_parts<T: Float>(
     // Each thread reads all of the operand that is not cut, so the larger one is cut.
     let (by_cols, len, unit, count) = match method {
         // A block of `b` costs the same whoever takes it, and many parts even out the load.
-        Method::Blocked(blocks)
+        MatmulMethod::Blocked(blocks)
             if size > 1 && task.cols >= task.rows && task.cols / blocks.cols >= 4 * size =>
         {
             (true, task.cols, blocks.cols, usize::MAX)
         }
-        Method::Blocked(_) if task.cols >= task.rows && task.cols > tile_cols => {
+        MatmulMethod::Blocked(_) if task.cols >= task.rows && task.cols > tile_cols => {
             (true, task.cols, tile_cols, size)
         }
         _ => (false, task.rows, TILE_ROWS, size),

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::fold::{Combine, Max, Min, fold_row, fold_slice};
+use super::fold::{FoldOp, Max, Min, fold_row, fold_slice};
 use super::{Extreme, check_dims};
 use crate::simd::{FloatSimd, Scalar, Simd, Vector, enter};
 use crate::{Element, Real};
@@ -99,7 +99,7 @@ fn search_row<S: FloatSimd>(cpu: S, op: Extreme, row: &[S::Scalar]) -> usize {
 }
 
 #[inline(always)]
-fn extreme_of<S: Simd, F: Combine>(cpu: S, block: &[S::Scalar]) -> S::Scalar {
+fn extreme_of<S: Simd, F: FoldOp>(cpu: S, block: &[S::Scalar]) -> S::Scalar {
     if const { S::UNROLLED } {
         return fold_slice::<S, F>(cpu, block).first();
     }

@@ -3,7 +3,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::fold::Combine;
+use super::fold::FoldOp;
 use crate::Element;
 use crate::simd::{Simd, Vector, enter, for_each_chunk};
 
@@ -24,7 +24,7 @@ pub(super) struct ColumnFold<T> {
 }
 
 impl<T: Element> ColumnFold<T> {
-    pub(super) fn of<S: Simd<Scalar = T>, F: Combine>() -> Self {
+    pub(super) fn of<S: Simd<Scalar = T>, F: FoldOp>() -> Self {
         Self {
             block: fold_block::<S, F>,
             merge: merge_totals::<S, F>,
@@ -58,7 +58,7 @@ impl<T: Element> ColumnFold<T> {
     }
 }
 
-fn merge_totals<S: Simd, F: Combine>(totals: &mut [S::Scalar], later: &[S::Scalar]) {
+fn merge_totals<S: Simd, F: FoldOp>(totals: &mut [S::Scalar], later: &[S::Scalar]) {
     let cpu = S::new();
     enter!(S, cpu, {
         let zero = Vector::zero(cpu);
@@ -73,7 +73,7 @@ fn merge_totals<S: Simd, F: Combine>(totals: &mut [S::Scalar], later: &[S::Scala
     });
 }
 
-fn fold_block<S: Simd, F: Combine>(
+fn fold_block<S: Simd, F: FoldOp>(
     band: &[S::Scalar],
     rows: usize,
     stride: usize,

@@ -6,7 +6,7 @@ use crate::Arithmetic;
 use crate::simd::{Scalar, Simd, Vector, enter};
 
 /// An associative way to combine values.
-pub(crate) trait Combine {
+pub(crate) trait FoldOp {
     fn identity<T: Scalar>() -> T;
     fn combine<A: Arithmetic>(a: A, b: A) -> A;
 }
@@ -15,7 +15,7 @@ macro_rules! folds {
     ($($name:ident $identity:ident $method:ident;)*) => {$(
         pub(crate) struct $name;
 
-        impl Combine for $name {
+        impl FoldOp for $name {
             #[inline(always)]
             fn identity<T: Scalar>() -> T {
                 T::$identity
@@ -42,7 +42,7 @@ const BLOCK_VECTORS: usize = 16 * CHAINS;
 /// Folds `chunk(range)` over ranges of at most one vector that cover `0..len`, each once,
 /// and leaves the result in every lane. Lanes past a range must hold the identity.
 #[inline(always)]
-pub(crate) fn fold_chunks<S: Simd, F: Combine>(
+pub(crate) fn fold_chunks<S: Simd, F: FoldOp>(
     cpu: S,
     len: usize,
     mut chunk: impl FnMut(Range<usize>) -> Vector<S>,
@@ -100,7 +100,7 @@ pub(crate) fn fold_chunks<S: Simd, F: Combine>(
 
 /// Folds a slice, and leaves the result in every lane.
 #[inline(always)]
-pub(crate) fn fold_slice<S: Simd, F: Combine>(cpu: S, x: &[S::Scalar]) -> Vector<S> {
+pub(crate) fn fold_slice<S: Simd, F: FoldOp>(cpu: S, x: &[S::Scalar]) -> Vector<S> {
     let identity = Vector::splat(cpu, F::identity());
     fold_chunks::<S, F>(
         cpu,
@@ -112,6 +112,6 @@ pub(crate) fn fold_slice<S: Simd, F: Combine>(cpu: S, x: &[S::Scalar]) -> Vector
 
 /// [`fold_slice`] as a call, so that kernels share one copy of it.
 #[inline(always)]
-pub(super) fn fold_row<S: Simd, F: Combine>(cpu: S, x: &[S::Scalar]) -> S::Scalar {
+pub(super) fn fold_row<S: Simd, F: FoldOp>(cpu: S, x: &[S::Scalar]) -> S::Scalar {
     enter!(S, cpu, fold_slice::<S, F>(cpu, x).first())
 }

@@ -10,11 +10,11 @@ use std::mem::MaybeUninit;
 
 pub(crate) use arg::arg_reduce_kernel;
 use columns::ColumnFold;
-use fold::{Combine, Max, Min, Sum, fold_chunks, fold_row, fold_slice};
+use fold::{FoldOp, Max, Min, Sum, fold_chunks, fold_row, fold_slice};
 
 use crate::operand::assume_init;
+use crate::share::share_slices;
 use crate::simd::{FloatSimd, Simd, Vector, enter};
-use crate::threads::take;
 use crate::{Element, Float, Number, Team};
 
 /// How [`reduce`] combines values.
@@ -58,19 +58,27 @@ pub fn reduce<'o, T: Number>(
 }
 
 #[inline]
-fn share_reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], mut out: &mut [MaybeUninit<T>]) {
+fn share_reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], out: &mut [MaybeUninit<T>]) {
     let (kernel, [outer, len, inner]) = (T::number_kernels().reduce, dims);
     let cost = x.len() / 8;
     if !Team::suits(cost) || outer == 1 {
         return kernel(op, x, dims, out);
     }
     check_dims(x.len(), dims, out.len());
-    let team = Team::gather::<T>(cost, 0);
-    let parts = (team.ranges(outer, 1)).map(|range| (take(&mut out, range.len() * inner), range));
-    team.for_each(parts, |(out, range)| {
-        let x = &x[range.start * len * inner..range.end * len * inner];
-        kernel(op, x, [range.len(), len, inner], out);
+    share_slices(cost, inner, [out], &|results, [out]| {
+        let x = &x[results.start * len..results.end * len];
+        kernel(op, x, [results.len() / inner, len, inner], out);
     });
+}
+
+/// [`reduce`] of all of `x`.
+#[inline]
+#[allow(unsafe_code)]
+pub fn reduce_all<T: Number>(op: Reduce, x: &[T]) -> T {
+    let mut out = [MaybeUninit::uninit()];
+    (T::number_kernels().reduce)(op, x, [1, x.len(), 1], &mut out);
+    // SAFETY: the kernel has written the element, or panicked.
+    unsafe { out[0].assume_init() }
 }
 
 /// Like [`reduce`], but gives the index of the first extreme, or of the first NaN if any.
@@ -143,7 +151,7 @@ pub(crate) fn reduce_kernel<S: FloatSimd>(
     }
 }
 
-fn fold_axis<S: Simd, F: Combine>(
+fn fold_axis<S: Simd, F: FoldOp>(
     x: &[S::Scalar],
     dims @ [_, len, inner]: [usize; 3],
     out: &mut [MaybeUninit<S::Scalar>],

@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::ops::{Add, Range};
 
 use crate::image::zeroed;
+use crate::kernels::kernel_table;
 use crate::reduce::fold::{Sum, fold_chunks};
 use crate::simd::{FloatScalar, FloatSimd, MAX_LANES, Scalar, Vector, enter, for_each_chunk};
 use crate::threads::take;
@@ -17,6 +18,13 @@ use crate::{
 
 /// Queries per block: enough to pay for packing the keys, and few enough to skip most masked scores.
 const BLOCK: usize = 32;
+
+kernel_table! {
+    struct AttentionKernels<T, S> {
+        weights: fn(&mut [T], usize, usize, T) = weights_kernel::<S>,
+        score_grad: fn(&[T], &mut [T], usize, T) = score_grad_kernel::<S>,
+    }
+}
 
 /// One head of one sequence: `softmax(q · kᵀ / √d) · v`.
 #[derive(Clone, Copy, Debug)]
@@ -173,7 +181,7 @@ impl<'a, T: Float> Head<'a, T> {
             );
             product(t(p), dy, true, dv, scratch.packing);
             let ds = product(dy, t(head.v), false, scores, scratch.packing);
-            (T::float_kernels().sequence.score_grad)(p.data, ds, p.cols, self.scale());
+            (AttentionKernels::active().score_grad)(p.data, ds, p.cols, self.scale());
             let ds = dense(ds, p.rows, p.cols);
             product(
                 ds,
@@ -217,7 +225,7 @@ impl<'a, T: Float> Head<'a, T> {
         } else {
             keys
         };
-        (T::float_kernels().sequence.weights)(scores, keys, first_sees, self.scale());
+        (AttentionKernels::active().weights)(scores, keys, first_sees, self.scale());
         dense(scores, queries, keys)
     }
 }
@@ -276,7 +284,7 @@ fn product<'o, T: Float>(
 /// next one more.
 ///
 /// Each stage covers all rows before the next starts, so that short rows overlap in the processor.
-pub(super) fn weights_kernel<S: FloatSimd>(
+fn weights_kernel<S: FloatSimd>(
     scores: &mut [S::Scalar],
     keys: usize,
     first_sees: usize,
@@ -348,7 +356,7 @@ fn larger<R: Real>(a: R, b: R) -> R {
 }
 
 /// Turns the gradient of the weights into that of the unscaled scores.
-pub(super) fn score_grad_kernel<S: FloatSimd>(
+fn score_grad_kernel<S: FloatSimd>(
     weights: &[S::Scalar],
     grads: &mut [S::Scalar],
     keys: usize,

@@ -3,12 +3,19 @@
 
 use std::mem::MaybeUninit;
 
+use crate::kernels::kernel_table;
 use crate::operand::assume_init;
 use crate::simd::{FloatSimd, enter};
 use crate::{Element, Float};
 
 /// Positions are hashed in 32 bits, in stretches that each have their own key.
 const STRETCH: usize = 1 << 20;
+
+kernel_table! {
+    struct DropoutKernels<T, S> {
+        dropout: fn(&DropMask, &[T], &mut [MaybeUninit<T>]) = kernel::<S>,
+    }
+}
 
 /// Which elements survive, and how much they grow.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +48,7 @@ pub fn dropout<'o, T: Float>(
     out: &'o mut [MaybeUninit<T>],
 ) -> &'o mut [T] {
     assert_eq!(x.len(), out.len(), "dropout: lengths differ");
-    (T::float_kernels().sequence.dropout)(mask, x, out);
+    (DropoutKernels::active().dropout)(mask, x, out);
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { assume_init(out) }
 }
@@ -54,11 +61,7 @@ fn mix(mut h: u32) -> u32 {
     h ^ (h >> 16)
 }
 
-pub(super) fn kernel<S: FloatSimd>(
-    mask: &DropMask,
-    x: &[S::Scalar],
-    out: &mut [MaybeUninit<S::Scalar>],
-) {
+fn kernel<S: FloatSimd>(mask: &DropMask, x: &[S::Scalar], out: &mut [MaybeUninit<S::Scalar>]) {
     let DropMask {
         keys: [first, second],
         threshold,

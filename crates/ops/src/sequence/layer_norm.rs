@@ -4,15 +4,23 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use crate::kernels::kernel_table;
 use crate::operand::assume_init;
 use crate::reduce::fold::{Sum, fold_chunks, fold_slice};
+use crate::share::share_slices;
 use crate::simd::{FloatScalar, FloatSimd, Vector, enter, for_each_chunk};
-use crate::threads::take;
-use crate::{Element, Float, Real, Team};
+use crate::{Element, Float, Real};
 
 /// The most rows in a group, and the most bytes, so that it stays in the first-level cache.
 const GROUP: usize = 8;
 const GROUP_BYTES: usize = 8 << 10;
+
+kernel_table! {
+    struct LayerNormKernels<T, S> {
+        layer_norm: fn(&[T], [&[T]; 2], T, &mut [MaybeUninit<T>]) = kernel::<S>,
+        layer_norm_grad: fn([&[T]; 3], T, NormGrads<'_, '_, T>) = grad_kernel::<S>,
+    }
+}
 
 /// Where [`layer_norm_grad`] puts the gradients.
 #[derive(Debug)]
@@ -40,12 +48,8 @@ pub fn layer_norm<'o, T: Float>(
         weight.len(),
         [out.len(), out.len(), bias.len(), bias.len()],
     ) {
-        let team = Team::gather::<T>(x.len() / 2, 0);
-        let rows = team.ranges(x.len(), weight.len());
-        let mut rest = &mut *out;
-        let parts = rows.map(|rows| (take(&mut rest, rows.len()), &x[rows]));
-        team.for_each(parts, |(out, x)| {
-            (T::float_kernels().sequence.layer_norm)(x, [weight, bias], eps, out);
+        share_slices(x.len() / 2, weight.len(), [&mut *out], &|rows, [out]| {
+            (LayerNormKernels::active().layer_norm)(&x[rows], [weight, bias], eps, out);
         });
     }
     // SAFETY: the parts cover the output, and the kernel has written each whole, or panicked.
@@ -75,7 +79,7 @@ pub fn layer_norm_grad<'o, T: Float>(
             weight: grads.weight,
             bias: grads.bias,
         };
-        (T::float_kernels().sequence.layer_norm_grad)([x, weight, dy], eps, lent);
+        (LayerNormKernels::active().layer_norm_grad)([x, weight, dy], eps, lent);
     }
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { assume_init(grads.x) }
@@ -206,7 +210,7 @@ impl<'a, S: FloatSimd> NormRow<'a, S> {
     }
 }
 
-pub(super) fn kernel<S: FloatSimd>(
+fn kernel<S: FloatSimd>(
     x: &[S::Scalar],
     [weight, bias]: [&[S::Scalar]; 2],
     eps: S::Scalar,
@@ -238,7 +242,7 @@ pub(super) fn kernel<S: FloatSimd>(
     });
 }
 
-pub(super) fn grad_kernel<S: FloatSimd>(
+fn grad_kernel<S: FloatSimd>(
     [x, weight, dy]: [&[S::Scalar]; 3],
     eps: S::Scalar,
     grads: NormGrads<'_, '_, S::Scalar>,

@@ -12,7 +12,7 @@ use crate::{Float, Matrix};
 
 /// Attention over queries, keys and values stacked as `[sequences, positions, 3, heads, width]`.
 #[derive(Clone, Copy, Debug)]
-pub struct SelfAttention<'a, T> {
+pub struct StackedHeads<'a, T> {
     /// In row-major order.
     pub stacked: &'a [T],
     /// `[sequences, positions, heads, width]`, which is the shape of the result. None is 0.
@@ -27,7 +27,7 @@ struct Interleaved<T>(*mut T);
 // SAFETY: it stands for an exclusive borrow, of which each head writes only its own part.
 unsafe impl<T: Float> Sync for Interleaved<T> {}
 
-impl<'a, T: Float> SelfAttention<'a, T> {
+impl<'a, T: Float> StackedHeads<'a, T> {
     /// The scratch that [`forward`](Self::forward) needs or, given `dy`, [`backward`](Self::backward).
     pub fn scratch_len(&self, dy: Option<&[T]>) -> usize {
         let dy = dy.map(|dy| self.matrix(dy, 1, 0, 0));

@@ -96,6 +96,7 @@ impl Simd for Avx2<f32> {
 }
 
 impl FloatSimd for Avx2<f32> {
+    /// Only the sign bit of each lane counts.
     type Mask = __m256;
     const TILE_VECTORS: usize = 2;
 
@@ -109,6 +110,12 @@ impl FloatSimd for Avx2<f32> {
         fn select(mask: __m256, yes: __m256, no: __m256) -> __m256 =
             _mm256_blendv_ps(no, yes, mask);
         fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
+        fn mask_to_bits(mask: __m256) -> u32 = _mm256_movemask_ps(mask) as u32;
+        fn mask_from_bits(bits: u32, first: usize) -> __m256 = {
+            let shifts = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+            let shifts = _mm256_sub_epi32(shifts, _mm256_set1_epi32(first as i32));
+            _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32(bits as i32), shifts))
+        };
         fn and_bits(a: __m256, b: __m256) -> __m256 = _mm256_and_ps(a, b);
         fn xor_bits(a: __m256, b: __m256) -> __m256 = _mm256_xor_ps(a, b);
         fn add_bits(a: __m256, b: __m256) -> __m256 =
@@ -169,6 +176,7 @@ impl Simd for Avx2<f64> {
 }
 
 impl FloatSimd for Avx2<f64> {
+    /// Only the sign bit of each lane counts.
     type Mask = __m256d;
     const TILE_VECTORS: usize = 2;
 
@@ -182,6 +190,12 @@ impl FloatSimd for Avx2<f64> {
         fn select(mask: __m256d, yes: __m256d, no: __m256d) -> __m256d =
             _mm256_blendv_pd(no, yes, mask);
         fn any(mask: __m256d) -> bool = _mm256_movemask_pd(mask) != 0;
+        fn mask_to_bits(mask: __m256d) -> u32 = _mm256_movemask_pd(mask) as u32;
+        fn mask_from_bits(bits: u32, first: usize) -> __m256d = {
+            let shifts = _mm256_setr_epi64x(63, 62, 61, 60);
+            let shifts = _mm256_sub_epi64(shifts, _mm256_set1_epi64x(first as i64));
+            _mm256_castsi256_pd(_mm256_sllv_epi64(_mm256_set1_epi64x(bits.into()), shifts))
+        };
         fn and_bits(a: __m256d, b: __m256d) -> __m256d = _mm256_and_pd(a, b);
         fn xor_bits(a: __m256d, b: __m256d) -> __m256d = _mm256_xor_pd(a, b);
         fn add_bits(a: __m256d, b: __m256d) -> __m256d =

@@ -78,6 +78,8 @@ impl FloatSimd for Avx512<f32> {
         fn select(mask: __mmask16, yes: __m512, no: __m512) -> __m512 =
             _mm512_mask_blend_ps(mask, no, yes);
         fn any(mask: __mmask16) -> bool = _cvtmask16_u32(mask) != 0;
+        fn mask_to_bits(mask: __mmask16) -> u32 = _cvtmask16_u32(mask);
+        fn mask_from_bits(bits: u32, first: usize) -> __mmask16 = _cvtu32_mask16(bits >> first);
         fn and_bits(a: __m512, b: __m512) -> __m512 = _mm512_and_ps(a, b);
         fn xor_bits(a: __m512, b: __m512) -> __m512 = _mm512_xor_ps(a, b);
         fn add_bits(a: __m512, b: __m512) -> __m512 =
@@ -149,6 +151,8 @@ impl FloatSimd for Avx512<f64> {
         fn select(mask: __mmask8, yes: __m512d, no: __m512d) -> __m512d =
             _mm512_mask_blend_pd(mask, no, yes);
         fn any(mask: __mmask8) -> bool = _cvtmask8_u32(mask) != 0;
+        fn mask_to_bits(mask: __mmask8) -> u32 = _cvtmask8_u32(mask);
+        fn mask_from_bits(bits: u32, first: usize) -> __mmask8 = _cvtu32_mask8(bits >> first);
         fn and_bits(a: __m512d, b: __m512d) -> __m512d = _mm512_and_pd(a, b);
         fn xor_bits(a: __m512d, b: __m512d) -> __m512d = _mm512_xor_pd(a, b);
         fn add_bits(a: __m512d, b: __m512d) -> __m512d =

@@ -7,7 +7,7 @@
 //! there, closures included, must be `#[inline(always)]`. Forgetting that is slow, not unsound.
 #![allow(unsafe_code)]
 
-/// Defines methods of a [`Simd`] whose bodies are intrinsics that touch no memory.
+/// Defines methods of a [`Simd`] whose bodies are intrinsics that touch no memory but constants.
 #[allow(unused_macros)]
 macro_rules! primitives {
     ($(fn $name:ident($($arg:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
@@ -119,6 +119,10 @@ pub(crate) trait FloatSimd: Simd<Scalar: FloatScalar> {
     fn equal(self, a: Self::Raw, b: Self::Raw) -> Self::Mask;
     fn select(self, mask: Self::Mask, yes: Self::Raw, no: Self::Raw) -> Self::Raw;
     fn any(self, mask: Self::Mask) -> bool;
+    /// A bit for each lane, the first lane's lowest.
+    fn mask_to_bits(self, mask: Self::Mask) -> u32;
+    /// The mask that the bits from `first` on describe. `first + LANES` is at most 32.
+    fn mask_from_bits(self, bits: u32, first: usize) -> Self::Mask;
 
     fn and_bits(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;
     fn xor_bits(self, a: Self::Raw, b: Self::Raw) -> Self::Raw;

@@ -89,6 +89,10 @@ impl FloatSimd for Neon<f32> {
         fn select(mask: uint32x4_t, yes: float32x4_t, no: float32x4_t) -> float32x4_t =
             vbslq_f32(mask, yes, no);
         fn any(mask: uint32x4_t) -> bool = vmaxvq_u32(mask) != 0;
+        fn mask_to_bits(mask: uint32x4_t) -> u32 =
+            vaddvq_u32(vandq_u32(mask, vld1q_u32([1, 2, 4, 8].as_ptr())));
+        fn mask_from_bits(bits: u32, first: usize) -> uint32x4_t =
+            vtstq_u32(vdupq_n_u32(bits >> first), vld1q_u32([1, 2, 4, 8].as_ptr()));
         fn and_bits(a: float32x4_t, b: float32x4_t) -> float32x4_t =
             vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
         fn xor_bits(a: float32x4_t, b: float32x4_t) -> float32x4_t =
@@ -166,6 +170,10 @@ impl FloatSimd for Neon<f64> {
         fn select(mask: uint64x2_t, yes: float64x2_t, no: float64x2_t) -> float64x2_t =
             vbslq_f64(mask, yes, no);
         fn any(mask: uint64x2_t) -> bool = vmaxvq_u32(vreinterpretq_u32_u64(mask)) != 0;
+        fn mask_to_bits(mask: uint64x2_t) -> u32 =
+            vaddvq_u64(vandq_u64(mask, vld1q_u64([1, 2].as_ptr()))) as u32;
+        fn mask_from_bits(bits: u32, first: usize) -> uint64x2_t =
+            vtstq_u64(vdupq_n_u64((bits >> first).into()), vld1q_u64([1, 2].as_ptr()));
         fn and_bits(a: float64x2_t, b: float64x2_t) -> float64x2_t =
             vreinterpretq_f64_u64(vandq_u64(vreinterpretq_u64_f64(a), vreinterpretq_u64_f64(b)));
         fn xor_bits(a: float64x2_t, b: float64x2_t) -> float64x2_t =

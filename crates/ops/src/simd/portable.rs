@@ -118,4 +118,16 @@ impl<T: FloatScalar, const N: usize, const W: usize> FloatSimd for Portable<T, N
     fn any(self, mask: [T; N]) -> bool {
         mask.iter().any(|lane| lane.bits() != 0)
     }
+
+    #[inline(always)]
+    fn mask_to_bits(self, mask: [T; N]) -> u32 {
+        (0..N).fold(0, |bits, lane| {
+            bits | (mask[lane].bits() as u32 & (1 << lane))
+        })
+    }
+
+    #[inline(always)]
+    fn mask_from_bits(self, bits: u32, first: usize) -> [T; N] {
+        std::array::from_fn(|lane| mask(bits & (1 << (first + lane)) != 0))
+    }
 }

@@ -1,5 +1,6 @@
 //! Convolution, pooling and the per-channel passes. Whole numbers keep every sum exact.
 
+use std::collections::HashMap;
 use std::mem::MaybeUninit;
 
 use ndspace_ops::{
@@ -251,6 +252,9 @@ fn pooling<T: Float>() {
         .collect();
     windows.extend([
         square(9, 9, 0),
+        // The most taps that a byte numbers, and the next square.
+        square(19, 16, 2),
+        square(19, 17, 2),
         Window {
             input: [5, 700],
             ..square(0, 3, 1)
@@ -309,7 +313,7 @@ fn pooling<T: Float>() {
                 .collect()
         };
 
-        let pool = |pass, from: &[T], len, winners: Option<&mut [MaybeUninit<u32>]>| {
+        let pool = |pass, from: &[T], len, winners: Option<&mut [MaybeUninit<u8>]>| {
             written(len, |out| {
                 with_scratch(pool2d_scratch::<T>(window, pass), |scratch| {
                     pool2d(window, pass, from, out, winners, scratch);
@@ -317,18 +321,26 @@ fn pooling<T: Float>() {
             })
         };
         let largest: Vec<T> = winners.iter().map(|&at| x[at]).collect();
-        let found = written(dy.len(), |found| {
+        let found = written(dy.len() * window.winner_bytes(), |found| {
             assert_same(
                 &pool(PoolPass::Max, &x, dy.len(), Some(found)),
                 &largest,
                 window,
             );
         });
-        assert_same(
-            &found,
-            &Vec::from_iter(winners.iter().map(|at| (at % pixels) as u32)),
-            window,
+        let taps = HashMap::<_, _>::from_iter(
+            reads
+                .iter()
+                .map(|&(place, tap, pixel)| ((place, pixel), tap)),
         );
+        let noted = winners
+            .iter()
+            .enumerate()
+            .flat_map(|(out, at)| match area(window.kernel) {
+                ..=256 => vec![taps[&(out % places, Some(at % pixels))] as u8],
+                _ => ((at % pixels) as u32).to_le_bytes().to_vec(),
+            });
+        assert_same(&found, &Vec::from_iter(noted), window);
         assert_same(
             &output(x.len(), |dx| max_pool2d_grad(window, &dy, &found, dx)),
             &dx,

@@ -1,5 +1,6 @@
 //! Every kernel against a plain reference, on every instruction set that the machine has.
 
+mod bit_mask;
 mod edges;
 mod elementwise;
 mod image;

@@ -117,7 +117,7 @@ fn self_attention() {
     let shape = [5, 67, 3, 37];
     let len = shape.iter().product();
     let (stacked, dy) = (&values::<f32>(3 * len), values(len));
-    let attention = SelfAttention {
+    let attention = StackedHeads {
         stacked,
         shape,
         causal: true,
@@ -188,7 +188,7 @@ test_types!(convolutions: f32 f64);
 fn pooling() {
     let (window, planes, input, places) = (window([27, 31], 2), 331, 27 * 31, 14 * 16);
     let [x, dy] = [planes * input, planes * places].map(values::<f32>);
-    let run = |pass, from, len, winners: Option<&mut [MaybeUninit<u32>]>| {
+    let run = |pass, from, len, winners: Option<&mut [MaybeUninit<u8>]>| {
         let scratch = &mut scratch(pool2d_scratch::<f32>(&window, pass));
         output(len, |out| {
             pool2d(&window, pass, from, out, winners, scratch).0
@@ -207,7 +207,7 @@ fn pooling() {
     });
     assert_same_bits("max", || {
         let (mut largest, winners) = max();
-        largest.extend(winners.iter().map(|&winner| winner as f32));
+        largest.extend(winners.iter().map(|&winner| f32::from(winner)));
         largest
     });
     let winners = {
@@ -216,6 +216,24 @@ fn pooling() {
     };
     assert_same_bits("max's gradient", || {
         output(x.len(), |dx| max_pool2d_grad(&window, &dy, &winners, dx))
+    });
+}
+
+#[test]
+fn relu_and_its_mask() {
+    const LEN: usize = 1009 * 401;
+    let x = values::<f32>(LEN);
+    assert_same_bits("relu", || {
+        let mut y = x.clone();
+        let mask = output(mask_bytes(LEN), |mask| {
+            relu_with_mask(None, Dst::Init(&mut y), mask).1
+        });
+        y.extend(mask.into_iter().map(f32::from));
+        y
+    });
+    let mask = Random(1).floats(mask_bytes(LEN), 0.0, 256.0);
+    assert_same_bits("its gradient", || {
+        output(LEN, |dx| zero_masked(Some(&x), Dst::Uninit(dx), &mask))
     });
 }
 

@@ -5,10 +5,12 @@ mod norm;
 mod options;
 mod pool;
 
-pub use conv::{conv2d, conv2d_input_grad, conv2d_weight_grad, conv2d_weight_shape};
-pub use norm::{centred_affine, centred_dot, per_channel, sum_per_channel};
-pub use options::{ConvOptions, Pair, PoolOptions};
-pub use pool::{avg_pool2d, avg_pool2d_grad, max_pool2d, max_pool2d_grad};
+pub use {
+    conv::*,
+    norm::*,
+    options::{ConvOptions, Pair, PoolOptions},
+    pool::*,
+};
 
 use ndspace_arena::Result;
 use ndspace_ops::Window;

@@ -1,21 +1,21 @@
 //! The settings of convolution and pooling.
 
 /// A setting for both axes of an image: one number for both, or `[down, across]`.
-pub trait Pair: Sealed {}
+pub trait Pair: SealedPair {}
 
-pub trait Sealed: Copy {
+pub trait SealedPair: Copy {
     fn both(self) -> [usize; 2];
 }
 
 impl Pair for usize {}
-impl Sealed for usize {
+impl SealedPair for usize {
     fn both(self) -> [usize; 2] {
         [self; 2]
     }
 }
 
 impl Pair for [usize; 2] {}
-impl Sealed for [usize; 2] {
+impl SealedPair for [usize; 2] {
     fn both(self) -> [usize; 2] {
         self
     }

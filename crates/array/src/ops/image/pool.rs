@@ -47,13 +47,18 @@ fn describe(op: &str, x: &[usize], options: PoolOptions) -> Result<(Window, Shap
     ))
 }
 
-/// The largest value in each window and, if that is wanted, where it lies in its plane.
+/// The shape of the winners of a result of shape `y`, which has their bytes along its last axis.
+fn winners_shape(window: &Window, y: &Shape) -> Result<Shape> {
+    Shape::new(MAX, &[y[0], y[1], y[2], y[3] * window.winner_bytes()])
+}
+
+/// The largest value in each window and, if that is wanted, where it lies.
 #[track_caller]
 pub fn max_pool2d<'s, T: Float>(
     x: &Array<'s, T>,
     options: PoolOptions,
     with_winners: bool,
-) -> Result<(Array<'s, T>, Option<Array<'s, u32>>)> {
+) -> Result<(Array<'s, T>, Option<Array<'s, u8>>)> {
     let (context, (window, y)) = (OpContext::of(MAX, x), describe(MAX, x.shape(), options)?);
     if u32::try_from(window.input[0] * window.input[1]).is_err() {
         bail!(
@@ -75,7 +80,8 @@ pub fn max_pool2d<'s, T: Float>(
     };
     context.compute_with(&y, |out| {
         if with_winners {
-            (context.compute(&y, |winners| run(out, Some(winners)))).map(Some)
+            let shape = winners_shape(&window, &y)?;
+            (context.compute(&shape, |winners| run(out, Some(winners)))).map(Some)
         } else {
             run(out, None).map(|()| None)
         }
@@ -86,7 +92,7 @@ pub fn max_pool2d<'s, T: Float>(
 #[track_caller]
 pub fn max_pool2d_grad<'s, T: Float>(
     x: &[usize],
-    winners: &Array<'s, u32>,
+    winners: &Array<'s, u8>,
     dy: &Array<'s, T>,
     options: PoolOptions,
 ) -> Result<Array<'s, T>> {
@@ -95,7 +101,7 @@ pub fn max_pool2d_grad<'s, T: Float>(
         describe(MAX, x, options)?,
     );
     require_grad(MAX, dy.shape(), &y)?;
-    require_grad(MAX, dy.shape(), winners.shape())?;
+    require_grad(MAX, &winners_shape(&window, &y)?, winners.shape())?;
     let (dy, winners) = (dy.dense(&context)?, winners.dense(&context)?);
     context.compute(&Shape::new(MAX, x)?, |dx| {
         context.run(MaxPoolGradCall {
