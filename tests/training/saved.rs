@@ -93,3 +93,103 @@ fn working_in_place_changes_no_gradient_and_no_shared_value() -> Result<()> {
     assert_eq!(consuming.sum()?.gradients([&x])?, [want_slope]);
     Ok(())
 }
+
+#[test]
+fn signs_and_comparisons_are_kept_as_bits() -> Result<()> {
+    // The bits an element that each of 16 layers keeps beside the last result.
+    let bits = |alive: f64| ((alive - 1.0) * 2.0).round();
+    let counts = [
+        alive(|x| x.relu())?,
+        alive(|x| x.into_relu())?,
+        alive(|x| x.clamp(-1.0, 1.0))?,
+        alive(|x| x.maximum(0.5))?,
+        alive(|x| x.sub(x.max_axis(..)?))?,
+    ];
+    assert_eq!(counts.map(bits), [1.0, 1.0, 1.0, 3.0, 1.0]);
+    Ok(())
+}
+
+#[test]
+fn masks_of_bits_change_no_value_and_no_gradient() -> Result<()> {
+    type Function = for<'s> fn(Var<'s>) -> Result<Var<'s>>;
+    let functions: [Function; 8] = [
+        |x| x.relu(),
+        |x| x.mul(1.0)?.into_relu(),
+        |x| x.slice_step(1, .., -1)?.relu(),
+        |x| x.clamp(0.0, 1.0),
+        |x| x.maximum(1.0),
+        |x| x.minimum(x.slice_step(1, .., -1)?),
+        |x| x.max_axis(1)?.insert_axis(1),
+        |x| x.min_axis(1)?.insert_axis(1),
+    ];
+    let awkward = [
+        0.0,
+        -0.0,
+        1.0,
+        -2.0,
+        0.5,
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+        f32::NAN,
+    ];
+    let values = |step| Array::from_fn([61, 45], |i| awkward[i * i / step % (6 + i / 45 % 3)]);
+    let (x, weights, scope) = (values(7)?, values(11)?, crate::scope());
+    for (n, function) in functions.into_iter().enumerate() {
+        let outcome = |rows: std::ops::Range<usize>| -> Result<[Vec<u32>; 2]> {
+            let x = Tape::eval(&scope).watch(&x.slice(0, rows.clone())?);
+            let y = function(x.clone())?;
+            let [dx] = y.mul(weights.slice(0, rows)?)?.sum()?.gradients([&x])?;
+            let bits = |x: &Array| Ok::<_, Error>(x.iter()?.map(f32::to_bits).collect());
+            Ok([bits(y.value())?, bits(&dx)?])
+        };
+        // Each part is too small for bits.
+        let ([y, dx], [y_rest, dx_rest]) = (outcome(0..30)?, outcome(30..61)?);
+        assert!(
+            outcome(0..61)? == [[y, y_rest].concat(), [dx, dx_rest].concat()],
+            "function {n}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn max_pooling_keeps_a_byte_for_each_result() -> Result<()> {
+    let kept = alive(|x| x.max_pool2d(PoolOptions::new(3).stride(1).padding(1)))?;
+    assert_eq!(kept, 1.0 + 16.0 / 4.0);
+    Ok(())
+}
+
+/// The model and the batch of `train --model cnn` on images of 28 by 28.
+#[test]
+fn a_step_of_the_small_cnn_fits_in_five_and_a_half_mebibytes() -> Result<()> {
+    let (init, padded) = (
+        &mut Init::new(0, &Device::cpu()),
+        ConvOptions::new().padding(1),
+    );
+    let mut model = Sequential::new();
+    for (inputs, outputs) in [(1, 16), (16, 32)] {
+        let conv = Conv2d::new(inputs, outputs, 3, padded, init)?;
+        model = model.then(conv).then(Relu).then(MaxPool2d::new(2));
+    }
+    let model = (model
+        .then(Flatten)
+        .then(Linear::new(32 * 7 * 7, 128, init)?))
+    .then(Relu)
+    .then(Linear::new(128, 10, init)?);
+    let (mut grads, workspace) = (Grads::new(&model)?, Workspace::new(&Config::planned())?);
+    for _ in 0..3 {
+        workspace.scoped(|scope| {
+            let images = Array::full_in([64, 1, 28, 28], 0.5, scope)?;
+            let logits = model.forward(&Tape::train(scope).input(&images))?;
+            logits
+                .cross_entropy(&Array::zeros_in([64], scope)?)?
+                .backward(&mut grads)
+        })?;
+    }
+    let stats = workspace.stats();
+    assert!(
+        (stats.peak_live_bytes..=11 << 19).contains(&stats.capacity),
+        "{stats:?}"
+    );
+    Ok(())
+}

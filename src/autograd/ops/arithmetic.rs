@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use ndspace_array::raw::{self, Binary};
 
+use super::masks::{save_mask, saved_mask};
 use crate::{
     Array, Float, Result,
     autograd::{
@@ -33,9 +34,9 @@ impl<T: Float> Op<2, T> for TwoArrays {
             }
             // The gradient reads only which side won.
             _ if pass.is_recording() => {
-                pass.save(&a.less(b)?);
-                pass.save(&b.less(a)?);
-                pass.save(&a.equal(b)?);
+                save_mask(pass, &a.less(b)?)?;
+                save_mask(pass, &b.less(a)?)?;
+                save_mask(pass, &a.equal(b)?)?;
             }
             _ => {}
         }
@@ -75,13 +76,12 @@ impl<T: Float> Op<2, T> for TwoArrays {
             }
             // As in PyTorch, a tie shares the gradient equally.
             extreme => {
-                let mut losers = [pass.saved::<bool>()?, pass.saved()?];
+                let shape = *raw::shape_of(&dy);
+                let mut losers = [saved_mask(pass, shape)?, saved_mask(pass, shape)?];
                 if extreme == Binary::Minimum {
                     losers.reverse();
                 }
-                let tied = pass
-                    .saved::<bool>()?
-                    .select(dy.mul(T::from_f64(0.5))?, dy)?;
+                let tied = saved_mask(pass, shape)?.select(dy.mul(T::from_f64(0.5))?, dy)?;
                 let share = |input: usize| {
                     let share = pass
                         .needs(input)
@@ -213,6 +213,27 @@ impl<'s, T: Float> Combine<'s, T> for T {
     }
 }
 
+struct Clamp<T>(T, T);
+
+impl<T: Float> Op<1, T> for Clamp<T> {
+    fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
+        let clamped = x.clamp(self.0, self.1)?;
+        let is_within = clamped.equal(x)?;
+        save_mask(pass, &is_within)?;
+        // A zero at a limit keeps its sign.
+        is_within.select(x, clamped)
+    }
+
+    fn cost(&self, _: [&Array<'_, T>; 1], _: &Array<'_, T>) -> Option<u64> {
+        Some(0)
+    }
+
+    fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        let is_within = saved_mask(pass, *raw::shape_of(&dy))?;
+        pass.give(0, is_within.select(dy, T::ZERO)?)
+    }
+}
+
 struct Select;
 
 impl<T: Float> Op<2, T> for Select {
@@ -272,12 +293,7 @@ impl<'s, T: Float> Var<'s, T> {
     /// Each element limited to `low..=high`. The gradient passes where it lies within them.
     #[track_caller]
     pub fn clamp(&self, low: T, high: T) -> Result<Self> {
-        let clamped = self.value().clamp(low, high)?;
-        Self::select(
-            &clamped.equal(self.value())?,
-            self,
-            &self.tape().input(&clamped),
-        )
+        Clamp(low, high).apply([self])
     }
 
     /// `if_true` where `mask` holds and `if_false` elsewhere, with broadcasting.

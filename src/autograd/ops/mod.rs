@@ -9,6 +9,7 @@ mod image;
 mod layer_norm;
 mod loss;
 mod lstm;
+mod masks;
 mod matmul;
 mod operators;
 mod reduce;

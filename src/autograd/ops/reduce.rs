@@ -2,7 +2,10 @@
 
 use ndspace_array::raw::{self, Binary, Shape, Unary};
 
-use super::per_element;
+use super::{
+    masks::{save_mask, saved_mask},
+    per_element,
+};
 use crate::{
     Array, Axes, Float, MAX_RANK, Result,
     autograd::{Backward, Forward, Op, Var},
@@ -35,7 +38,7 @@ impl Fold {
             .iter_mut()
             .zip(axes)
             .for_each(|(to, &axis)| *to = axis as u8);
-        let reduce = Reduce {
+        let reduce = Reduction {
             fold: self,
             axes: (listed, axes.len() as u8),
             kept,
@@ -44,7 +47,7 @@ impl Fold {
     }
 }
 
-struct Reduce {
+struct Reduction {
     fold: Fold,
     /// The axes, and how many they are.
     axes: ([u8; MAX_RANK], u8),
@@ -52,7 +55,7 @@ struct Reduce {
     kept: Shape,
 }
 
-impl<T: Float> Op<1, T> for Reduce {
+impl<T: Float> Op<1, T> for Reduction {
     fn forward<'s>(&self, [x]: [&Array<'s, T>; 1], pass: &mut Forward<'s>) -> Result<Array<'s, T>> {
         let axes = &self.axes.0.map(usize::from)[..self.axes.1.into()];
         let y = match self.fold {
@@ -62,7 +65,7 @@ impl<T: Float> Op<1, T> for Reduce {
             Fold::Min => x.min_axis(axes)?,
         };
         if pass.is_recording() {
-            pass.save(&x.equal(y.reshape(self.kept)?)?);
+            save_mask(pass, &x.equal(y.reshape(self.kept)?)?)?;
         }
         Ok(y)
     }
@@ -81,7 +84,8 @@ impl<T: Float> Op<1, T> for Reduce {
             }
             // As in PyTorch's `amax`, equal extremes share the gradient.
             Fold::Max | Fold::Min => {
-                let chosen = pass.saved::<bool>()?.cast::<T>()?;
+                let shape = Shape::new("backward", pass.shape(0))?;
+                let chosen = saved_mask(pass, shape)?.cast::<T>()?;
                 let share = dy.div(raw::sum_to(chosen.clone(), &self.kept)?)?;
                 raw::binary(Binary::Mul, chosen, share)?
             }

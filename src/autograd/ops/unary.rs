@@ -2,7 +2,7 @@
 
 use ndspace_array::raw::{self, Binary, Keeps, Unary, for_each_unary};
 
-use super::per_element;
+use super::{masks::suits_bits, per_element};
 use crate::{
     Array, Float, Operand, Result,
     autograd::{
@@ -23,6 +23,11 @@ impl Elementwise {
         (!is_constant).then(|| self.0.keeps())
     }
 
+    /// Whether a mask of the signs stands in for a result of `len` elements.
+    fn keeps_mask(&self, len: usize) -> bool {
+        self.0 == Unary::Relu && suits_bits(len)
+    }
+
     #[track_caller]
     fn consume<T: Float>(self, x: Var<'_, T>) -> Result<Var<'_, T>> {
         if x.needs_gradient() && self.keeps() == Some(Keeps::Input) {
@@ -34,9 +39,14 @@ impl Elementwise {
     #[track_caller]
     fn compute<'s, T: Float>(
         &self,
-        x: impl Operand<'s, T>,
+        (x, len): (impl Operand<'s, T>, usize),
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
+        if self.keeps_mask(len) && pass.is_recording() {
+            let (y, mask) = raw::relu_with_mask(x)?;
+            pass.save(&mask);
+            return Ok(y);
+        }
         let y = raw::unary(self.0, x)?;
         if self.keeps() == Some(Keeps::Output) {
             pass.save(&y);
@@ -50,7 +60,7 @@ impl<T: Float> Op<1, T> for Elementwise {
         if self.keeps() == Some(Keeps::Input) {
             pass.save(x);
         }
-        self.compute(x, pass)
+        self.compute((x, x.len()), pass)
     }
 
     fn cost(&self, _: [&Array<'_, T>; 1], result: &Array<'_, T>) -> Option<u64> {
@@ -67,6 +77,7 @@ impl<T: Float> Op<1, T> for Elementwise {
 
     fn backward<'s>(&self, dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
         let dx = match self.keeps() {
+            Some(_) if self.keeps_mask(dy.len()) => raw::relu_grad(&pass.saved()?, dy)?,
             Some(_) => raw::unary_grad(self.0, pass.saved()?, dy)?,
             None if self.0 == Unary::Neg => raw::unary(Unary::Neg, dy)?,
             None => dy.zeros_like()?,
@@ -81,7 +92,8 @@ impl<T: Float> InPlace<1, T> for Elementwise {
         [x]: [Array<'s, T>; 1],
         pass: &mut Forward<'s>,
     ) -> Result<Array<'s, T>> {
-        self.compute(x, pass)
+        let len = x.len();
+        self.compute((x, len), pass)
     }
 }
 
