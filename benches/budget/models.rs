@@ -10,7 +10,7 @@ use self::transformer::{Size, Transformer};
 use crate::resnet::resnet18;
 
 pub enum Model {
-    Transformer(Transformer, Array<'static, u32>),
+    Transformer(Box<Transformer>, Array<'static, u32>),
     ResNet(Sequential, Array<'static>, Array<'static, u32>),
     /// One matrix, by which a state is multiplied 10,000 times.
     Chain(Param),
@@ -30,7 +30,7 @@ impl Model {
                     recompute: false,
                 };
                 let windows = Array::from_fn([16, 65], |_| rng.below(96) as u32)?;
-                Self::Transformer(Transformer::new(&size, init)?, windows)
+                Self::Transformer(Box::new(Transformer::new(&size, init)?), windows)
             }
             "resnet18" => Self::ResNet(
                 resnet18(init)?,
@@ -44,7 +44,7 @@ impl Model {
 
     pub fn module(&self) -> &dyn Module {
         match self {
-            Self::Transformer(net, _) => net,
+            Self::Transformer(net, _) => &**net,
             Self::ResNet(net, ..) => net,
             Self::Chain(matrix) => matrix,
         }

@@ -79,10 +79,7 @@ fn a_killed_rank_ends_the_job_and_the_checkpoint_resumes() {
             .spawn()
             .unwrap();
         let mut lines = BufReader::new(job.stdout.take().unwrap()).lines();
-        lines
-            .find(|line| line.as_ref().unwrap().starts_with("epoch"))
-            .unwrap()
-            .unwrap();
+        lines.nth(1).unwrap().unwrap();
         kill(job.id(), victim);
         lines.for_each(drop);
         let output = job.wait_with_output().unwrap();

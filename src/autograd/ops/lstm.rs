@@ -40,9 +40,12 @@ impl<T: Float> Op<4, T> for Recurrence {
             states.view_mut()?.index(0, step)?.assign(&h)?;
             let from_state = raw::linear(&h, weight, None)?;
             let sums = raw::binary(Binary::Add, from_state, from_input.index(0, step)?)?;
-            let gate =
-                |n: usize| raw::unary(GATES[n], sums.slice(1, n * hidden..(n + 1) * hidden)?);
-            let [input, forget, candidate, output] = [gate(0)?, gate(1)?, gate(2)?, gate(3)?];
+            let gate = |n: usize| sums.slice(1, n * hidden..(n + 1) * hidden);
+            // Outside a closure, so that each array is known by the user's line.
+            let input = raw::unary(GATES[0], gate(0)?)?;
+            let forget = raw::unary(GATES[1], gate(1)?)?;
+            let candidate = raw::unary(GATES[2], gate(2)?)?;
+            let output = raw::unary(GATES[3], gate(3)?)?;
             let old_c = c;
             c = forget.mul_add(&old_c, input.mul(&candidate)?)?;
             let squashed = c.tanh()?;
