@@ -31,10 +31,13 @@ pub(super) fn apply<'s, T: Float, O: Op<N, T>, const N: usize>(
     let value = op.forward(inputs.map(Var::value), &mut pass)?;
     let mut source = Producer::Constant;
     if pass.is_recording() {
-        let tracking = Tracker::of(tape.scope());
-        let tracking = tracking.map(|it| (it, op.cost(inputs.map(Var::value), &value)));
-        let step = rule(op, tape.scope())?;
-        source = record(step, (&inputs, sources), &value, pass, tracking)?;
+        let (scope, values) = (tape.scope(), inputs.map(Var::value));
+        let tracking = Tracker::of(scope).map(|it| (it, op.cost(values, &value)));
+        let step = rule(op, scope)?;
+        source = match (tracking, sources) {
+            (None, []) => link(step, inputs, pass).map_err(|_| out_of_memory(scope))?,
+            _ => record(step, (inputs, sources), &value, pass, tracking)?,
+        };
     }
     Ok(Var {
         value,
@@ -71,8 +74,7 @@ pub(super) fn apply_in_place<'s, T: Float, O: InPlace<N, T>, const N: usize>(
     let no_memory = |_| out_of_memory(scope);
     let (mut edges, mut pending) = (None, None);
     if pass.is_recording() {
-        let shapes = refs.iter().map(|input| (&input.source, input.shape()));
-        edges = Some(Edges::new(shapes, scope).map_err(no_memory)?);
+        edges = Some(Edges::of(refs, scope).map_err(no_memory)?);
     }
     if let Some(tracker) = tracker {
         let (values, first) = (refs.map(Var::value), refs[0].value());
@@ -108,12 +110,22 @@ fn rule<T: Float, O: Op<N, T>, const N: usize>(op: O, scope: &Scope) -> Result<S
     }
 }
 
-/// The part of [`apply`] that all ops share, so that it is compiled once. `tracking` has the op's
-/// [cost](Op::cost).
-#[track_caller]
-pub(super) fn record<'s, T: Float>(
+/// The short way of [`record`], for an op with no extra inputs that nothing tracks.
+fn link<'s, T: Float, const N: usize>(
     step: Step<'s, T>,
-    (inputs, sources): (&[&Var<'s, T>], &[Producer<'s, T>]),
+    inputs: [&Var<'s, T>; N],
+    pass: Forward<'s>,
+) -> Result<Producer<'s, T>, AllocError> {
+    let edges = Edges::of(inputs, pass.scope)?;
+    pass.into_node(step, edges, None)
+}
+
+/// Adds the node of an op that has run. `tracking` has the op's [cost](Op::cost).
+#[inline(never)]
+#[track_caller]
+pub(super) fn record<'s, T: Float, const N: usize>(
+    step: Step<'s, T>,
+    (inputs, sources): ([&Var<'s, T>; N], &[Producer<'s, T>]),
     value: &Array<'s, T>,
     mut pass: Forward<'s>,
     tracking: Option<(Tracker<'s>, Option<u64>)>,
@@ -127,7 +139,11 @@ pub(super) fn record<'s, T: Float>(
         let shapes = extras
             .clone()
             .map(|(source, array)| (source, array.shape()));
-        let (edges, mut recipe) = (Edges::new(fixed.chain(shapes), scope)?, None);
+        let edges = match sources {
+            [] => Edges::of(inputs, scope)?,
+            _ => Edges::of_any(fixed.chain(shapes), scope)?,
+        };
+        let mut recipe = None;
         if let Some((tracker, flops)) = tracking {
             let fixed = inputs
                 .iter()

@@ -84,7 +84,10 @@ impl<'s, T: Float> Backward<'_, 's, T> {
             return Ok(None);
         }
         // A parameter needed one then, but this pass may be for inputs alone.
-        Ok(Some(self.saved()?).filter(|_| self.needs(input)))
+        if !self.needs(input) {
+            return self.saved::<U>().map(|_| None);
+        }
+        self.saved().map(Some)
     }
 
     /// How many inputs the op had, the extra ones included.
@@ -113,9 +116,11 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         if !self.needs(input) {
             return Ok(());
         }
-        let shape = self.inputs.shape(input);
-        if !grad.shape().iter().eq(shape) {
-            grad = raw::sum_to(grad, &raw::Shape::new("backward", shape)?)?;
+        if let Producer::Param(param) = self.inputs.source(input) {
+            grad = raw::sum_to(grad, raw::shape_of(param.value()))?;
+        } else if !grad.shape().iter().eq(self.inputs.shape(input)) {
+            let shape = raw::Shape::new("backward", self.inputs.shape(input))?;
+            grad = raw::sum_to(grad, &shape)?;
         }
         self.sums.add(self.inputs.source(input), grad, self.scope)
     }

@@ -137,7 +137,7 @@ impl<'s> Forward<'s> {
     }
 
     /// The node of this pass, which is recorded.
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_node<T: Float>(
         mut self,
         step: Step<'s, T>,

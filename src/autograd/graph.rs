@@ -2,11 +2,12 @@
 
 use std::{cell::Cell, mem, slice};
 
-use allocator_api2::{alloc::AllocError, boxed::Box, vec::Vec};
+use allocator_api2::{alloc::AllocError, boxed::Box, unsize_box, vec::Vec};
 use ndspace_arena::raw::NodePool;
 
 use super::{
-    Backward, recompute::recipe::Recipe, record::Record, saved::SavedArrays, subgraph::Subgraph,
+    Backward, Var, recompute::recipe::Recipe, record::Record, saved::SavedArrays,
+    subgraph::Subgraph,
 };
 use crate::{AnyArray, Array, Float, Result, Scope, model::Param};
 
@@ -44,13 +45,37 @@ impl<T: Float> Producer<'_, T> {
     pub(super) fn needs_gradient(&self) -> bool {
         !matches!(self, Self::Constant)
     }
+
+    /// What an edge must note of `shape`. A parameter knows its own.
+    #[inline]
+    fn shape_to_keep<'a>(&self, shape: &'a [usize]) -> &'a [usize] {
+        if matches!(self, Self::Param(_)) {
+            &[]
+        } else {
+            shape
+        }
+    }
 }
 
 /// One of several inputs of an op.
 pub(super) struct Edge<'s, T: Float> {
     source: Producer<'s, T>,
-    /// Where its shape ends among those of all.
+    /// Where its shape ends among those of all. A parameter's is not among them.
     dims_end: usize,
+}
+
+impl<'s, T: Float> Edge<'s, T> {
+    /// `dims` has room for the shape.
+    #[inline(always)]
+    fn new(source: &Producer<'s, T>, shape: &[usize], dims: &mut List<'_, usize>) -> Self {
+        for &dim in shape {
+            dims.push(dim);
+        }
+        Self {
+            source: source.clone(),
+            dims_end: dims.len(),
+        }
+    }
 }
 
 const INLINE_RANK: usize = 3;
@@ -68,32 +93,43 @@ pub(super) enum Edges<'s, T: Float> {
 }
 
 impl<'s, T: Float> Edges<'s, T> {
-    #[inline]
-    pub(super) fn new<'a>(
-        mut inputs: impl Iterator<Item = (&'a Producer<'s, T>, &'a [usize])> + Clone,
+    /// The edges of an op that has no extra inputs.
+    #[inline(always)]
+    pub(super) fn of<const N: usize>(
+        inputs: [&Var<'s, T>; N],
+        scope: &'s Scope,
+    ) -> Result<Self, AllocError> {
+        if let [only] = inputs[..]
+            && only.ndim() <= INLINE_RANK
+        {
+            return Ok(Self::One {
+                source: only.source.clone(),
+                dims: std::array::from_fn(|axis| only.shape().get(axis).copied().unwrap_or(0)),
+                rank: only.ndim() as u8,
+            });
+        }
+        let shapes = inputs.map(|input| input.source.shape_to_keep(input.shape()));
+        let mut dims = list(shapes.iter().map(|shape| shape.len()).sum(), scope)?;
+        let edges: [_; N] = std::array::from_fn(
+            #[inline(always)]
+            |at| Edge::new(&inputs[at].source, shapes[at], &mut dims),
+        );
+        let edges = Box::try_new_in(edges, NodePool::of(scope))?;
+        Ok(Self::Many(unsize_box!(edges), dims.into_boxed_slice()))
+    }
+
+    pub(super) fn of_any<'a>(
+        inputs: impl Iterator<Item = (&'a Producer<'s, T>, &'a [usize])> + Clone,
         scope: &'s Scope,
     ) -> Result<Self, AllocError>
     where
         's: 'a,
     {
+        let inputs = inputs.map(|(source, shape)| (source, source.shape_to_keep(shape)));
         let count = |(edges, axes), (_, shape): (_, &[usize])| (edges + 1, axes + shape.len());
         let (edges, axes) = inputs.clone().fold((0, 0), count);
-        if edges == 1
-            && axes <= INLINE_RANK
-            && let Some((source, shape)) = inputs.next()
-        {
-            return Ok(Self::One {
-                source: source.clone(),
-                dims: std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0)),
-                rank: axes as u8,
-            });
-        }
         let (mut edges, mut dims) = (list(edges, scope)?, list(axes, scope)?);
-        for (source, shape) in inputs {
-            shape.iter().for_each(|&dim| dims.push(dim));
-            let (source, dims_end) = (source.clone(), dims.len());
-            edges.push(Edge { source, dims_end });
-        }
+        inputs.for_each(|(source, shape)| edges.push(Edge::new(source, shape, &mut dims)));
         Ok(Self::Many(
             edges.into_boxed_slice(),
             dims.into_boxed_slice(),
@@ -121,9 +157,21 @@ impl<'s, T: Float> Edges<'s, T> {
         match self {
             Self::One { dims, rank, .. } => &slice::from_ref(dims)[input][..usize::from(*rank)],
             Self::Many(edges, dims) => {
+                if let Producer::Param(param) = edges[input].source {
+                    return param.value().shape();
+                }
                 let start = input.checked_sub(1).map_or(0, |at| edges[at].dims_end);
                 &dims[start..edges[input].dims_end]
             }
+        }
+    }
+
+    #[inline]
+    fn has_node(&self) -> bool {
+        let is_node = |source: &Producer<'s, T>| matches!(source, Producer::Node(_));
+        match self {
+            Self::One { source, .. } => is_node(source),
+            Self::Many(edges, _) => edges.iter().any(|edge| is_node(&edge.source)),
         }
     }
 
@@ -200,7 +248,7 @@ pub(super) type NodeRef<'s, T> = Record<'s, Position, Node<'s, T>>;
 
 impl<'s, T: Float> NodeRef<'s, T> {
     /// The newest node of this thread, or without `node`, a leaf.
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(node: Option<Node<'s, T>>, scope: &'s Scope) -> Result<Self, AllocError> {
         let position = Position {
             order: NODES.replace(NODES.get() + 1),
@@ -218,7 +266,16 @@ impl<'s, T: Float> NodeRef<'s, T> {
 
 /// A long chain drops without recursion.
 impl<T: Float> Drop for Node<'_, T> {
+    #[inline]
     fn drop(&mut self) {
+        if self.inputs.has_node() {
+            self.unlink_all();
+        }
+    }
+}
+
+impl<T: Float> Node<'_, T> {
+    fn unlink_all(&mut self) {
         let mut orphans = Vec::new_in(match &self.step {
             Step::Rule(rule) => *Box::allocator(rule),
             Step::Subgraph(subgraph) => *Box::allocator(subgraph),

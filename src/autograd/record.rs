@@ -29,7 +29,7 @@ struct Inner<'s, H, V> {
 }
 
 impl<'s, H, V> Record<'s, H, V> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(head: H, value: Option<V>, scope: &'s Scope) -> Result<Self, AllocError> {
         let memory = Box::try_new_uninit_in(NodePool::of(scope))?;
         let inner = Inner {

@@ -67,7 +67,7 @@ impl<'s, T: Float> Var<'s, T> {
             let subgraph = Box::try_new_in(subgraph, NodePool::of(scope));
             let step = Step::Subgraph(subgraph.map_err(|_| out_of_memory(scope))?);
             let tracking = Tracker::of(scope).map(|tracker| (tracker, None));
-            source = record(step, (&[self], &[]), &value, pass, tracking)?;
+            source = record(step, ([self], &[]), &value, pass, tracking)?;
         }
         Ok(Self {
             value,

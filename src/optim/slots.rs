@@ -123,8 +123,8 @@ impl<T: Float> Slots<T> {
         const REMEDY: &str = "make the optimiser from the model that it updates";
         let (mut count, mut any_gradient) = (0, false);
         try_visit(model, |name, param| {
-            let shape = param.value().shape();
-            if let Some(slot) = self.slots.get(count).filter(|slot| *slot.shape != *shape) {
+            let shape = shape_of(param.value());
+            if let Some(slot) = self.slots.get(count).filter(|slot| slot.shape != *shape) {
                 bail!(
                     Shape,
                     "step: `{name}` has shape {shape:?}, but its optimiser state {:?}; {REMEDY}",
@@ -154,8 +154,10 @@ impl<T: Float> Slots<T> {
 }
 
 /// Checks that a setting lies in `0..end`.
+#[inline]
 pub(super) fn require(setting: &str, value: f64, end: f64) -> Result<()> {
-    if !(0.0..end).contains(&value) {
+    #[cold]
+    fn refuse(setting: &str, value: f64, end: f64) -> Result<()> {
         let limit = if end.is_finite() {
             format!("below {end}")
         } else {
@@ -166,5 +168,9 @@ pub(super) fn require(setting: &str, value: f64, end: f64) -> Result<()> {
             "{setting} must be at least 0 and {limit}, not {value}"
         );
     }
-    Ok(())
+    if (0.0..end).contains(&value) {
+        Ok(())
+    } else {
+        refuse(setting, value, end)
+    }
 }

@@ -9,6 +9,7 @@ use crate::{
     bail,
     context::OpContext,
     geometry::Shape,
+    ops::flat,
     storage::ElementsMut,
 };
 
@@ -128,7 +129,11 @@ impl<'s> OpContext<'s> {
     }
 
     pub(crate) fn full<T: Element>(&self, shape: &[usize], value: T) -> Result<Array<'s, T>> {
-        self.compute(&Shape::new(self.op, shape)?, |out| {
+        let shape = Shape::new(self.op, shape)?;
+        if let Some(small) = flat::full(self, &shape, value) {
+            return small;
+        }
+        self.compute(&shape, |out| {
             let from = Input::number(&value);
             self.run(CopyCall { from, out })
         })

@@ -12,29 +12,18 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry(Layout);
 
-/// Marks the axes that a packed shape does not have.
-const NO_AXIS: u32 = u32::MAX;
-
 impl Geometry {
     /// The lengths of up to four axes, if the elements are row-major from the start of the buffer.
     #[inline]
     pub fn pack(&self) -> Option<[u32; 4]> {
-        let (shape, mut packed) = (self.0.shape(), [NO_AXIS; 4]);
-        if !self.0.is_contiguous() || self.0.offset() > 0 || shape.len() > packed.len() {
-            return None;
-        }
-        for (packed, &len) in packed.iter_mut().zip(shape.iter()) {
-            *packed = u32::try_from(len).ok().filter(|&len| len != NO_AXIS)?;
-        }
-        Some(packed)
+        let is_plain = self.0.is_contiguous() && self.0.offset() == 0;
+        self.0.shape().pack().filter(|_| is_plain)
     }
 
     /// Undoes [`pack`](Self::pack).
     #[inline]
     pub fn unpack(packed: [u32; 4]) -> Self {
-        let rank = packed.iter().take_while(|&&len| len != NO_AXIS).count();
-        let shape = Shape::new("unpack", &packed.map(|len| len as usize)[..rank]);
-        Self(Layout::row_major(&shape.expect("it was an array's shape")))
+        Self(Layout::row_major(&Shape::unpack(packed)))
     }
 
     /// The number of elements.

@@ -15,6 +15,7 @@ use crate::{
     context::OpContext,
     geometry::Layout,
     ops::Arg,
+    ops::flat,
     storage::Writer,
 };
 
@@ -76,7 +77,11 @@ impl<T: Element> Array<'_, T> {
     #[doc(alias("fill", "copy_"))]
     #[track_caller]
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
-        let (context, source) = (OpContext::of("assign", self), from.into_arg());
+        let source = from.into_arg();
+        if (source.array()).is_some_and(|from| flat::try_assign(self, from)) {
+            return Ok(());
+        }
+        let context = OpContext::of("assign", self);
         source.check_fits(&context, self.dims())?;
         let from = source.input();
         if self.is_writable() {

@@ -18,8 +18,13 @@ fn give_scaled<'s, T: Float>(
     dy: Array<'s, T>,
     pass: &mut Backward<'_, 's, T>,
 ) -> Result<()> {
-    let factor = raw::binary(Binary::Mul, dy, T::from_f64(factor))?;
-    let dx = raw::binary(Binary::Mul, pass.saved::<T>()?, factor)?;
+    let (saved, factor) = (pass.saved::<T>()?, T::from_f64(factor));
+    // Reading the number saves an op, but would make a GPU wait.
+    let dx = if dy.device().is_cpu() {
+        raw::binary(Binary::Mul, saved, dy.as_slice()?[0] * factor)?
+    } else {
+        raw::binary(Binary::Mul, saved, raw::binary(Binary::Mul, dy, factor)?)?
+    };
     pass.give(0, dx)
 }
 
@@ -76,7 +81,7 @@ impl<'s, T: Float> Var<'s, T> {
     /// The mean squared difference from `target`, which has the same shape.
     #[track_caller]
     pub fn mse(&self, target: &Array<'s, T>) -> Result<Self> {
-        if self.shape() != target.shape() {
+        if raw::shape_of(self.value()) != raw::shape_of(target) {
             bail!(
                 Shape,
                 "mse: the prediction has shape {:?} but the target {:?}; reshape one, since \

@@ -170,6 +170,14 @@ impl Layout {
         let offset = self
             .offset
             .wrapping_add_signed(self.strides[axis] * index as isize);
+        // A row of a contiguous array, such as a batch of a data set, is contiguous too.
+        if axis == 0 && self.is_contiguous() {
+            return Ok(Self {
+                shape: self.shape.without(0, 1),
+                strides: close_gap(&self.strides, 0, 1, 0),
+                offset,
+            });
+        }
         let shape = self.shape.without(axis, axis + 1);
         let strides = close_gap(&self.strides, axis, axis + 1, 0);
         Ok(Self::strided(&shape, strides, offset))
@@ -201,7 +209,15 @@ impl Layout {
         Self::strided(&shape, strides, self.offset)
     }
 
+    #[inline]
     pub(crate) fn reversed_axes(&self) -> Self {
+        // Every linear layer transposes a matrix, and this costs a quarter of the general way.
+        if self.shape.len() == 2 {
+            let (mut dims, mut strides) = (self.shape.dims, self.strides);
+            dims.swap(0, 1);
+            strides.swap(0, 1);
+            return Self::strided(&Shape::of(dims, 2), strides, self.offset);
+        }
         self.reorder(|axis| self.shape.len() - 1 - axis)
     }
 

@@ -20,6 +20,9 @@ pub struct Shape {
 /// Belongs to the enclosing `Layout`, which would outgrow its 112 bytes with a field of its own.
 const STRIDED: usize = 1 << 3;
 
+/// Marks the axes that a packed shape does not have.
+const NO_AXIS: u32 = u32::MAX;
+
 impl PartialEq for Shape {
     /// Slices would call `memcmp`, which costs more than these few words do.
     #[inline]
@@ -67,6 +70,41 @@ impl Shape {
         }
         let padded = array::from_fn(|axis| dims.get(axis).copied().unwrap_or(1));
         Ok(Self::of(padded, dims.len()))
+    }
+
+    /// The lengths of up to four axes, with `NO_AXIS` for the rest, if they fit.
+    #[inline]
+    pub(crate) fn pack(&self) -> Option<[u32; 4]> {
+        let [a, b, c, d, ..] = self.dims;
+        let (lens, rank) = ([a, b, c, d], self.rank());
+        (rank <= 4 && (a | b | c | d) < NO_AXIS as usize).then(|| {
+            array::from_fn(|axis| {
+                if axis < rank {
+                    lens[axis] as u32
+                } else {
+                    NO_AXIS
+                }
+            })
+        })
+    }
+
+    /// Undoes [`pack`](Self::pack).
+    ///
+    /// # Panics
+    /// If no shape packs to this.
+    #[inline]
+    pub(crate) fn unpack(packed: [u32; 4]) -> Self {
+        let rank = packed.iter().take_while(|&&len| len != NO_AXIS).count();
+        let dims: [usize; MAX_RANK] = array::from_fn(|axis| {
+            if axis < rank.min(4) {
+                packed[axis] as usize
+            } else {
+                1
+            }
+        });
+        let half = |at: usize| dims[at].max(1) as u64 * dims[at + 1].max(1) as u64;
+        assert!(u128::from(half(0)) * u128::from(half(2)) <= isize::MAX as u128);
+        Self::of(dims, rank)
     }
 
     /// The lengths in `parts`, end to end.

@@ -13,6 +13,8 @@ use crate::{Array, context::OpContext, geometry::Shape, storage::Storage};
 
 /// Beyond this many elements, making a call costs about a hundredth of the work or less.
 const MAX_LEN: usize = 1 << 16;
+/// This loop is compiled in the user's crate, perhaps without optimisation.
+const MAX_FILLED: usize = 64;
 
 /// Operands whose arrays are small, on the CPU, contiguous, and of the first one's shape or without axes.
 #[derive(Clone, Copy)]
@@ -134,6 +136,38 @@ impl<'s> Flat<'s> {
             Src::Scalar(values[0])
         }
     }
+}
+
+/// A small array of one value on the CPU, or `None` for any other.
+#[inline(always)]
+pub(crate) fn full<'s, T: Element>(
+    context: &OpContext<'s>,
+    shape: &Shape,
+    value: T,
+) -> Option<Result<Array<'s, T>>> {
+    (context.device.is_cpu() && shape.size() <= MAX_FILLED).then(|| {
+        context.compute(shape, |out| {
+            out.buffer.write_each(|_| value);
+            Ok(())
+        })
+    })
+}
+
+/// Overwrites `array` with `from` if both are flat and of one shape, and says whether it did.
+#[inline(always)]
+pub(crate) fn try_assign<T: Element>(array: &mut Array<'_, T>, from: &Array<'_, T>) -> bool {
+    let (len, is_flat) = (array.len(), |x: &Array<'_, T>| {
+        x.is_contiguous() && x.is_on_host()
+    });
+    if len > MAX_LEN || array.dims() != from.dims() || !is_flat(array) || !is_flat(from) {
+        return false;
+    }
+    let Some(writer) = array.storage.writer() else {
+        return false;
+    };
+    let values = &from.storage.elements().values::<T>()[from.layout.offset()..][..len];
+    writer.elements_mut().values()[array.layout.offset()..][..len].copy_from_slice(values);
+    true
 }
 
 /// Visits `0..N`. A loop would be unrolled too late for the operands' kinds to fold away.

@@ -53,7 +53,7 @@ pub fn linear<'s, T: Float>(
         );
     }
     if let Some(bias) = bias {
-        if bias.shape() != [outputs] {
+        if !matches!(*bias.shape(), [len] if len == outputs) {
             bail!(
                 Shape,
                 "linear: the bias has shape {:?}, but the weight has {outputs} outputs",

@@ -7,7 +7,7 @@ mod composed_attention;
 mod dropout;
 mod elementwise;
 mod equality;
-mod flat;
+pub(crate) mod flat;
 mod gather;
 mod image;
 mod layer_norm;

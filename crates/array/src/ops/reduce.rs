@@ -271,6 +271,11 @@ pub fn sum_to<'s, T: Number>(x: Array<'s, T>, shape: &Shape) -> Result<Array<'s,
         return Ok(x);
     }
     let op = "sum_to";
+    // The gradient of a bias, which every linear layer has.
+    if matches!((x.shape(), &**shape), (&[rows, columns], &[len]) if columns == len && rows != 1) {
+        let rows = AxisSet(std::array::from_fn(|axis| axis == 0));
+        return x.reduce(op, Reduce::Sum, rows, shape);
+    }
     shape.check_broadcast_to(op, x.dims())?;
     let added = x.ndim() - shape.len();
     let repeated = |axis: usize| {
