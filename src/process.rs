@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use ndspace_arena::raw::{Buffer, describe};
+use ndspace_arena::raw::{SharedBuffer, describe};
 use ndspace_array::raw;
 
 use crate::{
@@ -41,7 +41,7 @@ use crate::{
 pub struct Process {
     beside: Footprint,
     /// By key. Holding each keeps its key from going to another.
-    counted: HashMap<usize, Option<Buffer<'static>>>,
+    counted: HashMap<usize, Option<SharedBuffer<'static>>>,
     /// Every name of each parameter, by its id.
     names: HashMap<u64, Vec<String>>,
 }

@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use ndspace::{Config, Memory, Workspace};
-use ndspace_arena::raw::{Buffer, Home, Request};
+use ndspace_arena::raw::{Home, Request, SharedBuffer};
 
 use crate::job::{Job, Outcome, boxed};
 use crate::patterns::churn;
@@ -20,7 +20,7 @@ pub fn allocate(config: &Config, bytes: usize, live: usize) -> Outcome<Box<dyn J
     };
     let run = move |steps| {
         let scope = workspace.enter();
-        let allocate = || Buffer::allocate(Home::of(&scope), Memory::host(), &request);
+        let allocate = || SharedBuffer::allocate(Home::of(&scope), Memory::host(), &request);
         Ok((churn(steps, live, allocate)?, 0.0))
     };
     // A workspace that learns does so here.

@@ -68,9 +68,7 @@ impl<'s, T: Float> Edge<'s, T> {
     /// `dims` has room for the shape.
     #[inline(always)]
     fn new(source: &Producer<'s, T>, shape: &[usize], dims: &mut List<'_, usize>) -> Self {
-        for &dim in shape {
-            dims.push(dim);
-        }
+        shape.iter().for_each(|&dim| dims.push(dim));
         Self {
             source: source.clone(),
             dims_end: dims.len(),
@@ -110,10 +108,8 @@ impl<'s, T: Float> Edges<'s, T> {
         }
         let shapes = inputs.map(|input| input.source.shape_to_keep(input.shape()));
         let mut dims = list(shapes.iter().map(|shape| shape.len()).sum(), scope)?;
-        let edges: [_; N] = std::array::from_fn(
-            #[inline(always)]
-            |at| Edge::new(&inputs[at].source, shapes[at], &mut dims),
-        );
+        let edges: [_; N] =
+            std::array::from_fn(|at| Edge::new(&inputs[at].source, shapes[at], &mut dims));
         let edges = Box::try_new_in(edges, NodePool::of(scope))?;
         Ok(Self::Many(unsize_box!(edges), dims.into_boxed_slice()))
     }

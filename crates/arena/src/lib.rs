@@ -90,7 +90,7 @@ pub use workspace::{Scope, Workspace};
 pub mod raw {
     pub use crate::arena::Labeller;
     pub use crate::attachments::{attachment, cycle_id};
-    pub use crate::buffers::buffer::Buffer;
+    pub use crate::buffers::buffer::SharedBuffer;
     pub use crate::buffers::home::Home;
     pub use crate::buffers::request::Request;
     pub use crate::draft::Draft;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle};
-use ndspace_arena::raw::{Buffer, Home, Request};
+use ndspace_arena::raw::{Home, Request, SharedBuffer};
 use ndspace_arena::{Config, Memory, Result, Scope, Spill, Workspace};
 
 const SLOT: usize = 64;
@@ -26,15 +26,15 @@ struct Bytes {
 unsafe impl Send for Bytes {}
 
 impl Bytes {
-    fn of(&self, buffer: &Buffer<'_>) -> &UnsafeCell<()> {
+    fn of(&self, buffer: &SharedBuffer<'_>) -> &UnsafeCell<()> {
         &self.slots[buffer.as_ptr().addr().get() / SLOT % 2]
     }
 
-    fn write(&self, buffer: &Buffer<'_>) {
+    fn write(&self, buffer: &SharedBuffer<'_>) {
         self.of(buffer).with_mut(|_| ());
     }
 
-    fn fill<'s>(&self, scope: &'s Scope) -> Result<Buffer<'s>> {
+    fn fill<'s>(&self, scope: &'s Scope) -> Result<SharedBuffer<'s>> {
         let request = Request {
             bytes: SLOT,
             op: "test",
@@ -42,14 +42,15 @@ impl Bytes {
             caller: Location::caller(),
             heap_is_asked_for: true,
         };
-        Buffer::allocate(Home::of(scope), Memory::host(), &request).inspect(|new| self.write(new))
+        SharedBuffer::allocate(Home::of(scope), Memory::host(), &request)
+            .inspect(|new| self.write(new))
     }
 
-    fn lease(&self, ring: &Workspace) -> Result<Buffer<'static>> {
+    fn lease(&self, ring: &Workspace) -> Result<SharedBuffer<'static>> {
         self.fill(&ring.enter())?.lease()
     }
 
-    fn read_and_drop(&self, buffer: Buffer<'static>) -> JoinHandle<()> {
+    fn read_and_drop(&self, buffer: SharedBuffer<'static>) -> JoinHandle<()> {
         let bytes = self.clone();
         let reader = spawn(move || bytes.of(&buffer).with(|_| ()));
         if self.readers_go_first {

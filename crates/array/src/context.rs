@@ -2,7 +2,7 @@ use std::panic::Location;
 
 use ndspace_arena::{
     Memory, Result,
-    raw::{Buffer, Home, Request},
+    raw::{Home, Request, SharedBuffer},
 };
 use ndspace_ops::{DType, Element};
 
@@ -98,7 +98,7 @@ impl<'s> OpContext<'s> {
     ) -> Result<Fresh<'s>> {
         if self.device.is_cpu()
             && let Some(bytes) = len.checked_mul(dtype.size())
-            && let Some(buffer) = Buffer::allocate_fast(self.home, bytes)
+            && let Some(buffer) = SharedBuffer::allocate_fast(self.home, bytes)
         {
             return Ok(Fresh::new(self.accept(buffer)?));
         }
@@ -106,7 +106,7 @@ impl<'s> OpContext<'s> {
     }
 
     #[inline(never)]
-    fn allocate_slow(self, shape: &Shape, dtype: DType) -> Result<Buffer<'s>> {
+    fn allocate_slow(self, shape: &Shape, dtype: DType) -> Result<SharedBuffer<'s>> {
         let op = self.op;
         let Some(bytes) = shape.size().checked_mul(dtype.size()) else {
             bail!(
@@ -115,7 +115,11 @@ impl<'s> OpContext<'s> {
             );
         };
         let request = self.request(shape, bytes);
-        self.accept(Buffer::allocate(self.home, self.device.heap(), &request)?)
+        self.accept(SharedBuffer::allocate(
+            self.home,
+            self.device.heap(),
+            &request,
+        )?)
     }
 
     fn request<'a>(&self, shape: &'a Shape, bytes: usize) -> Request<'a> {
@@ -138,7 +142,7 @@ impl<'s> OpContext<'s> {
 
     /// Checks that a new buffer is on this context's device.
     #[inline(always)]
-    fn accept(&self, buffer: Buffer<'s>) -> Result<Buffer<'s>> {
+    fn accept(&self, buffer: SharedBuffer<'s>) -> Result<SharedBuffer<'s>> {
         let is_on_host = self.device.is_cpu() && buffer.device().is_none();
         if !is_on_host {
             same_home(self.op, self.device.clone(), buffer.memory())?;

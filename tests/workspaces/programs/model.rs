@@ -16,7 +16,7 @@ pub enum Kind {
 pub type Place = Option<usize>;
 
 /// It is alive while a handle to it is, as the real one.
-pub struct Buffer {
+pub struct SharedBuffer {
     pub owner: Place,
     bytes: Range<usize>,
 }
@@ -36,8 +36,8 @@ struct Counters {
 pub struct Model {
     pub kinds: [Kind; 3],
     counters: [Counters; 3],
-    buffers: Vec<Weak<Buffer>>,
-    forgotten: Vec<Rc<Buffer>>,
+    buffers: Vec<Weak<SharedBuffer>>,
+    forgotten: Vec<Rc<SharedBuffer>>,
     cycles_begun: usize,
 }
 
@@ -73,7 +73,7 @@ impl Model {
         }
     }
 
-    pub fn forget(&mut self, buffer: Rc<Buffer>) {
+    pub fn forget(&mut self, buffer: Rc<SharedBuffer>) {
         self.forgotten.push(buffer);
     }
 
@@ -89,7 +89,7 @@ impl Model {
         home.filter(|&workspace| self.kinds[workspace] != Kind::Bypass)
     }
 
-    pub fn is_scoped(&self, buffer: &Buffer) -> bool {
+    pub fn is_scoped(&self, buffer: &SharedBuffer) -> bool {
         buffer
             .owner
             .is_some_and(|owner| self.kinds[owner] == Kind::Scoped)
@@ -109,7 +109,7 @@ impl Model {
     }
 
     /// Records a new buffer, which must be aligned and overlap no live one.
-    pub fn add(&mut self, home: Place, bytes: Range<usize>) -> Rc<Buffer> {
+    pub fn add(&mut self, home: Place, bytes: Range<usize>) -> Rc<SharedBuffer> {
         assert_eq!(bytes.start % 64, 0);
         self.buffers.retain(|buffer| buffer.strong_count() > 0);
         for other in self.buffers.iter().filter_map(Weak::upgrade) {
@@ -117,7 +117,7 @@ impl Model {
             assert!(shared.is_empty(), "two live buffers overlap");
         }
         let owner = self.owner(home);
-        let buffer = Rc::new(Buffer { owner, bytes });
+        let buffer = Rc::new(SharedBuffer { owner, bytes });
         self.buffers.push(Rc::downgrade(&buffer));
         if let Some(workspace) = owner {
             let live = self.live(workspace);

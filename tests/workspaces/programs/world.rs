@@ -11,7 +11,7 @@ use std::{mem, thread};
 use ndspace::{Stats, prelude::*};
 
 use super::flaky::REFUSES;
-use super::model::{Buffer, Kind, Model, Place};
+use super::model::{Kind, Model, Place, SharedBuffer};
 
 const NAMES: [&str; 3] = ["A", "B", "C"];
 
@@ -72,7 +72,7 @@ type Real = Array<'static, i32>;
 struct Held {
     array: Real,
     values: Vec<i32>,
-    buffer: Rc<Buffer>,
+    buffer: Rc<SharedBuffer>,
     home: Place,
     borrows: Vec<*const Scope>,
 }
@@ -313,7 +313,7 @@ impl World {
     }
 
     /// Tells the model of a new buffer, or checks that its refusal had a reason.
-    fn admit(&mut self, made: &Result<Real>, home: Place) -> Option<Rc<Buffer>> {
+    fn admit(&mut self, made: &Result<Real>, home: Place) -> Option<Rc<SharedBuffer>> {
         let array = made
             .as_ref()
             .inspect_err(|error| self.check_refusal(error, home))

@@ -1,7 +1,7 @@
 //! A workspace's state, and the ways that an allocation can go.
 //!
 //! ```text
-//! Buffer::allocate
+//! SharedBuffer::allocate
 //! ├─ the home is the heap, another thread's, or a bypass ─────── buffers::heap
 //! │    (unasked, inside a scope, it is counted or refused)       fallback
 //! ├─ the fast path: a scope's buffer, in the block               fast_path

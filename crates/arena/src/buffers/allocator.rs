@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
-use crate::raw::{Buffer, Home, NodePool, Request};
+use crate::raw::{Home, NodePool, Request, SharedBuffer};
 use crate::{Memory, Scope};
 
 /// Collections of the `allocator-api2` crate, and hashbrown's, can live in a scope.
@@ -37,17 +37,17 @@ unsafe impl Allocator for &Scope {
         if uses_node_pool(self, layout) {
             return NodePool::of(self).allocate(layout);
         }
-        let front = layout.align().max(size_of::<Buffer<'_>>());
+        let front = layout.align().max(size_of::<SharedBuffer<'_>>());
         let shape = [layout.size()];
         let request = Request::asked("allocate", front + layout.size(), &shape);
-        let buffer = Buffer::allocate(Home::of(self), Memory::host(), &request);
+        let buffer = SharedBuffer::allocate(Home::of(self), Memory::host(), &request);
         let buffer = buffer.map_err(|_| AllocError)?;
         let bytes = buffer.as_ptr();
         // SAFETY: `front` is a power of two and `bytes` is aligned to a word, so the next multiple
         // of `front` is from one word to `front` bytes on. The handle and the layout both fit.
         let start = unsafe {
             let start = bytes.add(front - (bytes.addr().get() & (front - 1)));
-            start.cast::<Buffer<'_>>().sub(1).write(buffer);
+            start.cast::<SharedBuffer<'_>>().sub(1).write(buffer);
             start
         };
         Ok(NonNull::slice_from_raw_parts(start, layout.size()))
@@ -60,7 +60,7 @@ unsafe impl Allocator for &Scope {
             return unsafe { NodePool::of(self).deallocate(start, layout) };
         }
         // SAFETY: `allocate` left the handle there, and an allocation is given back only once.
-        drop(unsafe { start.cast::<Buffer<'_>>().sub(1).read() });
+        drop(unsafe { start.cast::<SharedBuffer<'_>>().sub(1).read() });
     }
 }
 

@@ -19,18 +19,18 @@ use crate::{Error, ErrorKind, Memory, Result, thread};
 /// A counted handle to aligned bytes, uninitialised at first, that stay valid while it lives.
 ///
 /// It implements `Drop` and carries `'s`, so its scope cannot close first.
-pub struct Buffer<'s> {
+pub struct SharedBuffer<'s> {
     header: NonNull<Header>,
     scope: PhantomData<&'s ()>,
 }
 
 // SAFETY: a shared header is constant but for its atomic count, and a last drop on another thread
 // touches only the mailbox. The bytes are lent as a raw pointer.
-unsafe impl Send for Buffer<'_> {}
+unsafe impl Send for SharedBuffer<'_> {}
 // SAFETY: as above.
-unsafe impl Sync for Buffer<'_> {}
+unsafe impl Sync for SharedBuffer<'_> {}
 
-impl<'s> Buffer<'s> {
+impl<'s> SharedBuffer<'s> {
     /// Takes bytes from `home`, or from the plain allocator of `heap` if it counts as the heap.
     #[inline(always)]
     pub fn allocate(home: Home<'s>, heap: Memory, request: &Request<'_>) -> Result<Self> {
@@ -192,14 +192,14 @@ impl<'s> Buffer<'s> {
 
     /// Another handle with the lifetime of `home`, if the buffer [lies in](Self::lies_in) it.
     #[inline]
-    pub fn share_in<'t>(&self, home: Home<'t>) -> Option<Buffer<'t>> {
+    pub fn share_in<'t>(&self, home: Home<'t>) -> Option<SharedBuffer<'t>> {
         // SAFETY: heap and ring buffers need no scope. A live scoped buffer is of its workspace's
         // open cycle, which `home` keeps open for `'t`.
         self.lies_in(home).then(|| unsafe { self.share() })
     }
 
     /// Another handle that needs no scope, for a buffer of a ring or of the heap.
-    pub fn lease(&self) -> Result<Buffer<'static>> {
+    pub fn lease(&self) -> Result<SharedBuffer<'static>> {
         if self.header().flags.is_borrowed {
             let message = "lease: the array borrows its elements; copy it with `detach`";
             return Err(Error::new(ErrorKind::Argument, message));
@@ -220,12 +220,12 @@ impl<'s> Buffer<'s> {
     ///
     /// If the buffer is a scoped or a borrowed one, its cycle or its borrow lasts for `'t`.
     #[inline]
-    unsafe fn share<'t>(&self) -> Buffer<'t> {
+    unsafe fn share<'t>(&self) -> SharedBuffer<'t> {
         // As in `Arc`: only forgetting clones without end gets here, and wrapping would be unsound.
         if self.header().count.fetch_add(1, Ordering::Relaxed) > isize::MAX as usize {
             process::abort();
         }
-        Buffer {
+        SharedBuffer {
             header: self.header,
             scope: PhantomData,
         }
@@ -260,7 +260,7 @@ impl<'s> Buffer<'s> {
     }
 }
 
-impl Clone for Buffer<'_> {
+impl Clone for SharedBuffer<'_> {
     #[inline]
     fn clone(&self) -> Self {
         // SAFETY: the lifetime is the same.
@@ -268,7 +268,7 @@ impl Clone for Buffer<'_> {
     }
 }
 
-impl Drop for Buffer<'_> {
+impl Drop for SharedBuffer<'_> {
     #[inline]
     fn drop(&mut self) {
         // Nobody can clone the only handle while it is dropped, so it needs no exchange.
@@ -279,9 +279,9 @@ impl Drop for Buffer<'_> {
     }
 }
 
-impl fmt::Debug for Buffer<'_> {
+impl fmt::Debug for SharedBuffer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Buffer")
+        f.debug_struct("SharedBuffer")
             .field("len", &self.len())
             .field("memory", &self.memory())
             .field("attached", &self.is_attached())

@@ -31,7 +31,7 @@ pub(crate) struct HeaderFlags {
     /// An `Option<u32>` would leave no room for the rest.
     device: u32,
     place: Place,
-    /// The bytes belong to the caller of `Buffer::borrow`, and are only read.
+    /// The bytes belong to the caller of `SharedBuffer::borrow`, and are only read.
     pub(crate) is_borrowed: bool,
     /// The buffer is a scope's, and its drop on the owning thread may take the fast path.
     pub(crate) may_park: bool,

@@ -7,7 +7,7 @@ use std::{fmt, slice};
 
 use crate::blocks::host;
 use crate::messages::WorkspaceName;
-use crate::raw::{Buffer, Home, Request};
+use crate::raw::{Home, Request, SharedBuffer};
 use crate::{Error, ErrorKind, Memory, Result, Scope};
 
 /// A slice in a scope, aligned to at least 64 bytes, whose bytes are reused once it is dropped.
@@ -24,7 +24,7 @@ use crate::{Error, ErrorKind, Memory, Result, Scope};
 /// ```
 pub struct Scratch<'s, T> {
     /// The only handle, to host memory that has `len` values of `T` from `start()` on.
-    buffer: Buffer<'s>,
+    buffer: SharedBuffer<'s>,
     len: usize,
     elements: PhantomData<T>,
 }
@@ -55,7 +55,7 @@ impl Scope {
         let request = Request::asked("scratch", bytes, &shape);
         // Nobody sees it before it is filled, and dropping it reads no element.
         let scratch = Scratch::<T> {
-            buffer: Buffer::allocate(Home::of(self), Memory::host(), &request)?,
+            buffer: SharedBuffer::allocate(Home::of(self), Memory::host(), &request)?,
             len,
             elements: PhantomData,
         };

@@ -9,7 +9,7 @@ use std::mem;
 
 use super::graph::{Id, NONE, ValueGraph};
 use super::trace::{Trace, ValueChange};
-use crate::raw::Buffer;
+use crate::raw::SharedBuffer;
 use crate::table;
 
 /// How many of the latest heap constants are watched for their user to let go.
@@ -18,7 +18,7 @@ const WATCHED: usize = 32;
 /// One buffer of a value.
 pub(super) struct StoredBuffer {
     /// It lies in this workspace or needs no scope. The tracker shortens the lifetime.
-    pub(super) buffer: Option<Buffer<'static>>,
+    pub(super) buffer: Option<SharedBuffer<'static>>,
     pub(super) len: usize,
     /// The value's next part, or the next unused one.
     next: Id,
@@ -149,7 +149,7 @@ impl Store {
 
     /// Puts the buffer of an empty part in. Parts are filled in order, and the last completes the
     /// value.
-    pub(super) fn fill(&mut self, id: Id, part: Id, buffer: Buffer<'static>) {
+    pub(super) fn fill(&mut self, id: Id, part: Id, buffer: SharedBuffer<'static>) {
         self.note(id, ValueChange::Took(buffer.key()));
         self.parts[part as usize].buffer = Some(buffer);
         if self.next_part(part).is_none() {
@@ -158,7 +158,7 @@ impl Store {
     }
 
     /// Hands back the buffer of one part, and marks its value absent.
-    pub(super) fn empty(&mut self, id: Id, part: Id) -> Option<Buffer<'static>> {
+    pub(super) fn empty(&mut self, id: Id, part: Id) -> Option<SharedBuffer<'static>> {
         let buffer = self.parts[part as usize].buffer.take()?;
         self.graph.set_present(id, false);
         if mem::take(&mut self.holders[id as usize].is_adopted) {
@@ -217,5 +217,5 @@ impl Store {
 fn is_unshared(holders: &[Holders], parts: &[StoredBuffer], id: Id) -> bool {
     let at = |part: Id| parts.get(part as usize);
     let mut own = successors(at(holders[id as usize].first_part), |part| at(part.next));
-    own.any(|part| part.buffer.as_ref().is_some_and(Buffer::is_unique))
+    own.any(|part| part.buffer.as_ref().is_some_and(SharedBuffer::is_unique))
 }

@@ -13,7 +13,7 @@ use super::graph::Id;
 use super::store::Store;
 use super::trace::ValueChange;
 use crate::arena::Arena;
-use crate::raw::{Buffer, Home};
+use crate::raw::{Home, SharedBuffer};
 use crate::{Result, Scope};
 
 /// The workspace of a cycle that has a budget or is being recorded.
@@ -67,7 +67,7 @@ impl<'s> Tracker<'s> {
     }
 
     /// Whether the buffer lies in this workspace.
-    pub fn owns(self, buffer: &Buffer<'_>) -> bool {
+    pub fn owns(self, buffer: &SharedBuffer<'_>) -> bool {
         buffer.is_attached() && buffer.lies_in(Home::of(self.0))
     }
 
@@ -92,7 +92,7 @@ impl<'s> Tracker<'s> {
     }
 
     /// Names a value that cannot be made again, unless its buffer could end before this cycle.
-    pub fn constant(self, buffer: &Buffer<'_>) -> Option<Tracked<'s>> {
+    pub fn constant(self, buffer: &SharedBuffer<'_>) -> Option<Tracked<'s>> {
         let is_local = self.owns(buffer);
         (is_local || buffer.needs_no_scope()).then(|| {
             let id = (self.store()).add((iter::once(buffer.len()), is_local), None, []);
@@ -163,7 +163,7 @@ impl<'s> Tracked<'s> {
     ///
     /// # Panics
     /// If `buffer` cannot be this value's.
-    pub fn hold(&self, role: Role, buffer: &Buffer<'_>) -> Self {
+    pub fn hold(&self, role: Role, buffer: &SharedBuffer<'_>) -> Self {
         let held = self.tracker.handle(self.value, self.part, role);
         let mut store = self.tracker.store();
         store.graph.touch(self.value);
@@ -182,7 +182,7 @@ impl<'s> Tracked<'s> {
     }
 
     /// The buffer, unless it was evicted. It stays while the result lives.
-    pub fn get(&self) -> Option<Buffer<'s>> {
+    pub fn get(&self) -> Option<SharedBuffer<'s>> {
         let mut store = self.tracker.store();
         store.graph.touch(self.value);
         store.parts[self.part as usize].buffer.clone()
@@ -217,7 +217,7 @@ impl<'s> Tracked<'s> {
 
     /// Puts the value back unless it is present, and says whether `buffer` can be the value's.
     #[must_use]
-    pub fn put(&self, buffer: &Buffer<'_>) -> bool {
+    pub fn put(&self, buffer: &SharedBuffer<'_>) -> bool {
         let is_local = self.tracker.owns(buffer);
         let mut store = self.tracker.store();
         let part = &store.parts[self.part as usize];
@@ -227,7 +227,9 @@ impl<'s> Tracked<'s> {
         if fits && part.buffer.is_none() {
             // SAFETY: the buffer needs no scope, or else is valid until this workspace's cycle ends.
             // The store lends it only through handles that keep the cycle open, and forgets it then.
-            let kept = unsafe { mem::transmute::<Buffer<'_>, Buffer<'static>>(buffer.clone()) };
+            let kept = unsafe {
+                mem::transmute::<SharedBuffer<'_>, SharedBuffer<'static>>(buffer.clone())
+            };
             store.fill(self.value, self.part, kept);
         }
         fits

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::thread;
 
 use allocator_api2::alloc::Allocator;
-use ndspace_arena::raw::{Buffer, Home, NodePool, Request};
+use ndspace_arena::raw::{Home, NodePool, Request, SharedBuffer};
 use ndspace_arena::{Config, Error, ErrorKind, Memory, Result, Spill};
 
 use crate::source::TestSource;
@@ -14,7 +14,7 @@ const _: () = {
     const fn is_a_word_for_any_thread<T: Send + Sync>() -> bool {
         size_of::<T>() == size_of::<usize>()
     }
-    assert!(is_a_word_for_any_thread::<Buffer<'_>>());
+    assert!(is_a_word_for_any_thread::<SharedBuffer<'_>>());
     assert!(is_a_word_for_any_thread::<Home<'_>>());
     assert!(is_a_word_for_any_thread::<Error>());
     assert!(size_of::<Result<()>>() == size_of::<usize>());
@@ -120,7 +120,7 @@ fn heap_fallbacks_count_in_the_newest_open_cycle() {
         heap_is_asked_for: true,
         ..request(8)
     };
-    drop(Buffer::allocate(Home::HEAP, Memory::host(), &asked));
+    drop(SharedBuffer::allocate(Home::HEAP, Memory::host(), &asked));
     assert_eq!(fall_back(), (0, 1));
     let bypass = workspace(Config::bypass()).enter();
     drop(take(&bypass, 8));
@@ -142,7 +142,7 @@ fn device_buffers_know_their_memory() {
         let scope = workspace(Config::strict(512).on(source)).enter();
         assert_eq!(Home::of(&scope).memory(), Some(memory));
         let buffers = [Home::of(&scope), Home::HEAP].map(|home| {
-            [0, 1, 1, 1].map(|bytes| Buffer::allocate(home, memory, &request(bytes)).unwrap())
+            [0, 1, 1, 1].map(|bytes| SharedBuffer::allocate(home, memory, &request(bytes)).unwrap())
         });
         for buffer in buffers.iter().flatten() {
             assert_eq!((buffer.memory(), buffer.device()), (memory, Some(3)));
@@ -150,7 +150,7 @@ fn device_buffers_know_their_memory() {
         }
         assert_eq!(source.held(), 512 + 256 + 3);
         source.refuse(true);
-        let error = Buffer::allocate(Home::HEAP, memory, &request(5)).unwrap_err();
+        let error = SharedBuffer::allocate(Home::HEAP, memory, &request(5)).unwrap_err();
         assert_eq!(
             format!("{error:?}"),
             "test: an array of shape [7, 9] needs 5 bytes, which cannot be had on test memory; \

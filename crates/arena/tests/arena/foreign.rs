@@ -6,7 +6,7 @@ use std::thread;
 
 use allocator_api2::{boxed::Box, vec::Vec};
 use hashbrown::HashMap;
-use ndspace_arena::raw::{Buffer, Home};
+use ndspace_arena::raw::{Home, SharedBuffer};
 use ndspace_arena::{Config, DebugMode, ErrorKind, Spill};
 
 use crate::source::TestSource;
@@ -125,7 +125,7 @@ fn a_borrowed_buffer_is_never_written_kept_or_counted() {
         let values = vec![5u8; 100];
         let scope = workspace(config).enter();
         let home = Home::of(&scope);
-        let buffer = Buffer::borrow(&values, home, "test").unwrap();
+        let buffer = SharedBuffer::borrow(&values, home, "test").unwrap();
         assert!(!buffer.is_unique() && !buffer.is_attached() && buffer.device().is_none());
         assert!(buffer.share_in(home).is_none() && buffer.share_in(Home::HEAP).is_none());
         assert_error(

@@ -2,7 +2,7 @@
 
 use std::{mem, thread};
 
-use ndspace_arena::raw::Buffer;
+use ndspace_arena::raw::SharedBuffer;
 use ndspace_arena::{Config, Spill, Stats};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -15,10 +15,10 @@ type Cycle = Vec<(u8, usize)>;
 fn run(config: Config, is_ring: bool, cycles: &[Cycle]) -> Stats {
     let workspace = workspace(config);
     let (mut live, mut peak, mut largest_sum, mut stamp) = (0, 0, 0, 0u8);
-    let mut leases: Vec<(Buffer<'static>, u8)> = Vec::new();
+    let mut leases: Vec<(SharedBuffer<'static>, u8)> = Vec::new();
     for cycle in cycles {
         let scope = workspace.enter();
-        let mut held: Vec<(Buffer<'_>, u8)> = mem::take(&mut leases);
+        let mut held: Vec<(SharedBuffer<'_>, u8)> = mem::take(&mut leases);
         let mut sum = 0;
         for &(action, number) in cycle {
             if action < 55 || held.is_empty() {

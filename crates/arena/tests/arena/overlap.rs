@@ -1,6 +1,6 @@
 //! Guards that overlap for ever, as those of interleaved tasks do.
 
-use ndspace_arena::raw::{Buffer, Home};
+use ndspace_arena::raw::{Home, SharedBuffer};
 use ndspace_arena::{Config, DebugMode, Learning, Scope, Spill, Workspace};
 
 use crate::source::TestSource;
@@ -10,7 +10,7 @@ use crate::support::*;
 /// buffer of each request lives into the next. Returns the spills after each.
 fn serve(workspace: &Workspace, requests: usize, bytes: impl Fn(usize) -> usize) -> Vec<u64> {
     let outer = workspace.enter();
-    let mut carried: Option<(Buffer<'_>, u8)> = None;
+    let mut carried: Option<(SharedBuffer<'_>, u8)> = None;
     let mut previous: Option<Scope> = None;
     let request = |number: usize| {
         let (scope, stamp) = (workspace.enter(), number as u8);

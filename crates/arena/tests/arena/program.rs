@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::{mem, thread};
 
-use ndspace_arena::raw::Buffer;
+use ndspace_arena::raw::SharedBuffer;
 use ndspace_arena::{Scope, Workspace};
 
 use crate::support::*;
@@ -46,8 +46,8 @@ pub fn run(workspace: &Workspace, steps: &[Step]) {
 }
 
 fn run_in(scope: &Scope, steps: &[Step]) {
-    let mut held: [Option<Buffer<'_>>; SLOTS] = [const { None }; SLOTS];
-    let check = |held: &[Option<Buffer<'_>>], slot: usize| {
+    let mut held: [Option<SharedBuffer<'_>>; SLOTS] = [const { None }; SLOTS];
+    let check = |held: &[Option<SharedBuffer<'_>>], slot: usize| {
         held[slot]
             .iter()
             .for_each(|buffer| assert_stamp(buffer, slot as u8));
@@ -56,7 +56,7 @@ fn run_in(scope: &Scope, steps: &[Step]) {
         match step {
             Step::Take(slot, bytes) => {
                 let new = stamped(scope, bytes, slot as u8);
-                let start = |buffer: &Buffer<'_>| buffer.as_ptr().addr().get();
+                let start = |buffer: &SharedBuffer<'_>| buffer.as_ptr().addr().get();
                 assert_eq!(start(&new) % new.memory().alignment(), 0);
                 for old in held.iter().flatten() {
                     let is_apart = start(old) + old.len() <= start(&new)

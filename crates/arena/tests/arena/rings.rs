@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use ndspace_arena::raw::{Buffer, Home};
+use ndspace_arena::raw::{Home, SharedBuffer};
 use ndspace_arena::{Config, ErrorKind, Learning, Spill};
 
 use crate::source::TestSource;
@@ -41,7 +41,7 @@ fn a_short_batch_never_costs_the_ring_a_slot() {
                     slots
                 }
             {
-                let (batch, stamp): ([Buffer<'_>; 2], _) = queue.pop_front().unwrap();
+                let (batch, stamp): ([SharedBuffer<'_>; 2], _) = queue.pop_front().unwrap();
                 batch.iter().for_each(|buffer| assert_stamp(buffer, stamp));
             }
             let _scope = ring.enter();
@@ -63,7 +63,7 @@ fn a_full_ring_waits_for_its_reader() {
         (0..2000).for_each(|step| sender.send(lease(&ring, 400, step as u8)).unwrap());
         ring.stats().spills
     });
-    let check = |(step, buffer): (usize, Buffer<'_>)| assert_stamp(&buffer, step as u8);
+    let check = |(step, buffer): (usize, SharedBuffer<'_>)| assert_stamp(&buffer, step as u8);
     assert_eq!(receiver.into_iter().enumerate().map(check).count(), 2000);
     assert_eq!(producer.join().unwrap(), 0);
 }

@@ -2,7 +2,7 @@
 
 use std::{mem, thread};
 
-use ndspace_arena::raw::Buffer;
+use ndspace_arena::raw::SharedBuffer;
 use ndspace_arena::{Config, PlanStats, Stats};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -26,7 +26,7 @@ fn trace(config: Config, cycles: &[&[Step]], is_recorded: bool) -> Trace {
             workspace.record();
         }
         let (scope, mut places) = (workspace.enter(), Vec::new());
-        let mut held: [Option<Buffer<'_>>; SLOTS] = Default::default();
+        let mut held: [Option<SharedBuffer<'_>>; SLOTS] = Default::default();
         for &(slot, fate, bytes) in *steps {
             match held[slot].take() {
                 Some(old) if fate == 0 => mem::forget(old),

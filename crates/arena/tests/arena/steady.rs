@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use allocator_api2::vec::Vec as RecordVec;
-use ndspace_arena::raw::{Buffer, Home, NodePool};
+use ndspace_arena::raw::{Home, NodePool, SharedBuffer};
 use ndspace_arena::{Config, Scope, Spill};
 
 use crate::support::*;
@@ -102,7 +102,7 @@ fn a_waiting_ring_and_its_reader_allocate_nothing() {
     // The ring has never been more than a quarter full when the count begins.
     drop(batch(64));
     // A channel would allocate on its first wait.
-    let queue = Mutex::new(Vec::<[Buffer<'static>; 2]>::with_capacity(STEPS));
+    let queue = Mutex::new(Vec::<[SharedBuffer<'static>; 2]>::with_capacity(STEPS));
     let read = |_| {
         while queue.lock().unwrap().pop().is_none() {
             thread::yield_now();

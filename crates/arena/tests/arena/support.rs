@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::process::Command;
 
-use ndspace_arena::raw::{Buffer, Home, Request};
+use ndspace_arena::raw::{Home, Request, SharedBuffer};
 use ndspace_arena::{Config, Error, ErrorKind, Memory, Result, Scope, Workspace};
 
 pub const MIB: usize = 1 << 20;
@@ -30,17 +30,17 @@ pub fn workspace(config: Config) -> Workspace {
 }
 
 #[track_caller]
-pub fn try_take(home: Home<'_>, bytes: usize) -> Result<Buffer<'_>> {
-    Buffer::allocate(home, Memory::host(), &request(bytes))
+pub fn try_take(home: Home<'_>, bytes: usize) -> Result<SharedBuffer<'_>> {
+    SharedBuffer::allocate(home, Memory::host(), &request(bytes))
 }
 
 #[track_caller]
-pub fn take(scope: &Scope, bytes: usize) -> Buffer<'_> {
+pub fn take(scope: &Scope, bytes: usize) -> SharedBuffer<'_> {
     try_take(Home::of(scope), bytes).unwrap()
 }
 
 /// A buffer whose every byte is `stamp`.
-pub fn stamped(scope: &Scope, bytes: usize, stamp: u8) -> Buffer<'_> {
+pub fn stamped(scope: &Scope, bytes: usize, stamp: u8) -> SharedBuffer<'_> {
     let buffer = take(scope, bytes);
     // SAFETY: the buffer is new, and the tests' memory is the host's.
     unsafe { buffer.as_ptr().write_bytes(stamp, bytes) };
@@ -49,13 +49,13 @@ pub fn stamped(scope: &Scope, bytes: usize, stamp: u8) -> Buffer<'_> {
 
 /// Checks a buffer made by [`stamped`].
 #[track_caller]
-pub fn assert_stamp(buffer: &Buffer<'_>, stamp: u8) {
+pub fn assert_stamp(buffer: &SharedBuffer<'_>, stamp: u8) {
     // SAFETY: `stamped` initialised the bytes, and nothing writes to them afterwards.
     let bytes = unsafe { std::slice::from_raw_parts(buffer.as_ptr().as_ptr(), buffer.len()) };
     assert!(bytes.iter().all(|&byte| byte == stamp), "overwritten");
 }
 
-pub fn lease(ring: &Workspace, bytes: usize, stamp: u8) -> Buffer<'static> {
+pub fn lease(ring: &Workspace, bytes: usize, stamp: u8) -> SharedBuffer<'static> {
     stamped(&ring.enter(), bytes, stamp).lease().unwrap()
 }
 

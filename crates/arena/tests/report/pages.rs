@@ -3,13 +3,13 @@
 use std::panic::Location;
 use std::path::PathBuf;
 
-use ndspace_arena::raw::{Buffer, Home, Labeller, LayerHint, Request, describe};
+use ndspace_arena::raw::{Home, Labeller, LayerHint, Request, SharedBuffer, describe};
 use ndspace_arena::{Config, Footprint, Memory, Result, Scope, Workspace};
 
 const HOSTILE: &str = r#"</title></script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1">'\&amp;"#;
 
 #[track_caller]
-fn floats<'s>(home: Home<'s>, op: &'static str, shape: &[usize]) -> Result<Buffer<'s>> {
+fn floats<'s>(home: Home<'s>, op: &'static str, shape: &[usize]) -> Result<SharedBuffer<'s>> {
     let request = Request {
         bytes: 4 * shape.iter().product::<usize>(),
         op,
@@ -17,7 +17,7 @@ fn floats<'s>(home: Home<'s>, op: &'static str, shape: &[usize]) -> Result<Buffe
         caller: Location::caller(),
         heap_is_asked_for: false,
     };
-    Buffer::allocate(home, Memory::host(), &request)
+    SharedBuffer::allocate(home, Memory::host(), &request)
 }
 
 /// Two buffers that fit 96 KiB, one that spills, and a heap fallback.

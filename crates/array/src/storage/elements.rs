@@ -7,7 +7,7 @@
 
 use std::{cell::Cell, marker::PhantomData, mem::MaybeUninit, ops::Range, ptr, slice};
 
-use ndspace_arena::{Result, raw::Buffer};
+use ndspace_arena::{Result, raw::SharedBuffer};
 use ndspace_ops::{DType, Dst, Element};
 
 /// Initialised elements, side by side, on any device.
@@ -39,7 +39,7 @@ impl<'a> Elements<'a> {
 
     /// All of a buffer that the parent module knows to hold `dtype`.
     #[inline(always)]
-    pub(super) fn in_buffer(buffer: &'a Buffer<'_>, dtype: DType) -> Self {
+    pub(super) fn in_buffer(buffer: &'a SharedBuffer<'_>, dtype: DType) -> Self {
         Self {
             start: buffer.as_ptr().as_ptr(),
             len: buffer.len() >> dtype.size().trailing_zeros(),
@@ -128,7 +128,7 @@ impl<'a> ElementsMut<'a> {
 
     /// All of an initialised buffer that the parent module has sole access to.
     #[inline(always)]
-    pub(super) fn in_buffer(buffer: &'a Buffer<'_>, dtype: DType) -> Self {
+    pub(super) fn in_buffer(buffer: &'a SharedBuffer<'_>, dtype: DType) -> Self {
         Self {
             all: Elements::in_buffer(buffer, dtype),
             filled_to: None,

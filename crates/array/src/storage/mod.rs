@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 
 use ndspace_arena::{
     Error, ErrorKind, Memory, Result,
-    raw::{Buffer, Home},
+    raw::{Home, SharedBuffer},
 };
 use ndspace_ops::{DType, Element};
 
@@ -22,13 +22,13 @@ pub(crate) use elements::{Elements, ElementsMut, Tile, TileRoom, fill_vec};
 /// A shared buffer of initialised elements.
 #[derive(Clone)]
 pub(crate) struct Storage<'s, T> {
-    buffer: Buffer<'s>,
+    buffer: SharedBuffer<'s>,
     element: PhantomData<T>,
 }
 
 impl<'s, T: Element> Storage<'s, T> {
     #[inline]
-    fn of(buffer: Buffer<'s>) -> Self {
+    fn of(buffer: SharedBuffer<'s>) -> Self {
         Self {
             buffer,
             element: PhantomData,
@@ -39,11 +39,11 @@ impl<'s, T: Element> Storage<'s, T> {
     #[cfg(feature = "ndarray")]
     #[track_caller]
     pub(crate) fn borrow(values: &'s [T], home: Home<'s>, op: &'static str) -> Result<Self> {
-        Buffer::borrow(values, home, op).map(Self::of)
+        SharedBuffer::borrow(values, home, op).map(Self::of)
     }
 
     #[inline]
-    pub(crate) fn buffer(&self) -> &Buffer<'s> {
+    pub(crate) fn buffer(&self) -> &SharedBuffer<'s> {
         &self.buffer
     }
 
@@ -88,7 +88,7 @@ impl<'s, T: Element> Storage<'s, T> {
 /// A `Storage` whose element type is known at run time.
 #[derive(Clone, Debug)]
 pub struct AnyStorage<'s> {
-    buffer: Buffer<'s>,
+    buffer: SharedBuffer<'s>,
     dtype: DType,
 }
 
@@ -96,7 +96,7 @@ impl<'s> AnyStorage<'s> {
     /// # Safety
     /// `buffer` is that of an `AnyStorage` of `dtype`.
     #[allow(unsafe_code)]
-    pub unsafe fn from_buffer(buffer: Buffer<'s>, dtype: DType) -> Self {
+    pub unsafe fn from_buffer(buffer: SharedBuffer<'s>, dtype: DType) -> Self {
         Self { buffer, dtype }
     }
 
@@ -108,7 +108,7 @@ impl<'s> AnyStorage<'s> {
 
     /// The buffer that holds them.
     #[inline]
-    pub fn buffer(&self) -> &Buffer<'s> {
+    pub fn buffer(&self) -> &SharedBuffer<'s> {
         &self.buffer
     }
 
@@ -130,11 +130,11 @@ impl<'s> AnyStorage<'s> {
 }
 
 /// A buffer that has just been allocated, so that this is its only handle.
-pub(crate) struct Fresh<'s>(Buffer<'s>);
+pub(crate) struct Fresh<'s>(SharedBuffer<'s>);
 
 impl<'s> Fresh<'s> {
     #[inline(always)]
-    pub(crate) fn new(buffer: Buffer<'s>) -> Self {
+    pub(crate) fn new(buffer: SharedBuffer<'s>) -> Self {
         debug_assert!(buffer.is_unique());
         Self(buffer)
     }
@@ -161,13 +161,13 @@ impl<'s> Fresh<'s> {
 
 /// Sole access to the whole buffer of a `Storage`.
 pub(crate) struct Writer<'a, T> {
-    buffer: &'a Buffer<'a>,
+    buffer: &'a SharedBuffer<'a>,
     element: PhantomData<&'a mut [T]>,
 }
 
 impl<'a, T: Element> Writer<'a, T> {
     #[inline]
-    pub(crate) fn buffer(&self) -> &'a Buffer<'a> {
+    pub(crate) fn buffer(&self) -> &'a SharedBuffer<'a> {
         self.buffer
     }
 
@@ -191,7 +191,7 @@ impl<'a, T: Element> Writer<'a, T> {
 }
 
 #[inline]
-fn require_host(buffer: &Buffer<'_>) -> Result<()> {
+fn require_host(buffer: &SharedBuffer<'_>) -> Result<()> {
     match buffer.device() {
         None => Ok(()),
         Some(_) => Err(unreadable(buffer.memory())),
