@@ -1,7 +1,7 @@
 //! Runs an op, and adds its node to the graph.
 
 use allocator_api2::{alloc::AllocError, boxed::Box, unsize_box};
-use ndspace_arena::raw::{NodePool, Tracker};
+use ndspace_arena::raw::{NodeAllocator, Tracker};
 
 use super::{
     Backward, Forward, Op, Tape, Var,
@@ -104,7 +104,7 @@ fn fills_its_buffer<T: Float>(x: &Array<'_, T>) -> bool {
 
 #[inline]
 fn rule<T: Float, O: Op<N, T>, const N: usize>(op: O, scope: &Scope) -> Result<Step<'_, T>> {
-    match Box::try_new_in(OpRule::<_, N>(op), NodePool::of(scope)) {
+    match Box::try_new_in(OpRule::<_, N>(op), NodeAllocator::of(scope)) {
         Ok(rule) => Ok(Step::Rule(unsize_box!(rule))),
         Err(AllocError) => Err(out_of_memory(scope)),
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::NodeAllocator;
 use ndspace_array::{bail, raw};
 
 use super::{
@@ -60,7 +60,7 @@ impl<'s, T: Float> Sums<'_, 's, T> {
 }
 
 pub(super) fn out_of_memory(scope: &Scope) -> crate::Error {
-    NodePool::of(scope).out_of_memory("backward", size_of::<Array<'_>>())
+    NodeAllocator::of(scope).out_of_memory("backward", size_of::<Array<'_>>())
 }
 
 impl<'s, T: Float> Backward<'_, 's, T> {

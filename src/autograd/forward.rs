@@ -3,7 +3,7 @@
 use std::fmt;
 
 use allocator_api2::{alloc::AllocError, boxed::Box, vec::Vec};
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::NodeAllocator;
 use ndspace_array::bail;
 
 use super::{
@@ -33,7 +33,7 @@ pub struct Forward<'s> {
 impl<'s> Forward<'s> {
     #[inline]
     pub(super) fn new(scope: &'s Scope, needs: impl IntoIterator<Item = bool>) -> Self {
-        let records = NodePool::of(scope);
+        let records = NodeAllocator::of(scope);
         let mut pass = Self {
             scope,
             is_recording: false,
@@ -148,7 +148,7 @@ impl<'s> Forward<'s> {
             return Err(AllocError);
         }
         self.saved.reverse();
-        let recipe = recipe.map(|recipe| Box::try_new_in(recipe, NodePool::of(self.scope)));
+        let recipe = recipe.map(|recipe| Box::try_new_in(recipe, NodeAllocator::of(self.scope)));
         let node = Node {
             recipe: recipe.transpose()?,
             step,
@@ -162,7 +162,7 @@ impl<'s> Forward<'s> {
 /// The error for a graph that cannot grow.
 #[cold]
 pub(super) fn out_of_memory(scope: &Scope) -> crate::Error {
-    NodePool::of(scope).out_of_memory("forward", size_of::<Node<'_, f32>>())
+    NodeAllocator::of(scope).out_of_memory("forward", size_of::<Node<'_, f32>>())
 }
 
 impl fmt::Debug for Forward<'_> {

@@ -1,7 +1,7 @@
 //! The nodes that have a gradient and have not passed it on.
 
 use allocator_api2::{alloc::AllocError, vec::Vec};
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::NodeAllocator;
 
 use super::graph::{List, NodeRef, push};
 use crate::{Array, Float, Scope};
@@ -17,7 +17,7 @@ pub(super) struct Frontier<'s, T: Float> {
 impl<'s, T: Float> Frontier<'s, T> {
     pub(super) fn new(scope: &'s Scope) -> Self {
         Self {
-            heap: Vec::new_in(NodePool::of(scope)),
+            heap: Vec::new_in(NodeAllocator::of(scope)),
         }
     }
 

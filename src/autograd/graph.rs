@@ -3,7 +3,7 @@
 use std::{cell::Cell, mem, slice};
 
 use allocator_api2::{alloc::AllocError, boxed::Box, unsize_box, vec::Vec};
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::NodeAllocator;
 
 use super::{
     Backward, Var, recompute::recipe::Recipe, record::Record, saved::SavedArrays,
@@ -12,12 +12,12 @@ use super::{
 use crate::{AnyArray, Array, Float, Result, Scope, model::Param};
 
 /// A vector in a scope's recycled host memory.
-pub(super) type List<'s, V> = Vec<V, NodePool<'s>>;
+pub(super) type List<'s, V> = Vec<V, NodeAllocator<'s>>;
 
 /// An empty list with room for exactly `len` items.
 #[inline]
 pub(super) fn list<V>(len: usize, scope: &Scope) -> Result<List<'_, V>, AllocError> {
-    let mut list = Vec::new_in(NodePool::of(scope));
+    let mut list = Vec::new_in(NodeAllocator::of(scope));
     list.try_reserve_exact(len).map_err(|_| AllocError)?;
     Ok(list)
 }
@@ -87,7 +87,10 @@ pub(super) enum Edges<'s, T: Float> {
         rank: u8,
     },
     /// The shapes lie end to end.
-    Many(Box<[Edge<'s, T>], NodePool<'s>>, Box<[usize], NodePool<'s>>),
+    Many(
+        Box<[Edge<'s, T>], NodeAllocator<'s>>,
+        Box<[usize], NodeAllocator<'s>>,
+    ),
 }
 
 impl<'s, T: Float> Edges<'s, T> {
@@ -110,7 +113,7 @@ impl<'s, T: Float> Edges<'s, T> {
         let mut dims = list(shapes.iter().map(|shape| shape.len()).sum(), scope)?;
         let edges: [_; N] =
             std::array::from_fn(|at| Edge::new(&inputs[at].source, shapes[at], &mut dims));
-        let edges = Box::try_new_in(edges, NodePool::of(scope))?;
+        let edges = Box::try_new_in(edges, NodeAllocator::of(scope))?;
         Ok(Self::Many(unsize_box!(edges), dims.into_boxed_slice()))
     }
 
@@ -208,14 +211,14 @@ pub(super) trait Rule<T: Float> {
 
 /// How a node passes its gradient on.
 pub(super) enum Step<'s, T: Float> {
-    Rule(Box<dyn Rule<T>, NodePool<'s>>),
-    Subgraph(Box<Subgraph<'s, T>, NodePool<'s>>),
+    Rule(Box<dyn Rule<T>, NodeAllocator<'s>>),
+    Subgraph(Box<Subgraph<'s, T>, NodeAllocator<'s>>),
 }
 
 /// One application of an op.
 pub(super) struct Node<'s, T: Float> {
     /// Only under a budget or a recording.
-    pub(super) recipe: Option<Box<Recipe<'s>, NodePool<'s>>>,
+    pub(super) recipe: Option<Box<Recipe<'s>, NodeAllocator<'s>>>,
     pub(super) step: Step<'s, T>,
     pub(super) inputs: Edges<'s, T>,
     /// The last to be saved comes first.

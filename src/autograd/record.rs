@@ -7,7 +7,7 @@
 use std::{cell::Cell, marker::PhantomData, mem::MaybeUninit, ops::Deref, ptr::NonNull};
 
 use allocator_api2::{alloc::AllocError, boxed::Box};
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::NodeAllocator;
 
 use crate::Scope;
 
@@ -31,7 +31,7 @@ struct Inner<'s, H, V> {
 impl<'s, H, V> Record<'s, H, V> {
     #[inline(always)]
     pub(super) fn new(head: H, value: Option<V>, scope: &'s Scope) -> Result<Self, AllocError> {
-        let memory = Box::try_new_uninit_in(NodePool::of(scope))?;
+        let memory = Box::try_new_uninit_in(NodeAllocator::of(scope))?;
         let inner = Inner {
             handles: Cell::new(1),
             scope,
@@ -121,7 +121,7 @@ impl<H, V> Drop for Record<'_, H, V> {
         let handles = &self.inner().handles;
         handles.set(handles.get() - 1);
         if handles.get() == 0 {
-            let (_value, records) = (self.take(), NodePool::of(self.scope()));
+            let (_value, records) = (self.take(), NodeAllocator::of(self.scope()));
             // SAFETY: this was the last handle to the box that `new` leaked from this allocator.
             drop(unsafe { Box::from_raw_in(self.inner.as_ptr(), records) });
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use allocator_api2::{alloc::AllocError, boxed::Box};
-use ndspace_arena::raw::NodePool;
+use ndspace_arena::raw::NodeAllocator;
 use ndspace_array::raw::{self, AnyStorage, Geometry};
 
 use super::{
@@ -19,7 +19,7 @@ use crate::{AnyArray, Array, Element, Scope};
 pub(super) enum Form<'s> {
     /// The usual case, as [`Geometry::pack`] gives it.
     Packed([u32; 4]),
-    Any(Box<Geometry, NodePool<'s>>),
+    Any(Box<Geometry, NodeAllocator<'s>>),
 }
 
 impl<'s> Form<'s> {
@@ -27,7 +27,7 @@ impl<'s> Form<'s> {
     pub(super) fn new(geometry: &Geometry, scope: &'s Scope) -> Result<Self, AllocError> {
         Ok(match geometry.pack() {
             Some(packed) => Self::Packed(packed),
-            None => Self::Any(Box::try_new_in(*geometry, NodePool::of(scope))?),
+            None => Self::Any(Box::try_new_in(*geometry, NodeAllocator::of(scope))?),
         })
     }
 
@@ -49,7 +49,7 @@ impl Default for Form<'_> {
 
 pub(super) enum Saved<'s> {
     Kept(Kept<'s>),
-    Evictable(Box<EvictableArray<'s>, NodePool<'s>>),
+    Evictable(Box<EvictableArray<'s>, NodeAllocator<'s>>),
 }
 
 /// An array whose buffer the graph holds itself.

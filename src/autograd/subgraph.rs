@@ -1,7 +1,7 @@
 //! A node that stands for a whole function, and builds that function's graph only when it is needed.
 
 use allocator_api2::boxed::Box;
-use ndspace_arena::raw::{NodePool, Tracker};
+use ndspace_arena::raw::{NodeAllocator, Tracker};
 
 use super::{
     Forward, Tape, Var,
@@ -64,7 +64,7 @@ impl<'s, T: Float> Var<'s, T> {
                 tape,
                 draws,
             };
-            let subgraph = Box::try_new_in(subgraph, NodePool::of(scope));
+            let subgraph = Box::try_new_in(subgraph, NodeAllocator::of(scope));
             let step = Step::Subgraph(subgraph.map_err(|_| out_of_memory(scope))?);
             let tracking = Tracker::of(scope).map(|tracker| (tracker, None));
             source = record(step, ([self], &[]), &value, pass, tracking)?;

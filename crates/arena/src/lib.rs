@@ -28,7 +28,7 @@
 //! | `strategy` | The choice of offsets: online, planned or ring |
 //! | `placer`, `plan`, `pack` | The online placer; plans and their replay; the packer |
 //! | `sizing` | How large the block should be |
-//! | `blocks`, `pool` | Where the memory for arrays comes from, and that for bookkeeping |
+//! | `blocks`, `bookkeeping` | Where the memory for arrays comes from, and that for bookkeeping |
 //! | `recording` | One cycle, buffer by buffer, as a page or a picture |
 //! | `registry` | Workspaces by name, and the table of all threads' counters |
 //! | `events`, `messages` | What `tracing` is told, and the text of errors |
@@ -48,6 +48,7 @@
 mod arena;
 mod attachments;
 mod blocks;
+mod bookkeeping;
 mod budget;
 mod buffers;
 mod config;
@@ -62,7 +63,6 @@ mod out_of_memory;
 pub mod pack;
 mod placer;
 mod plan;
-mod pool;
 mod recording;
 mod registry;
 mod shortage;
@@ -90,11 +90,11 @@ pub use workspace::{Scope, Workspace};
 pub mod raw {
     pub use crate::arena::Labeller;
     pub use crate::attachments::{attachment, cycle_id};
+    pub use crate::bookkeeping::node_allocator::NodeAllocator;
     pub use crate::buffers::buffer::SharedBuffer;
     pub use crate::buffers::home::Home;
     pub use crate::buffers::request::Request;
     pub use crate::draft::Draft;
     pub use crate::eviction::tracker::{Repeating, Role, Tracked, Tracker};
-    pub use crate::pool::node_pool::NodePool;
     pub use crate::recording::{Label, LayerHint, describe};
 }

@@ -1,7 +1,7 @@
 //! Notes how a node's result can be made again, and hands what it saved to the workspace.
 
 use allocator_api2::{alloc::AllocError, boxed::Box};
-use ndspace_arena::raw::{NodePool, Role, Tracker};
+use ndspace_arena::raw::{NodeAllocator, Role, Tracker};
 use ndspace_array::raw::{self, AnyStorage, Geometry};
 
 use super::Evictable;
@@ -263,7 +263,7 @@ fn hand_over<'s>(
             form,
             origin,
         };
-        *saved = Saved::Evictable(Box::try_new_in(array, NodePool::of(tracker.scope()))?);
+        *saved = Saved::Evictable(Box::try_new_in(array, NodeAllocator::of(tracker.scope()))?);
     }
     Ok(())
 }

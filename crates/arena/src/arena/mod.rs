@@ -52,6 +52,7 @@ pub use self::recording::Labeller;
 use self::recording::RecordingState;
 use crate::attachments::Attachments;
 use crate::blocks::allocator::BlockAllocator;
+use crate::bookkeeping::RecordAllocator;
 use crate::buffers::header::{Header, HeaderFlags};
 use crate::buffers::mailbox::Mailbox;
 use crate::buffers::ring_headers::RingHeaders;
@@ -60,7 +61,6 @@ use crate::debug::DebugModes;
 use crate::eviction::store::Store;
 use crate::ledger::Ledger;
 use crate::plan::Planner;
-use crate::pool::RecordPool;
 use crate::sizing::Sizing;
 use crate::strategy::{AnyStrategy, Online, Planned, Ring};
 use crate::sync::{Arc, Parker};
@@ -89,7 +89,7 @@ pub(crate) struct Arena {
     ledger: RefCell<Ledger>,
     sizing: RefCell<Sizing>,
     blocks: std::sync::Arc<BlockAllocator>,
-    pub(crate) records: RecordPool,
+    pub(crate) records: RecordAllocator,
     ring_headers: RefCell<RingHeaders>,
     parker: Parker,
     pub(crate) attachments: Attachments,
@@ -154,7 +154,7 @@ impl Arena {
             tracks_values: Cell::new(budget.is_some()),
             budget,
             store: RefCell::default(),
-            records: RecordPool::new(),
+            records: RecordAllocator::new(),
             ring_headers: RefCell::default(),
             parker,
             attachments: Attachments::default(),

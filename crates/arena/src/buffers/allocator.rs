@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use allocator_api2::alloc::{AllocError, Allocator};
 
-use crate::raw::{Home, NodePool, Request, SharedBuffer};
+use crate::raw::{Home, NodeAllocator, Request, SharedBuffer};
 use crate::{Memory, Scope};
 
 /// Collections of the `allocator-api2` crate, and hashbrown's, can live in a scope.
@@ -34,8 +34,8 @@ use crate::{Memory, Scope};
 unsafe impl Allocator for &Scope {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
-        if uses_node_pool(self, layout) {
-            return NodePool::of(self).allocate(layout);
+        if uses_node_allocator(self, layout) {
+            return NodeAllocator::of(self).allocate(layout);
         }
         let front = layout.align().max(size_of::<SharedBuffer<'_>>());
         let shape = [layout.size()];
@@ -55,9 +55,9 @@ unsafe impl Allocator for &Scope {
 
     #[inline]
     unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
-        if uses_node_pool(self, layout) {
-            // SAFETY: `allocate` left it to this pool.
-            return unsafe { NodePool::of(self).deallocate(start, layout) };
+        if uses_node_allocator(self, layout) {
+            // SAFETY: `allocate` left it to that allocator.
+            return unsafe { NodeAllocator::of(self).deallocate(start, layout) };
         }
         // SAFETY: `allocate` left the handle there, and an allocation is given back only once.
         drop(unsafe { start.cast::<SharedBuffer<'_>>().sub(1).read() });
@@ -66,6 +66,6 @@ unsafe impl Allocator for &Scope {
 
 /// An empty allocation can have no handle: a `Box` gives back one that it never asked for.
 #[inline]
-fn uses_node_pool(scope: &Scope, layout: Layout) -> bool {
+fn uses_node_allocator(scope: &Scope, layout: Layout) -> bool {
     layout.size() == 0 || scope.arena().flags.device().is_some()
 }

@@ -1,8 +1,8 @@
 //! The host memory that tracks buffers and graphs.
 
 use allocator_api2::boxed::Box;
-use allocator_api2::vec::Vec as PoolVec;
-use ndspace_arena::raw::NodePool;
+use allocator_api2::vec::Vec as NodeVec;
+use ndspace_arena::raw::NodeAllocator;
 use ndspace_arena::{Config, ErrorKind, Workspace};
 
 use crate::steady::allocations;
@@ -42,7 +42,7 @@ fn a_node_takes_its_size_and_at_most_an_eighth_more() {
     let scope = workspace(Config::learning()).enter();
     let mut nodes = Vec::new();
     for count in 1..=COUNT {
-        nodes.push(Box::new_in([0u8; 136], NodePool::of(&scope)));
+        nodes.push(Box::new_in([0u8; 136], NodeAllocator::of(&scope)));
         if count % 5000 == 0 {
             let bytes = scope.workspace().stats().bookkeeping_bytes;
             assert!(
@@ -58,7 +58,7 @@ fn growing_vectors_leave_little_behind_and_allocate_only_at_first() {
     let workspace = workspace(Config::learning());
     let cycle = || {
         let scope = workspace.enter();
-        let [mut long, mut short] = [(); 2].map(|()| PoolVec::new_in(NodePool::of(&scope)));
+        let [mut long, mut short] = [(); 2].map(|()| NodeVec::new_in(NodeAllocator::of(&scope)));
         (0..MIB as u32).for_each(|number| long.push(number));
         (0..MIB as u32 / 16).for_each(|number| short.push(number));
         assert!(long.iter().copied().eq(0..MIB as u32) && long.starts_with(&short));
@@ -72,14 +72,14 @@ fn growing_vectors_leave_little_behind_and_allocate_only_at_first() {
 #[test]
 fn a_refused_node_is_an_error_with_the_facts() {
     let scope = named("GRAPH", &Config::learning()).unwrap().enter();
-    let (pool, kept) = (NodePool::of(&scope), stamped(&scope, 640, 1));
-    let mut saved = PoolVec::new_in(pool);
+    let (nodes, kept) = (NodeAllocator::of(&scope), stamped(&scope, 640, 1));
+    let mut saved = NodeVec::new_in(nodes);
     saved.resize(MIB, 7u8);
     assert!(saved.try_reserve_exact(1 << 60).is_err());
     let bookkeeping = scope.workspace().stats().bookkeeping_bytes.to_string();
     let facts = ["tanh", "176", "\"GRAPH\"", "640", &bookkeeping];
     assert_error(
-        &pool.out_of_memory("tanh", 176),
+        &nodes.out_of_memory("tanh", 176),
         ErrorKind::OutOfMemory,
         &facts,
     );

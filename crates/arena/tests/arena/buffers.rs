@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::thread;
 
 use allocator_api2::alloc::Allocator;
-use ndspace_arena::raw::{Home, NodePool, Request, SharedBuffer};
+use ndspace_arena::raw::{Home, NodeAllocator, Request, SharedBuffer};
 use ndspace_arena::{Config, Error, ErrorKind, Memory, Result, Spill};
 
 use crate::source::TestSource;
@@ -164,7 +164,7 @@ fn device_buffers_know_their_memory() {
 #[allow(unsafe_code)]
 fn records_serve_any_layout_without_overlap() {
     let scope = workspace(Config::bypass()).enter();
-    let records = NodePool::of(&scope);
+    let records = NodeAllocator::of(&scope);
     let layouts = [0, 1, 16, 17, 100, 5000]
         .map(|size| [1, 16, 32, 4096].map(|align| Layout::from_size_align(size, align).unwrap()));
     for _ in 0..3 {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use allocator_api2::vec::Vec as RecordVec;
-use ndspace_arena::raw::{Home, NodePool, SharedBuffer};
+use ndspace_arena::raw::{Home, NodeAllocator, SharedBuffer};
 use ndspace_arena::{Config, Scope, Spill};
 
 use crate::support::*;
@@ -42,7 +42,7 @@ pub fn allocations(body: impl FnOnce()) -> usize {
 }
 
 fn step(scope: &Scope) {
-    let mut saved = RecordVec::new_in(NodePool::of(scope));
+    let mut saved = RecordVec::new_in(NodeAllocator::of(scope));
     for index in 0..200 {
         saved.push(take(scope, index % 13 * 100));
         if index % 3 == 0 {

@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 mod large;
-pub(crate) mod node_pool;
+pub(crate) mod node_allocator;
 mod size_class;
 
 use std::alloc::Layout;
@@ -24,7 +24,7 @@ const SMALL_CHUNK: usize = 16 << 10;
 /// A free record holds the address of the next.
 type Link = Option<NonNull<u8>>;
 
-pub(crate) struct RecordPool {
+pub(crate) struct RecordAllocator {
     chunks: RefCell<Bump>,
     free: [Cell<Link>; CLASSES],
     large: RefCell<LargeRecords>,
@@ -32,7 +32,7 @@ pub(crate) struct RecordPool {
     bytes: Cell<usize>,
 }
 
-impl RecordPool {
+impl RecordAllocator {
     pub(crate) fn new() -> Self {
         Self {
             chunks: RefCell::default(),
@@ -43,7 +43,7 @@ impl RecordPool {
         }
     }
 
-    /// All the memory that the pool holds, in use or not.
+    /// All the memory that it holds, in use or not.
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
         self.bytes.get()

@@ -1,4 +1,4 @@
-//! The record pool as an allocator for the crates above.
+//! The record allocator, for the crates above.
 
 use std::alloc::Layout;
 use std::fmt;
@@ -15,16 +15,16 @@ use crate::{Error, Scope, messages};
 /// [`bookkeeping_bytes`](crate::Stats::bookkeeping_bytes). A collection aborts when its allocator
 /// refuses, so use `try_new_in` and `try_reserve`, and then [`out_of_memory`](Self::out_of_memory).
 #[derive(Clone, Copy)]
-pub struct NodePool<'s>(&'s Arena);
+pub struct NodeAllocator<'s>(&'s Arena);
 
-impl<'s> NodePool<'s> {
-    /// The pool of `scope`.
+impl<'s> NodeAllocator<'s> {
+    /// The allocator of `scope`.
     #[inline]
     pub fn of(scope: &'s Scope) -> Self {
         Self(scope.arena())
     }
 
-    /// The error for `op` when the pool has refused it `bytes`. It names the workspace and its
+    /// The error for `op` when the allocator has refused it `bytes`. It names the workspace and its
     /// bookkeeping, and can be made even when the heap is exhausted.
     #[cold]
     pub fn out_of_memory(self, op: &str, bytes: usize) -> Error {
@@ -32,9 +32,9 @@ impl<'s> NodePool<'s> {
     }
 }
 
-// SAFETY: a record fits its layout and has one user until it is deallocated. The pool is reset or
+// SAFETY: a record fits its layout and has one user until it is deallocated. The records are reset or
 // dropped only after the cycle, which every copy of this allocator keeps open by its borrow.
-unsafe impl Allocator for NodePool<'_> {
+unsafe impl Allocator for NodeAllocator<'_> {
     #[inline]
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         let record = match layout.size() {
@@ -69,8 +69,8 @@ unsafe impl Allocator for NodePool<'_> {
     }
 }
 
-impl fmt::Debug for NodePool<'_> {
+impl fmt::Debug for NodeAllocator<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NodePool").finish_non_exhaustive()
+        f.debug_struct("NodeAllocator").finish_non_exhaustive()
     }
 }
