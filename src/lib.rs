@@ -19,6 +19,7 @@
 //! |---|---|
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
 //! | Find where memory goes | [`Recording`], [`Process`] |
+//! | Meet deadlines | [`Workspace::freeze`], [`single_threaded`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
 //! | Compute | [`Array`], [`Device`], [`set_threads`] |
 //! | Train | [`autograd`], [`nn`], [`optim`], [`data`] |
@@ -37,7 +38,8 @@
 //! # Stability
 //!
 //! What these pages show keeps working in later releases. That does not cover the wording of
-//! messages, the last bits of computed floats, hidden items, or the `ndspace-*` crates used directly.
+//! messages, the last bits of computed floats, hidden items, or the `ndspace-*` crates used directly,
+//! other than `ndspace-arena`.
 //! A release may add items, also to the [`prelude`], and variants or fields to what is
 //! `#[non_exhaustive]`.
 
@@ -50,14 +52,16 @@ pub mod nn;
 pub mod optim;
 pub mod parallel;
 mod process;
+mod single_threaded;
 
 /// Collections that can live in a [`Scope`].
 pub use allocator_api2;
 #[doc(inline)]
 pub use ndspace_arena::pack;
 pub use ndspace_arena::{
-    ArrayGroup, Config, DebugMode, Error, ErrorKind, Footprint, Learning, Memory, PlanStats,
-    Recording, Report, ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff, Workspace,
+    ArrayGroup, BlockSource, Config, DebugMode, Error, ErrorKind, Footprint, Learning, Memory,
+    PlanStats, Recording, Report, ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff,
+    Workspace,
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
@@ -66,6 +70,7 @@ pub use ndspace_array::{
 #[doc(inline)]
 pub use ndspace_files as files;
 pub use process::Process;
+pub use single_threaded::single_threaded;
 
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::blocks::file::MappedFile;
 use crate::debug::DebugModes;
+use crate::pack::Effort;
 use crate::{DebugMode, Error, ErrorKind, Memory, Result};
 
 /// When a workspace sizes its block to what its cycles required.
@@ -74,6 +75,10 @@ pub struct Config {
     pub(crate) shrink_after: Option<u64>,
     pub(crate) forbid_heap_after: Option<u64>,
     pub(crate) debug: DebugModes,
+    pub(crate) prefaults: bool,
+    pub(crate) locks: bool,
+    pub(crate) reserved_buffers: usize,
+    pub(crate) packing_effort: Option<Effort>,
     size: usize,
     overallocation: f64,
     min_size: usize,
@@ -95,6 +100,10 @@ impl Config {
             shrink_after: None,
             forbid_heap_after: None,
             debug: DebugModes::default(),
+            prefaults: false,
+            locks: false,
+            reserved_buffers: 0,
+            packing_effort: None,
             size: bytes,
             overallocation: 0.0,
             min_size: 0,
@@ -228,6 +237,49 @@ impl Config {
         }
     }
 
+    /// Makes every page of a block resident when the block is taken, so that no cycle has to.
+    ///
+    /// It needs memory that the host can write, and goes with neither a mapped file nor a budget.
+    pub fn prefault(self) -> Self {
+        Self {
+            prefaults: true,
+            ..self
+        }
+    }
+
+    /// As [`prefault`](Self::prefault), and keeps the block from being swapped out, on Unix.
+    ///
+    /// All that a process locks must fit `RLIMIT_MEMLOCK`, or taking the block is an error. Spills
+    /// and bookkeeping are not locked.
+    #[doc(alias = "mlock")]
+    pub fn lock_in_memory(self) -> Self {
+        Self {
+            locks: true,
+            ..self.prefault()
+        }
+    }
+
+    /// Takes the [bookkeeping](crate::Stats::bookkeeping_bytes) for this many live buffers at
+    /// creation, and keeps it. A [frozen](crate::Workspace::freeze) workspace has at least that.
+    pub fn reserve_buffers(self, count: usize) -> Self {
+        Self {
+            reserved_buffers: count,
+            ..self
+        }
+    }
+
+    /// Sets how long a [planned](Self::planned) workspace may search for lower plans when a cycle
+    /// ends. Less effort makes that pause shorter, and may make the block larger.
+    ///
+    /// The default is 200,000 steps for each buffer, and at most 50 million for a plan. Even with
+    /// no effort there is a plan, from one greedy pass.
+    pub fn packing_effort(self, effort: Effort) -> Self {
+        Self {
+            packing_effort: Some(effort),
+            ..self
+        }
+    }
+
     /// Turns a debug mode on. Modes add up.
     pub fn debug(self, mode: DebugMode) -> Self {
         Self {
@@ -247,6 +299,7 @@ impl Config {
     pub(crate) fn validate(&self) -> Result<()> {
         let problem = self.budget_problem().or_else(|| self.size_problem());
         let problem = problem.or_else(|| self.policy_problem());
+        let problem = problem.or_else(|| self.residence_problem());
         match problem.or_else(|| self.memory_problem()) {
             None => Ok(()),
             Some(problem) => {
@@ -322,9 +375,36 @@ impl Config {
                 "after shrink_after the block could not grow again under Spill::{spill:?}; use \
                  Spill::Reallocate"
             )
+        } else if self.packing_effort.is_some() && !self.is_planned {
+            "packing_effort has nothing to pack; use Config::planned".to_owned()
         } else {
             return None;
         })
+    }
+
+    fn residence_problem(&self) -> Option<String> {
+        let memory = self.memory;
+        let problem = if !self.prefaults {
+            return None;
+        } else if memory.device().is_some() {
+            format!("cannot reach {memory}, which the host cannot write")
+        } else if self.file.is_some() {
+            "cannot hold for a mapped file, whose pages fault again once they are saved".to_owned()
+        } else if self.budget.is_some() {
+            "cannot hold under a budget, which gives pages back; `limit` does not".to_owned()
+        } else if self.locks && memory != Memory::host() {
+            format!("cannot lock {memory}, whose source owns the pages")
+        } else if self.locks && !cfg!(unix) {
+            "needs Unix; `prefault` does not".to_owned()
+        } else {
+            return None;
+        };
+        let setting = if self.locks {
+            "lock_in_memory"
+        } else {
+            "prefault"
+        };
+        Some(format!("{setting} {problem}; leave it out"))
     }
 
     fn memory_problem(&self) -> Option<String> {

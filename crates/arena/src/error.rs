@@ -1,5 +1,6 @@
 //! The one error type of every ndspace crate.
 
+use std::sync::Arc;
 use std::{error, fmt, io};
 
 /// A result whose error is an ndspace [`Error`] unless stated.
@@ -56,7 +57,8 @@ pub enum ErrorKind {
 /// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
 /// # Ok::<(), Error>(())
 /// ```
-pub struct Error(Box<Details>);
+// Shared, so that a frozen workspace can lend an error, and use it again once it has been dropped.
+pub struct Error(Arc<Details>);
 
 struct Details {
     kind: ErrorKind,
@@ -70,7 +72,7 @@ impl Error {
     /// An error of this kind with this message.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details {
+        Self(Arc::new(Details {
             kind,
             message: message.into(),
             source: None,
@@ -84,7 +86,7 @@ impl Error {
     }
 
     fn wrapping(kind: ErrorKind, error: Box<dyn error::Error + Send + Sync>) -> Self {
-        Self(Box::new(Details {
+        Self(Arc::new(Details {
             kind,
             message: error.to_string(),
             source: Some(error),
@@ -95,16 +97,34 @@ impl Error {
     /// Records the error that caused this one.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
-        self.0.source = Some(source.into());
-        self.0.quotes_source = false;
+        let details = self.details_mut();
+        (details.source, details.quotes_source) = (Some(source.into()), false);
         self
     }
 
     /// Puts `context` and a colon before the message. The kind and the source stay.
     #[must_use]
     pub fn context(mut self, context: impl fmt::Display) -> Self {
-        self.0.message = format!("{context}: {}", self.0.message);
+        self.details_mut().message = format!("{context}: {}", self.0.message);
         self
+    }
+
+    fn details_mut(&mut self) -> &mut Details {
+        if Arc::get_mut(&mut self.0).is_none() {
+            // A lent error has no source.
+            *self = Self::new(self.0.kind, self.0.message.clone());
+        }
+        Arc::get_mut(&mut self.0).expect("it has just been made")
+    }
+
+    /// Another handle to an error that has no source.
+    pub(crate) fn lend(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+
+    /// Its kind and message, unless it is [lent](Self::lend).
+    pub(crate) fn parts_mut(&mut self) -> Option<(&mut ErrorKind, &mut String)> {
+        Arc::get_mut(&mut self.0).map(|details| (&mut details.kind, &mut details.message))
     }
 
     /// What went wrong.

@@ -1,15 +1,29 @@
 //! What a workspace tells `tracing`.
 //!
 //! A subscriber may use the very workspace that reports, so nothing here is called under a borrow.
+#![cfg_attr(not(feature = "tracing"), allow(unused_variables))]
 
 use std::cell::Cell;
 
-use tracing::span::EnteredSpan;
+#[cfg(feature = "tracing")]
+pub(crate) use tracing::span::EnteredSpan;
 
 use crate::Error;
 use crate::arena::Arena;
 use crate::plan::Notice;
 use crate::raw::Request;
+
+#[cfg(not(feature = "tracing"))]
+pub(crate) type EnteredSpan = std::convert::Infallible;
+
+/// Without the feature, events go nowhere.
+#[cfg(not(feature = "tracing"))]
+mod tracing {
+    macro_rules! discard {
+        ($($token:tt)*) => {{}};
+    }
+    pub(super) use {discard as debug, discard as info, discard as warn};
+}
 
 /// Reports unless a report is under way: a subscriber that spills must not recurse without end.
 fn report(event: impl FnOnce()) {
@@ -26,6 +40,12 @@ fn report(event: impl FnOnce()) {
     }
 }
 
+#[cfg(not(feature = "tracing"))]
+pub(crate) fn cycle(_: &Arena, _: u64) -> Option<EnteredSpan> {
+    None
+}
+
+#[cfg(feature = "tracing")]
 pub(crate) fn cycle(arena: &Arena, cycle: u64) -> Option<EnteredSpan> {
     let span = tracing::debug_span!("cycle", workspace = arena.id(), cycle);
     (!span.is_disabled()).then(|| span.entered())

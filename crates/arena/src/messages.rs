@@ -1,8 +1,9 @@
 //! The errors with which a workspace refuses a request. None is made under a borrow.
 
-use std::fmt;
+use std::{fmt, io};
 
 use crate::arena::Arena;
+use crate::blocks::pages;
 use crate::raw::Request;
 use crate::{Error, ErrorKind, Memory, Spill, out_of_memory};
 
@@ -125,11 +126,66 @@ pub(crate) fn no_spill(arena: &Arena, request: &Request<'_>, cause: Error) -> Er
 /// The error for a header, a graph node or a table entry that the host has no memory for.
 #[cold]
 pub(crate) fn no_bookkeeping(arena: &Arena, op: &str, bytes: usize) -> Error {
+    if arena.is_frozen() {
+        return frozen_bookkeeping(arena, op);
+    }
     let cause = out_of_memory::error();
     let message = format!(
         "{op}: the host has no memory for {bytes} more bytes of bookkeeping, and {}; keep fewer \
          arrays alive, or shorten the graph by calling `backward` or `detach` sooner",
         Holdings(arena),
+    );
+    Error::new(ErrorKind::OutOfMemory, message).with_source(cause)
+}
+
+/// The error for a request that a frozen workspace has no room for.
+#[cold]
+pub(crate) fn frozen_full(arena: &Arena, request: &Request<'_>) -> Error {
+    let (name, stats) = (WorkspaceName(arena.id()), arena.stats());
+    let message = format_args!(
+        "{} needs {} bytes in one piece at {}, but {name} is frozen, and has {} of its {} bytes \
+         free; warm it up with the largest cycle, or make it larger",
+        Subject(request),
+        request.bytes,
+        request.caller,
+        stats.capacity.saturating_sub(stats.live_bytes),
+        stats.capacity,
+    );
+    arena.refuse_frozen(ErrorKind::WorkspaceFull, message)
+}
+
+/// The error for a heap fallback in a frozen workspace's cycle.
+#[cold]
+pub(crate) fn frozen_heap(arena: &Arena, request: &Request<'_>) -> Error {
+    let name = WorkspaceName(arena.id());
+    let message = format_args!(
+        "{} would take {} bytes from the heap at {}, but {name} is frozen; use `within(&scope)` on \
+         an operand, or `assign` into an array that is not shared",
+        Subject(request),
+        request.bytes,
+        request.caller,
+    );
+    arena.refuse_frozen(ErrorKind::HeapFallback, message)
+}
+
+fn frozen_bookkeeping(arena: &Arena, op: &str) -> Error {
+    let (name, bytes) = (WorkspaceName(arena.id()), arena.stats().bookkeeping_bytes);
+    let message = format_args!(
+        "{op}: {name} is frozen, and its {bytes} bytes of bookkeeping have no room for more; warm \
+         it up with the longest cycle, or raise Config::reserve_buffers"
+    );
+    arena.refuse_frozen(ErrorKind::WorkspaceFull, message)
+}
+
+/// The error for a block that the system will not lock.
+#[cold]
+pub(crate) fn no_lock(arena: &Arena, bytes: usize, cause: io::Error) -> Error {
+    let limit =
+        pages::lock_limit().map_or_else(String::new, |limit| format!(", now {limit} bytes"));
+    let message = format!(
+        "the system refused to lock the {bytes} bytes of {} in memory; raise RLIMIT_MEMLOCK{limit} \
+         (`ulimit -l`), which all that the process locks must fit, or use Config::prefault alone",
+        WorkspaceName(arena.id()),
     );
     Error::new(ErrorKind::OutOfMemory, message).with_source(cause)
 }

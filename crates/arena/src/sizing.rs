@@ -101,6 +101,11 @@ impl Sizing {
         self.settled_capacity.unwrap_or(capacity)
     }
 
+    /// The most that a cycle has required since the last shrink.
+    pub(crate) fn most_required(&self) -> usize {
+        self.most.required
+    }
+
     /// The size of a ring's slot.
     pub(crate) fn slot(&self) -> usize {
         self.most.sum

@@ -51,7 +51,7 @@ impl Workspace {
     pub fn enter(&self) -> Scope {
         let begun = self.0.open();
         let scope = Scope(Guard(self.clone()));
-        if let Some(cycle) = begun {
+        if let Some(cycle) = begun.filter(|_| !self.is_frozen()) {
             self.0.span.set(events::cycle(&self.0, cycle));
         }
         scope
@@ -90,7 +90,8 @@ impl Workspace {
 
     /// Records the next cycle to begin, for [`take_recording`](Self::take_recording).
     ///
-    /// That cycle is placed as it would be otherwise, but it is slower and uses the heap.
+    /// That cycle is placed as it would be otherwise, but it is slower and uses the heap. A
+    /// [frozen](Self::freeze) workspace records nothing.
     pub fn record(&self) {
         self.0.record_next_cycle();
     }
@@ -125,6 +126,41 @@ impl Workspace {
     /// In an open cycle it acts when that ends. Leases keep the old block until they drop.
     pub fn trim(&self) -> Result<()> {
         self.0.request_size(SizeRequest::Trim)
+    }
+
+    /// Readies a warmed-up workspace for deadlines. From now on it never allocates, frees, resizes,
+    /// plans, waits or logs.
+    ///
+    /// It ends learning, makes the block resident, and reserves resident bookkeeping for twice the
+    /// buffers that were alive at once, or for [`reserve_buffers`](Config::reserve_buffers). After
+    /// that, a request that does not fit and a heap fallback are errors, which were made ahead.
+    /// [`learn`](Self::learn) and [`trim`](Self::trim) fail. A debug mode that leaves the workspace
+    /// no block also leaves it unfrozen.
+    ///
+    /// ```
+    /// # use ndspace_arena::*;
+    /// let workspace = Workspace::new(&Config::learning())?;
+    /// drop(workspace.enter().scratch(512, 0.0f32)?); // the largest cycle
+    /// workspace.freeze()?;
+    ///
+    /// let scope = workspace.enter();
+    /// assert!(scope.scratch(512, 0.0f32).is_ok());
+    /// assert_eq!(scope.scratch(513, 0.0f32).unwrap_err().kind(), ErrorKind::WorkspaceFull);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a cycle is open or a lease is out, if the block is missing or too small for the cycles so
+    /// far, or if the workspace is a bypass, has a budget or maps a file. It stays usable.
+    pub fn freeze(&self) -> Result<()> {
+        self.0.freeze()
+    }
+
+    /// Whether it has been [frozen](Self::freeze).
+    #[inline]
+    pub fn is_frozen(&self) -> bool {
+        self.0.is_frozen()
     }
 }
 
@@ -176,7 +212,7 @@ impl Drop for Scope {
         // The span ends while the cycle is still open. A subscriber that enters the workspace
         // then joins this cycle, instead of beginning one span after another.
         if self.arena().guards.get() == 1 {
-            drop(self.arena().span.take());
+            self.arena().span.set(None);
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::config::WorkspaceKind;
 use crate::plan::Notice;
 use crate::sizing::Resize;
 use crate::strategy::AnyStrategy;
-use crate::{events, out_of_memory, thread};
+use crate::{events, thread};
 
 impl Arena {
     /// Counts a guard in, and returns the number of the cycle that it begins, if it does.
@@ -15,7 +15,7 @@ impl Arena {
         if self.guards.replace(self.guards.get() + 1) > 0 {
             return None;
         }
-        out_of_memory::prepare();
+        self.prepare_for_errors();
         thread::push_open(self);
         self.closed_guards.set(0);
         let mut ledger = self.ledger.borrow_mut();
@@ -48,7 +48,7 @@ impl Arena {
         if let Some(budget) = &self.budget {
             self.settle_budget(budget);
         }
-        if self.kind == WorkspaceKind::Ring {
+        if self.kind == WorkspaceKind::Ring && !self.is_frozen() {
             self.prepare_for_a_full_ring();
         }
         if let Some(notice) = notice {
@@ -88,7 +88,10 @@ impl Arena {
             AnyStrategy::Planned(_) => self.end_planned_cycle(&mut ledger, &mut sizing, &mut usage),
             _ => None,
         };
-        let resize = sizing.end_cycle(&self.config, usage, &ledger.stats);
+        let resize = match self.is_frozen() {
+            true => None,
+            false => sizing.end_cycle(&self.config, usage, &ledger.stats),
+        };
         ledger.want_slot(sizing.slot());
         if ledger.stats.spilled_bytes == 0 {
             self.blocks.clear_cache();

@@ -11,6 +11,9 @@ impl Arena {
         if self.kind == WorkspaceKind::Bypass {
             return Ok(());
         }
+        if self.is_frozen() {
+            return Err(messages::frozen_heap(self, request));
+        }
         let cycles = self.ledger.borrow().stats.cycles;
         if let Some(warm_up) = self.config.forbid_heap_after
             && cycles >= warm_up
@@ -32,7 +35,7 @@ impl Arena {
             return;
         }
         self.ledger.borrow_mut().stats.outer_copies += 1;
-        let is_new = self.reported_copies.borrow_mut().insert(request.caller);
+        let is_new = !self.is_frozen() && self.reported_copies.borrow_mut().insert(request.caller);
         if is_new {
             events::outer_copy(self, outer, request);
         }

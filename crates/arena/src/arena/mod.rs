@@ -12,6 +12,7 @@
 //!    ├─ there is a budget: evicts saved values until it fits ─── an offset or an error   budget
 //!    ├─ the strategy has room: online, planned or ring ───────── takes an offset
 //!    └─ the block is full                                        overflow
+//!       ├─ the workspace is frozen ───────────────────────────── an error made ahead     freeze
 //!       ├─ Spill::Fail ───────────────────────────────────────── an error
 //!       ├─ Spill::Wait ───────────────────────────────────────── tries again after each drop
 //!       └─ Spill::External or Spill::Reallocate
@@ -32,6 +33,7 @@ mod budget;
 mod cycle;
 mod fallback;
 mod fast_path;
+mod freeze;
 mod overflow;
 mod planning;
 mod provisional;
@@ -40,12 +42,10 @@ mod resize;
 mod slow_path;
 
 use std::alloc::Layout;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::panic::Location;
 use std::ptr::NonNull;
-
-use tracing::span::EnteredSpan;
 
 use self::budget::Budget;
 pub use self::recording::Labeller;
@@ -58,9 +58,11 @@ use crate::buffers::mailbox::Mailbox;
 use crate::buffers::ring_headers::RingHeaders;
 use crate::config::WorkspaceKind;
 use crate::debug::DebugModes;
+use crate::events::EnteredSpan;
 use crate::eviction::store::Store;
 use crate::ledger::Ledger;
 use crate::plan::Planner;
+use crate::refusals::Refusals;
 use crate::sizing::Sizing;
 use crate::strategy::{AnyStrategy, Online, Planned, Ring};
 use crate::sync::{Arc, Parker};
@@ -93,6 +95,8 @@ pub(crate) struct Arena {
     ring_headers: RefCell<RingHeaders>,
     parker: Parker,
     pub(crate) attachments: Attachments,
+    /// Set when the workspace is frozen.
+    refusals: OnceCell<Box<Refusals>>,
 
     pub(crate) budget: Option<Budget>,
     /// The graph hands what it saves to `store`, for a budget or a recording.
@@ -128,7 +132,8 @@ impl Arena {
             WorkspaceKind::Scoped if config.is_planned && !debug.spills_everything => {
                 let on_host = config.budget.filter(|_| config.memory.device().is_none());
                 let most = on_host.map_or(usize::MAX, crate::budget::most_planned_buffers);
-                AnyStrategy::Planned(Box::new(Planned::new(Planner::new(alignment, most))))
+                let planner = Planner::new(alignment, most, config.packing_effort);
+                AnyStrategy::Planned(Box::new(Planned::new(planner)))
             }
             _ => AnyStrategy::Online(Online::new()),
         };
@@ -158,6 +163,7 @@ impl Arena {
             ring_headers: RefCell::default(),
             parker,
             attachments: Attachments::default(),
+            refusals: OnceCell::new(),
             guards: Cell::new(0),
             closed_guards: Cell::new(0),
             open_cycle: thread::OpenCycle::default(),
@@ -167,6 +173,7 @@ impl Arena {
             reported_fallbacks: RefCell::default(),
             reported_copies: RefCell::default(),
         };
+        arena.reserve_as_configured()?;
         arena.take_first_block()?;
         Ok(arena)
     }

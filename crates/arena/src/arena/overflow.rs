@@ -10,6 +10,9 @@ use crate::{Error, Result, Spill, events, messages};
 impl Arena {
     #[cold]
     pub(super) fn overflow(&self, request: &Request<'_>, size: usize) -> Result<Grant> {
+        if self.is_frozen() {
+            return Err(messages::frozen_full(self, request));
+        }
         let grant = match self.config.spill {
             // Not rounded up, so that a sanitizer sees an overrun of one byte.
             _ if self.debug.spills_everything => return self.spill(request, size, request.bytes),

@@ -19,6 +19,10 @@ impl Arena {
         sizing: &mut Sizing,
         usage: &mut Usage,
     ) -> Option<Notice> {
+        if self.is_frozen() {
+            ledger.planner()?.count_cycle();
+            return None;
+        }
         self.make_way_for_planning(ledger);
         let (stats, largest) = (ledger.stats, self.largest_block(ledger));
         let planner = ledger.planner()?;

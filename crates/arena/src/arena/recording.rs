@@ -25,6 +25,9 @@ pub(super) struct RecordingState {
 
 impl Arena {
     pub(crate) fn record_next_cycle(&self) {
+        if self.is_frozen() {
+            return;
+        }
         self.recording.borrow_mut().is_next_wanted = true;
         self.is_recording.set(true);
     }
@@ -35,6 +38,7 @@ impl Arena {
             return Ok(*recording);
         }
         let remedy = match (&state.recorder, state.is_next_wanted) {
+            _ if self.is_frozen() => "it is frozen; record a cycle before `freeze`",
             (Some(_), _) => "the recorded cycle is still open; close its scopes first",
             (None, true) => "no cycle has begun since `record`; run one first",
             (None, false) => "call `record` before a cycle",

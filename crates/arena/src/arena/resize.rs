@@ -2,6 +2,7 @@
 
 use super::Arena;
 use crate::blocks::block::Block;
+use crate::blocks::pages;
 use crate::config::WorkspaceKind;
 use crate::sizing::{Resize, SizeRequest};
 use crate::{Result, events, messages};
@@ -16,6 +17,7 @@ impl Arena {
 
     /// Learns or trims now, or else when the open cycle ends.
     pub(crate) fn request_size(&self, request: SizeRequest) -> Result<()> {
+        self.check_not_frozen("change its size")?;
         let capacity = self.stats().capacity;
         let mut sizing = self.sizing.borrow_mut();
         if self.guards.get() > 0 {
@@ -96,6 +98,14 @@ impl Arena {
         }
         let block = self.blocks.block(bytes, self.config.file.as_ref());
         let block = block.map_err(|cause| messages::no_block(self, bytes, cause))?;
+        if self.config.locks {
+            let locked = pages::lock(block.start(), bytes);
+            locked.map_err(|cause| messages::no_lock(self, bytes, cause))?;
+        }
+        if self.config.prefaults {
+            // SAFETY: `prefaults` is set for host memory only, and the block is new.
+            unsafe { pages::prefault(block.start(), bytes) };
+        }
         self.poison_new(&block);
         Ok(Some(block))
     }
@@ -122,11 +132,13 @@ impl Arena {
             self.store.take();
             self.ledger.borrow_mut().trim_tables();
             self.ring_headers.borrow_mut().trim();
+            // If that cannot be had now, it grows on demand.
+            let _ = self.reserve_as_configured();
             self.publish();
         }
     }
 
-    fn has_a_block(&self) -> bool {
+    pub(super) fn has_a_block(&self) -> bool {
         self.kind != WorkspaceKind::Bypass && !self.debug.spills_everything
     }
 

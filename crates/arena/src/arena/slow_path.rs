@@ -7,8 +7,9 @@ use crate::buffers::header::{Header, RingOwner, Standalone};
 use crate::config::WorkspaceKind;
 use crate::ledger::Grant;
 use crate::raw::Request;
+use crate::strategy::Ticket;
 use crate::sync::Arc;
-use crate::{Result, messages, out_of_memory};
+use crate::{Error, Result, messages, out_of_memory};
 
 impl Arena {
     /// Makes a header with a count of one, and its bytes. A cycle must be open.
@@ -19,7 +20,10 @@ impl Arena {
             return self.make_header(request, Grant::empty(self.alignment()));
         }
         let size = self.aligned(request.bytes);
-        if size == 0 {
+        // A hopeless request is not shown to the strategy, which would leave its plan for it.
+        if self.is_frozen() && !(1..=self.capacity()).contains(&size) {
+            return Err(messages::frozen_full(self, request));
+        } else if size == 0 {
             let cause = out_of_memory::error();
             return Err(messages::unavailable(request, self.config.memory, cause));
         }
@@ -44,6 +48,9 @@ impl Arena {
         header.flags.may_park = self.allows_fast_path.get() && request.bytes > 0 && !grant.is_spill;
         header.flags.is_recorded = self.is_recording.get();
         if self.kind == WorkspaceKind::Ring {
+            if self.is_frozen() && !self.ring_headers.borrow().has_spare() {
+                return Err(self.refuse_header(request, grant.ticket));
+            }
             header.arena = None;
             return Ok(self.ring_headers.borrow_mut().lend(Standalone {
                 header,
@@ -55,15 +62,20 @@ impl Arena {
                 }),
             }));
         }
-        out_of_memory::prepare();
+        self.prepare_for_errors();
         let Some(record) = self.records.take(HEADER) else {
-            let size = self.aligned(request.bytes);
-            self.ledger.borrow_mut().release(grant.ticket, size);
-            return Err(messages::no_bookkeeping(self, request.op, HEADER.size()));
+            return Err(self.refuse_header(request, grant.ticket));
         };
         // SAFETY: the memory is unused, and has a header's layout.
         unsafe { record.cast().write(header) };
         Ok(record.cast())
+    }
+
+    #[cold]
+    fn refuse_header(&self, request: &Request<'_>, ticket: Ticket) -> Error {
+        let size = self.aligned(request.bytes);
+        self.ledger.borrow_mut().release(ticket, size);
+        messages::no_bookkeeping(self, request.op, HEADER.size())
     }
 
     /// Takes back a scoped buffer on the owning thread.

@@ -31,6 +31,8 @@ pub(crate) struct BlockAllocator {
     limit: Option<usize>,
     /// The spills will be replaced by a block, so they should never take more than that will.
     will_grow: bool,
+    /// A lock covers whole pages, so a locked block is a mapping whatever its size.
+    pub(super) locks: bool,
     cache: Mutex<PageCache>,
 }
 
@@ -42,6 +44,7 @@ impl BlockAllocator {
             source: has_a_source.then_some(config.memory),
             limit: config.budget.or(config.limit),
             will_grow: config.spill == Spill::Reallocate && config.max_size.is_none(),
+            locks: config.locks,
             cache: Mutex::default(),
         })
     }
@@ -61,7 +64,7 @@ impl BlockAllocator {
         self.clear_cache();
         match file {
             Some(file) => Block::mapped(self, Mapping::File(FileMapping::new(file, bytes)?), bytes),
-            None if self.maps(bytes) => {
+            None if self.locks || self.maps(bytes) => {
                 let pages = Pages::new(bytes).ok_or_else(out_of_memory::error)?;
                 Block::mapped(self, Mapping::Pages(pages), bytes)
             }

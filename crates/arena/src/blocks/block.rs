@@ -104,7 +104,7 @@ impl Block {
     /// The least length that [`truncate`](Self::truncate) can give the block and keep `bytes`.
     pub(crate) fn shortest_with(&self, bytes: usize) -> usize {
         match self.mapping.as_deref() {
-            Some(Mapping::Pages(_)) if pages::CAN_DISCARD => {
+            Some(Mapping::Pages(_)) if pages::CAN_DISCARD && !self.allocator.locks => {
                 bytes.next_multiple_of(pages::page_size()).min(self.len)
             }
             _ => self.len,

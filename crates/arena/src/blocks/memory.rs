@@ -8,7 +8,8 @@ use std::ptr::{self, NonNull};
 use crate::Result;
 use crate::blocks::host::{self, ExactHost};
 
-/// A supplier of blocks, such as a device. `Display` gives its name for messages.
+/// A supplier of a workspace's block and spills, such as a device, a NUMA node or shared memory.
+/// Pass it to [`Memory::new`]. `Display` gives its name for messages.
 ///
 /// No method is called while a workspace is borrowed, so each may log or use workspaces.
 ///
@@ -21,10 +22,14 @@ use crate::blocks::host::{self, ExactHost};
 /// - If `device` is `None`, every host thread can read and write the block.
 pub unsafe trait BlockSource: Any + fmt::Display + Send + Sync {
     /// The device that holds the memory, or `None` if the host can read it.
-    fn device(&self) -> Option<u32>;
+    fn device(&self) -> Option<u32> {
+        None
+    }
 
-    /// The alignment of every block, and so of every buffer.
-    fn alignment(&self) -> usize;
+    /// The alignment of every block, and so of every buffer. It is 64 unless stated.
+    fn alignment(&self) -> usize {
+        host::ALIGNMENT
+    }
 
     /// Takes an uninitialised block. `bytes` is never zero.
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>>;
@@ -37,8 +42,9 @@ pub unsafe trait BlockSource: Any + fmt::Display + Send + Sync {
     unsafe fn release(&self, start: NonNull<u8>, bytes: usize);
 }
 
-/// Where a workspace's block lies, for [`Config::on`](crate::Config::on): the host's memory, a
-/// device's (`Memory::from(&device)`), or the pinned host memory that `Device::pinned` gives.
+/// Where a workspace's block lies, for [`Config::on`](crate::Config::on): the host's memory, or
+/// that of a [`BlockSource`]. In `ndspace`, `Memory::from(&device)` is a device's, and
+/// `Device::pinned` gives pinned host memory.
 #[derive(Clone, Copy)]
 pub struct Memory(Option<&'static dyn BlockSource>);
 
@@ -49,8 +55,8 @@ impl Memory {
         Self(None)
     }
 
-    /// The memory that `source` supplies. It is for ndspace's own back ends.
-    #[doc(hidden)]
+    /// The memory that `source` supplies. A source that is made at run time can be leaked, with
+    /// [`Box::leak`].
     pub const fn new(source: &'static dyn BlockSource) -> Self {
         Self(Some(source))
     }

@@ -3,8 +3,9 @@
 pub(crate) mod allocator;
 pub(crate) mod block;
 mod cache;
+#[cfg_attr(not(feature = "mapped-files"), path = "no_file.rs")]
 pub(crate) mod file;
-#[cfg(all(target_os = "linux", not(miri)))]
+#[cfg(all(feature = "mapped-files", target_os = "linux", not(miri)))]
 mod fork;
 pub(crate) mod host;
 pub(crate) mod memory;

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::{fmt, io};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -105,4 +106,46 @@ pub(crate) fn ask_for_huge_pages(start: NonNull<u8>, bytes: usize) {
             libc::madvise(_pages.0.cast(), _pages.1, libc::MADV_HUGEPAGE);
         }
     }
+}
+
+/// Makes the pages under a range resident, by writing to each.
+///
+/// # Safety
+///
+/// The caller owns the range, which is host memory whose content is not needed.
+pub(crate) unsafe fn prefault(start: NonNull<u8>, bytes: usize) {
+    const SMALLEST_PAGE: usize = 4 << 10;
+    for offset in (0..bytes)
+        .step_by(SMALLEST_PAGE)
+        .chain(bytes.checked_sub(1))
+    {
+        // SAFETY: the byte lies in the range.
+        unsafe { start.add(offset).write_volatile(0) };
+    }
+}
+
+/// Keeps the pages under a range in memory until they are unmapped.
+pub(crate) fn lock(_start: NonNull<u8>, _bytes: usize) -> io::Result<()> {
+    #[cfg(unix)]
+    // SAFETY: the call changes no content.
+    if unsafe { libc::mlock(_start.as_ptr().cast(), _bytes) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+/// The bytes that the process may lock, if that is limited.
+pub(crate) fn lock_limit() -> Option<impl fmt::Display> {
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    {
+        let mut limit = libc::rlimit {
+            rlim_cur: libc::RLIM_INFINITY,
+            rlim_max: libc::RLIM_INFINITY,
+        };
+        // SAFETY: the call only writes to the struct.
+        unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
+        (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
+    }
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    None::<u64>
 }

@@ -12,6 +12,7 @@ use crate::blocks::pages;
 pub(super) struct LargeRecords {
     slots: Vec<LargeSlot>,
     bytes: usize,
+    is_frozen: bool,
 }
 
 struct LargeSlot {
@@ -29,6 +30,9 @@ impl LargeRecords {
         let suits = |slot: &LargeSlot| slot.is_free && slot.layout.align() >= layout.align();
         if let Some(index) = self.slots.iter().position(suits) {
             return self.fill(index, layout.size());
+        }
+        if self.is_frozen {
+            return None;
         }
         self.slots.try_reserve(1).ok()?;
         // SAFETY: no record is empty.
@@ -55,6 +59,15 @@ impl LargeRecords {
         self.slots.iter_mut().for_each(|slot| slot.is_free = true);
     }
 
+    /// Makes the free slots resident, and refuses from now on what no slot holds.
+    pub(super) fn freeze(&mut self) {
+        for slot in self.slots.iter().filter(|slot| slot.is_free) {
+            // SAFETY: the slot is ours, and no record uses it.
+            unsafe { pages::prefault(slot.start, slot.layout.size()) };
+        }
+        self.is_frozen = true;
+    }
+
     fn index_of(&self, record: NonNull<u8>) -> usize {
         let index = self.slots.iter().rposition(|slot| slot.start == record);
         index.expect("a large record has a slot")
@@ -64,6 +77,9 @@ impl LargeRecords {
     fn fill(&mut self, index: usize, size: usize) -> Option<NonNull<u8>> {
         let slot = &mut self.slots[index];
         if size > slot.layout.size() {
+            if self.is_frozen {
+                return None;
+            }
             let layout = Layout::from_size_align(size, slot.layout.align()).ok()?;
             // SAFETY: the slot was allocated with its layout, and the new one is valid.
             let start = unsafe { alloc::realloc(slot.start.as_ptr(), slot.layout, size) };

@@ -17,9 +17,13 @@ use bumpalo::Bump;
 use self::large::LargeRecords;
 use self::size_class::{CLASSES, SizeClass};
 use crate::blocks::pages;
+use crate::buffers::header::Header;
 
 /// A new chunk adds at most an eighth, or else this much.
 const SMALL_CHUNK: usize = 16 << 10;
+
+/// The size class of a buffer's header.
+const HEADER_BYTES: usize = size_of::<Header>().next_multiple_of(size_class::STEP);
 
 /// A free record holds the address of the next.
 type Link = Option<NonNull<u8>>;
@@ -30,6 +34,12 @@ pub(crate) struct RecordAllocator {
     large: RefCell<LargeRecords>,
     live: Cell<usize>,
     bytes: Cell<usize>,
+    /// How many records of a header's class the chunks hold, and the most that they have held.
+    headers: Cell<usize>,
+    most_headers: Cell<usize>,
+    /// Once frozen, the most that they may hold. That bounds the live buffers, at no cost to the
+    /// fast path.
+    header_cap: Cell<Option<usize>>,
 }
 
 impl RecordAllocator {
@@ -40,6 +50,9 @@ impl RecordAllocator {
             large: RefCell::default(),
             live: Cell::new(0),
             bytes: Cell::new(0),
+            headers: Cell::new(0),
+            most_headers: Cell::new(0),
+            header_cap: Cell::new(None),
         }
     }
 
@@ -106,6 +119,12 @@ impl RecordAllocator {
     fn cut(&self, size: usize, alignment: usize) -> Option<NonNull<u8>> {
         let layout = Layout::from_size_align(size, alignment).ok()?;
         let chunks = self.chunks.borrow();
+        let headers = self.headers.get() + usize::from(size == HEADER_BYTES);
+        if let Some(cap) = self.header_cap.get()
+            && (headers > cap || size + alignment > chunks.chunk_capacity())
+        {
+            return None;
+        }
         // Without a limit, each chunk would double the memory.
         let before = chunks.allocated_bytes();
         let growth = (before / 8).max(SMALL_CHUNK).max(4 * size);
@@ -113,7 +132,46 @@ impl RecordAllocator {
         let record = chunks.try_alloc_layout(layout).ok()?;
         self.bytes
             .update(|bytes| bytes + (chunks.allocated_bytes() - before));
+        self.headers.set(headers);
+        self.most_headers.update(|most| most.max(headers));
         Some(record)
+    }
+
+    /// The most headers that were alive at once, or a little more.
+    pub(crate) fn most_headers(&self) -> usize {
+        self.most_headers.get()
+    }
+
+    /// Replaces the chunks by a resident one with room for all that they held, and for `headers` in
+    /// all. It fails if the host is out of memory, or a record is in use.
+    pub(crate) fn reserve(&self, headers: usize) -> Option<()> {
+        if self.live.get() > 0 {
+            return None;
+        }
+        let more = headers.saturating_sub(self.headers.get());
+        let held = self.chunks.borrow().allocated_bytes() + SMALL_CHUNK;
+        let bytes = more.checked_mul(HEADER_BYTES)?.checked_add(held)?;
+        let mut chunk = Bump::try_with_capacity(bytes).ok()?;
+        let whole = Layout::array::<u8>(chunk.chunk_capacity()).ok()?;
+        // SAFETY: the bytes have just been allocated.
+        unsafe { pages::prefault(chunk.try_alloc_layout(whole).ok()?, whole.size()) };
+        chunk.reset();
+        self.forget_records();
+        self.chunks.replace(chunk);
+        self.with_large(|_| ());
+        Some(())
+    }
+
+    /// Takes no more memory from now on, and cuts at most `headers`. It follows `reserve`.
+    pub(crate) fn freeze(&self, headers: usize) {
+        self.header_cap.set(Some(headers));
+        self.with_large(LargeRecords::freeze);
+    }
+
+    /// Empties the free lists, before the chunks are reset or dropped.
+    fn forget_records(&self) {
+        self.free.iter().for_each(|list| list.set(None));
+        self.headers.set(0);
     }
 
     #[cold]
@@ -140,7 +198,7 @@ impl RecordAllocator {
     #[cold]
     fn reclaim_all(&self) {
         self.live.set(0);
-        self.free.iter().for_each(|list| list.set(None));
+        self.forget_records();
         let mut chunks = self.chunks.take();
         let before = chunks.allocated_bytes();
         chunks.reset();
@@ -158,7 +216,8 @@ impl RecordAllocator {
         if self.live.get() > 0 {
             return;
         }
-        self.free.iter().for_each(|list| list.set(None));
+        self.forget_records();
+        self.most_headers.set(0);
         let chunks = self.chunks.take();
         // SAFETY: nothing is cut from the chunks any more, and no record in them is in use. The
         // pages are discarded because the heap could keep them resident.

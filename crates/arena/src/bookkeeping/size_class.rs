@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 
 /// Small records come in steps of this size, which is also their alignment.
-const STEP: usize = 16;
+pub(super) const STEP: usize = 16;
 const LARGEST_SMALL: usize = 512;
 /// Medium records come in four sizes to each power of two. Larger ones have no class.
 const LARGEST_MEDIUM: usize = 32 << 10;

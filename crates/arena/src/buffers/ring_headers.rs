@@ -49,6 +49,26 @@ impl RingHeaders {
         wanted
     }
 
+    /// Makes this many resident headers in all, unless the host is out of memory.
+    pub(crate) fn reserve(&mut self, count: usize) -> Option<()> {
+        let count = count.max(self.count());
+        crate::table::reserve_resident(&mut self.spare, count)?;
+        self.spare.resize_with(count - self.lent, Box::new_uninit);
+        for header in &mut self.spare {
+            *std::hint::black_box(&mut **header) = MaybeUninit::zeroed();
+        }
+        Some(())
+    }
+
+    /// How many there are, lent or not.
+    pub(crate) fn count(&self) -> usize {
+        self.spare.len() + self.lent
+    }
+
+    pub(crate) fn has_spare(&self) -> bool {
+        !self.spare.is_empty()
+    }
+
     pub(crate) fn trim(&mut self) {
         self.spare = Vec::new();
     }

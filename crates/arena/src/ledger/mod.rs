@@ -198,6 +198,11 @@ impl Ledger {
         with_strategy!(&mut self.strategy, it => it.reserve())
     }
 
+    /// Makes resident room in the strategy's tables for this many live buffers.
+    pub(crate) fn reserve_for(&mut self, buffers: usize) -> Option<()> {
+        with_strategy!(&mut self.strategy, it => it.reserve_for(buffers))
+    }
+
     /// An offset that no live buffer ends above. For a spill it may lie past the block.
     pub(crate) fn top(&self) -> usize {
         match self.stats.live_bytes {

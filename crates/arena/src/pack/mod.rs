@@ -65,6 +65,17 @@ pub enum Effort {
     Time(Duration),
 }
 
+impl Effort {
+    /// The share of each of a few searches.
+    pub(crate) fn divided(self, searches: usize) -> Self {
+        let searches = searches.max(1) as u32;
+        match self {
+            Self::Steps(steps) => Self::Steps(steps / u64::from(searches)),
+            Self::Time(time) => Self::Time(time / searches),
+        }
+    }
+}
+
 impl Default for Effort {
     /// 50 million steps, which take about a tenth of a second in a release build.
     fn default() -> Self {

@@ -99,6 +99,13 @@ impl Placer {
         self.nodes.reserve(nodes.saturating_sub(self.nodes.len()));
     }
 
+    /// As [`reserve`](Self::reserve), in pages that are resident, unless the host is out of memory.
+    pub(crate) fn reserve_resident(&mut self, ranges: usize) -> Option<()> {
+        // Zeroed memory may be fresh from the system.
+        (self.heads.iter_mut()).for_each(|head| *head = std::hint::black_box(*head));
+        table::reserve_resident(&mut self.nodes, ranges.checked_mul(2)?.checked_add(4)?)
+    }
+
     /// Makes room for the one node that a placement may need, unless the host is out of memory.
     #[inline(always)]
     pub(crate) fn reserve_one(&mut self) -> Option<()> {
@@ -111,6 +118,11 @@ impl Placer {
     /// A number above the index of every range.
     pub(crate) fn indices(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// The most that [`indices`](Self::indices) can be before the table grows.
+    pub(crate) fn most_indices(&self) -> usize {
+        self.nodes.capacity()
     }
 
     /// The memory of the nodes, apart from the one that every placer has.

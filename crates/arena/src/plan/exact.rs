@@ -30,6 +30,10 @@ impl ExactReplay {
         }
     }
 
+    pub(super) fn prefault(&mut self) -> Option<()> {
+        table::reserve_resident(&mut self.ranges, 0)
+    }
+
     pub(super) fn table_bytes(&self) -> usize {
         table::bytes(&self.ranges)
     }

@@ -209,6 +209,15 @@ impl GeneralReplay {
         self.log.reserve(self.log.len());
     }
 
+    /// Makes resident room for this many live buffers, whose keys are below `keys`, and for the log
+    /// of a cycle of `logged` buffers.
+    pub(super) fn reserve_for(&mut self, buffers: usize, keys: usize, logged: usize) -> Option<()> {
+        table::reserve_resident(&mut self.live, keys)?;
+        table::reserve_resident(&mut self.sorted, buffers)?;
+        table::reserve_resident(&mut self.log, 2 * self.most_buffers.min(logged))?;
+        self.online.reserve_resident(buffers)
+    }
+
     /// Makes room for one more buffer, whose key is below `keys`, and for the end of every live one.
     #[inline]
     pub(super) fn reserve_one(&mut self, keys: usize) -> Option<()> {

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use super::{Event, Plan, height};
 use crate::pack::{Buffer, Effort, pack};
@@ -96,7 +97,12 @@ impl Cycle {
 
     /// The lowest plan found that goes with the `earlier` ones. It is never higher than the online
     /// placer's, and the search stops at one that needs no larger block than they do.
-    pub(super) fn lay_out(self, earlier: &[Plan], alignment: usize) -> Option<Plan> {
+    pub(super) fn lay_out(
+        self,
+        earlier: &[Plan],
+        alignment: usize,
+        effort: Option<Effort>,
+    ) -> Option<Plan> {
         let shared = earlier.iter().map(|plan| self.shared_with(plan));
         let inherited = shared.max_by_key(|offsets| offsets.len()).unwrap_or(&[]);
         let goal = height(earlier).max(self.floor);
@@ -111,9 +117,11 @@ impl Cycle {
         let covered = earlier.iter().find(covers);
         let covered = covered.map(|plan| plan.offsets[..self.lives.len()].to_vec());
         if !is_settled_by(covered) && !is_settled_by(self.place_online(inherited)) {
-            let is_settled = is_settled_by(self.pack_above(inherited));
+            let searches = if inherited.is_empty() { 1 } else { 2 };
+            let effort = effort.map(|effort| effort.divided(searches));
+            let is_settled = is_settled_by(self.pack_above(inherited, effort));
             if !is_settled && !inherited.is_empty() {
-                self.refits(inherited, goal)
+                self.refits(inherited, goal, effort)
                     .any(|offsets| is_settled_by(Some(offsets)));
             }
         }
@@ -165,23 +173,35 @@ impl Cycle {
         Some(offsets)
     }
 
-    fn pack_above(&self, inherited: &[usize]) -> Option<Vec<usize>> {
+    fn pack_above(&self, inherited: &[usize], effort: Option<Effort>) -> Option<Vec<usize>> {
         let highest = self.obstacles(inherited).pop();
         let base = highest.map_or(0, |(offset, number)| offset + self.lives[number].size);
         let rest = &self.lives[inherited.len()..];
         let steps = (STEPS_PER_BUFFER * rest.len() as u64).min(MOST_STEPS);
-        let packing = pack(rest, Effort::Steps(steps)).ok()?;
+        let packing = pack(rest, effort.unwrap_or(Effort::Steps(steps))).ok()?;
         let lifted = packing.offsets().iter().map(|own| own.checked_add(base));
         inherited.iter().copied().map(Some).chain(lifted).collect()
     }
 
     /// Fits the largest buffers first. Each further try moves up those that ended above `goal`.
-    fn refits(&self, inherited: &[usize], goal: usize) -> impl Iterator<Item = Vec<usize>> {
+    fn refits(
+        &self,
+        inherited: &[usize],
+        goal: usize,
+        effort: Option<Effort>,
+    ) -> impl Iterator<Item = Vec<usize>> {
         let mut order: Vec<_> = (inherited.len()..self.lives.len()).collect();
         order.sort_by_key(|&number| Reverse(self.lives[number].size));
         let steps = order.len() as u64 * self.lives.len() as u64;
-        let tries = (FITTING_STEPS / steps.max(1)).min(MOST_FITS) as usize;
-        (0..tries).map_while(move |turn| {
+        let (most_steps, most_time) = match effort {
+            None => (FITTING_STEPS, None),
+            Some(Effort::Steps(steps)) => (steps, None),
+            Some(Effort::Time(time)) => (FITTING_STEPS, Some((Instant::now(), time))),
+        };
+        let tries = (most_steps / steps.max(1)).min(MOST_FITS) as usize;
+        let has_time =
+            move |_: &usize| most_time.is_none_or(|(start, time)| start.elapsed() < time);
+        (0..tries).take_while(has_time).map_while(move |turn| {
             let offsets = self.fit_around(inherited, &order)?;
             for place in 0..order.len() {
                 let number = order[place];

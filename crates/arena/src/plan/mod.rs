@@ -12,6 +12,7 @@ use self::exact::ExactReplay;
 pub(crate) use self::general::LiveBuffer;
 use self::general::{GeneralReplay, MOST_BUFFERS};
 use self::layout::Cycle;
+use crate::pack::Effort;
 use crate::table;
 
 const MOST_PLANS: usize = 8;
@@ -96,6 +97,7 @@ pub(crate) struct Planner {
     exact: ExactReplay,
     alignment: usize,
     most_buffers: usize,
+    effort: Option<Effort>,
     packings: u32,
     has_given_up: bool,
     /// The limit refused the open cycle a request, so it is probably not whole.
@@ -105,8 +107,9 @@ pub(crate) struct Planner {
 
 impl Planner {
     /// All plans together have at most `most_buffers`.
-    pub(crate) fn new(alignment: usize, most_buffers: usize) -> Self {
+    pub(crate) fn new(alignment: usize, most_buffers: usize, effort: Option<Effort>) -> Self {
         Self {
+            effort,
             most_buffers,
             plans: Vec::new(),
             general: GeneralReplay::new(most_buffers.min(MOST_BUFFERS)),
@@ -163,6 +166,22 @@ impl Planner {
         self.general.reserve_one(keys)
     }
 
+    /// Makes resident room for this many live buffers, whose keys are below `keys`.
+    pub(crate) fn reserve_for(&mut self, buffers: usize, keys: usize) -> Option<()> {
+        self.exact.prefault()?;
+        (self.general).reserve_for(buffers, keys, buffers.max(self.longest_plan()))
+    }
+
+    /// From now on the log only serves to follow the plans, so it stops where the longest ends.
+    pub(crate) fn freeze(&mut self) {
+        self.general.most_buffers = self.longest_plan();
+    }
+
+    fn longest_plan(&self) -> usize {
+        let buffers = self.plans.iter().map(|plan| plan.cycle.buffers());
+        buffers.fold(0, usize::max)
+    }
+
     /// The memory of the plans and of their replay.
     pub(crate) fn table_bytes(&self) -> usize {
         let plan_bytes = |plan: &Plan| plan.cycle.table_bytes() + table::bytes(&plan.offsets);
@@ -176,11 +195,17 @@ impl Planner {
         exact.map_or(self.general.high_water, |(plan, _)| plan.height)
     }
 
-    pub(crate) fn end_cycle(&mut self, ending: &CycleEnd) -> Need {
+    /// Ends a cycle that may not lead to a plan.
+    pub(crate) fn count_cycle(&mut self) {
         self.end_exact_replay();
-        let (is_online, is_overlong) = (self.general.is_online, self.general.log().is_none());
+        let is_online = self.general.is_online;
         self.stats.replayed_cycles += u64::from(!is_online && self.general.buffers > 0);
         self.stats.online_cycles += u64::from(is_online);
+    }
+
+    pub(crate) fn end_cycle(&mut self, ending: &CycleEnd) -> Need {
+        self.count_cycle();
+        let (is_online, is_overlong) = (self.general.is_online, self.general.log().is_none());
         self.stats.overlong_cycles += u64::from(is_overlong);
         let (mut notice, mut is_planned) = (None, !is_online);
         if is_overlong {
@@ -247,8 +272,10 @@ impl Planner {
         let unmoved = self.plans.iter().zip(&cycles);
         let unmoved = unmoved.take_while(|(plan, cycle)| plan.cycle == ***cycle);
         let mut plans: Vec<_> = unmoved.map(|(plan, _)| plan.clone()).collect();
-        for &cycle in &cycles[plans.len()..] {
-            plans.push(cycle.clone().lay_out(&plans, self.alignment)?);
+        let moved = &cycles[plans.len()..];
+        let effort = self.effort.map(|effort| effort.divided(moved.len()));
+        for &cycle in moved {
+            plans.push(cycle.clone().lay_out(&plans, self.alignment, effort)?);
         }
         // Plans that fit must not be rearranged for one that never will.
         if height(&plans) > ceiling && !self.plans.is_empty() {
@@ -262,9 +289,10 @@ impl Planner {
 }
 
 /// The block that a plan for these events would need, unless they are too many.
+#[cfg(feature = "reports")]
 pub(crate) fn height_for(events: &[Event], alignment: usize) -> Option<usize> {
     let cycle = Some(Cycle::new(events)).filter(|cycle| cycle.buffers() <= MOST_BUFFERS)?;
-    Some(cycle.lay_out(&[], alignment)?.height)
+    Some(cycle.lay_out(&[], alignment, None)?.height)
 }
 
 fn height(plans: &[Plan]) -> usize {

@@ -1,22 +1,28 @@
 //! The record of one cycle, and the memory report that is made from it.
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "reports")]
 mod advice;
+#[cfg(feature = "reports")]
 mod chart;
+#[cfg(feature = "reports")]
 mod curve_chart;
+#[cfg(feature = "reports")]
 mod escape;
 mod footprint;
 mod groups;
+#[cfg(feature = "reports")]
 mod html;
 mod layers;
 mod recorder;
+#[cfg(feature = "reports")]
+mod render;
+#[cfg(feature = "reports")]
 mod svg;
 mod tradeoff;
 
-use std::io::{self, Write};
+use std::fmt;
 use std::panic::Location;
-use std::path::Path;
-use std::{fmt, fs};
 
 pub use self::footprint::{Footprint, describe};
 pub use self::groups::ArrayGroup;
@@ -24,10 +30,9 @@ pub(crate) use self::layers::Layers;
 pub use self::layers::{Label, LayerHint};
 pub(crate) use self::recorder::Recorder;
 pub use self::tradeoff::Tradeoff;
+use crate::Stats;
 use crate::config::WorkspaceKind;
-use crate::draft::Draft;
 use crate::eviction::trace::Trace;
-use crate::{Error, ErrorKind, Result, Stats};
 
 /// Every buffer of one cycle: where it lay, when, and which line made it.
 ///
@@ -108,32 +113,6 @@ struct Fallback {
 }
 
 impl Recording {
-    /// One page that needs no network: the cycle as a picture to hover over and zoom into, what is
-    /// alive and what is idle at its peak, its spills and heap fallbacks, its
-    /// [footprint](Self::footprint), its [curve](Self::curve), and the config to use.
-    pub fn to_html(&self) -> String {
-        html::Page(self).to_string()
-    }
-
-    /// The page's picture alone, for light and dark backgrounds.
-    pub fn to_svg(&self) -> String {
-        svg::Picture(self).to_string()
-    }
-
-    /// Writes the [picture](Self::to_svg) if `path` ends in `.svg`, and else the
-    /// [page](Self::to_html). If that fails, an old file stays whole.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let text = match path.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("svg") => self.to_svg(),
-            _ => self.to_html(),
-        };
-        write_whole(path, &text).map_err(|cause| {
-            let message = format!("cannot write the memory report to {}", path.display());
-            Error::new(ErrorKind::Io, message).with_source(cause)
-        })
-    }
-
     fn name(&self) -> &str {
         self.workspace.id.as_deref().unwrap_or("unnamed workspace")
     }
@@ -168,16 +147,6 @@ impl Recording {
     fn end_of(&self, buffer: &Placed) -> usize {
         buffer.freed.unwrap_or(self.live.len())
     }
-}
-
-fn write_whole(path: &Path, text: &str) -> io::Result<()> {
-    // A pipe or a terminal has no old content to keep.
-    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-        return fs::write(path, text);
-    }
-    let draft = Draft::of(path)?;
-    draft.file().write_all(text.as_bytes())?;
-    draft.publish()
 }
 
 impl fmt::Debug for Recording {

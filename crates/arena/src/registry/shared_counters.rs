@@ -2,20 +2,16 @@
 //!
 //! They guard no memory, so all accesses are relaxed.
 
-use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::{panic, thread};
-
-use thread_local::ThreadLocal;
+use std::thread;
 
 use crate::{Config, ReportEntry, Stats};
 
 type CounterList = Mutex<Vec<Weak<SharedCounters>>>;
 
-/// A list per thread, so that threads make workspaces without contention. A dead thread's list
-/// goes to the next thread, which is harmless: each entry names its own thread.
-static LISTS: ThreadLocal<CounterList> = ThreadLocal::new();
+/// Threads take the lists in turn, so that they seldom contend to make a workspace.
+static LISTS: [CounterList; 64] = [const { Mutex::new(Vec::new()) }; 64];
 
 /// It lives as long as its workspace or any of that one's blocks, which leases can prolong.
 pub(crate) struct SharedCounters {
@@ -50,16 +46,14 @@ impl SharedCounters {
             counts: Default::default(),
             sizes: Default::default(),
         });
-        if let Some(list) = own_list() {
-            let mut list = lock(list);
-            if list.len() == list.capacity() {
-                list.retain(|counters| counters.strong_count() > 0);
-                // Room for as many again, so that a nearly full list is not swept every time.
-                let len = list.len();
-                list.reserve(len);
-            }
-            list.push(Arc::downgrade(&counters));
+        let mut list = lock(&LISTS[crate::thread::id() as usize % LISTS.len()]);
+        if list.len() == list.capacity() {
+            list.retain(|counters| counters.strong_count() > 0);
+            // Room for as many again, so that a nearly full list is not swept every time.
+            let len = list.len();
+            list.reserve(len);
         }
+        list.push(Arc::downgrade(&counters));
         counters
     }
 
@@ -183,16 +177,6 @@ impl Drop for Charge<'_> {
     fn drop(&mut self) {
         self.counters.held.fetch_sub(self.bytes, Relaxed);
     }
-}
-
-/// The `thread_local` crate panics once its own destructor has run, so it is asked only once. A
-/// thread that makes its first workspace that late goes unlisted.
-fn own_list() -> Option<&'static CounterList> {
-    thread_local!(static OWN: Cell<Option<&'static CounterList>> = const { Cell::new(None) });
-    if OWN.get().is_none() {
-        OWN.set(panic::catch_unwind(|| LISTS.get_or_default()).ok());
-    }
-    OWN.get()
 }
 
 fn lock(list: &CounterList) -> MutexGuard<'_, Vec<Weak<SharedCounters>>> {

@@ -57,6 +57,10 @@ pub(crate) trait Strategy {
     /// Makes room in the tables for one more buffer, unless the host is out of memory.
     fn reserve(&mut self) -> Option<()>;
 
+    /// Makes resident room in the tables for this many live buffers, unless the host is out of
+    /// memory. No buffer may be alive.
+    fn reserve_for(&mut self, buffers: usize) -> Option<()>;
+
     /// Readies the strategy for a block that changes within a cycle. Returns the range and the end
     /// of each live buffer that relies on the workspace to keep its bytes.
     fn buffers_to_keep(&mut self) -> impl Iterator<Item = (Range, usize)>;

@@ -39,6 +39,10 @@ impl Strategy for Online {
         self.placer.reserve_one()
     }
 
+    fn reserve_for(&mut self, buffers: usize) -> Option<()> {
+        self.placer.reserve_resident(buffers)
+    }
+
     fn buffers_to_keep(&mut self) -> impl Iterator<Item = (Range, usize)> {
         let end = |range| self.placer.offset(range) + self.placer.size(range);
         self.placer.ranges().map(move |range| (range, end(range)))

@@ -113,6 +113,12 @@ impl Strategy for Planned {
         self.planner.reserve_one(self.shadow.indices())
     }
 
+    fn reserve_for(&mut self, buffers: usize) -> Option<()> {
+        self.shadow.reserve_resident(buffers)?;
+        let keys = self.shadow.most_indices();
+        self.planner.reserve_for(buffers, keys)
+    }
+
     fn buffers_to_keep(&mut self) -> impl Iterator<Item = (Range, usize)> {
         self.extents().map(|(range, extent)| (range, extent.end))
     }

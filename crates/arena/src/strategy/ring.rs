@@ -87,6 +87,11 @@ impl Strategy for Ring {
         self.placer.reserve_one()
     }
 
+    fn reserve_for(&mut self, buffers: usize) -> Option<()> {
+        // The rest of the slot is a range too.
+        self.placer.reserve_resident(buffers.checked_add(1)?)
+    }
+
     /// There are none, since each of a ring's buffers holds its own block.
     fn buffers_to_keep(&mut self) -> impl Iterator<Item = (Range, usize)> {
         self.leave_slot();

@@ -6,6 +6,7 @@ mod callbacks;
 mod canaries;
 mod debug;
 mod foreign;
+mod frozen;
 mod limits;
 mod mapped;
 mod model;
@@ -13,6 +14,8 @@ mod mutations;
 mod overlap;
 mod plans;
 mod policies;
+#[cfg(target_os = "linux")]
+mod prefault;
 mod program;
 mod recordings;
 mod registry;
