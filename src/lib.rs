@@ -65,7 +65,7 @@ pub use ndspace_arena::{
 };
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
-    Rng, ViewMut, set_threads, threads,
+    Rng, ViewMut, bf16, f16, set_threads, threads,
 };
 #[doc(inline)]
 pub use ndspace_files as files;
@@ -76,8 +76,8 @@ pub use single_threaded::single_threaded;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Array, Config, DebugMode, Device, Error, ErrorKind, Float, Learning, Mask, Result, Rng,
-        Scope, Spill, Stats, Workspace,
+        Array, Config, DType, DebugMode, Device, Error, ErrorKind, Float, Learning, Mask, Result,
+        Rng, Scope, Spill, Stats, Workspace,
         autograd::{Grads, Param, Tape, Var},
         checkpoint::Checkpoint,
         data::{Dataset, Loader},

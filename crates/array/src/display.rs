@@ -124,7 +124,7 @@ fn nest(
 /// The values as text of one width.
 fn cells<T: Element>(values: &[T], precision: Option<usize>) -> Vec<String> {
     let cells = match T::DTYPE {
-        DType::F32 | DType::F64 => float_cells(values, precision),
+        DType::F32 | DType::F64 | DType::F16 | DType::BF16 => float_cells(values, precision),
         _ => values.iter().map(T::to_string).collect(),
     };
     let width = cells.iter().map(String::len).max().unwrap_or(0);

@@ -29,7 +29,7 @@ pub use any::AnyArray;
 pub use array::Array;
 pub use device::{Device, GpuInfo};
 pub use geometry::{Axes, MAX_RANK};
-pub use ndspace_ops::{DType, Element, Float, Number, set_threads, threads};
+pub use ndspace_ops::{DType, Element, Float, Number, bf16, f16, set_threads, threads};
 pub use ops::{ConvOptions, Mask, Operand, Pair, PoolOptions};
 pub use random::Rng;
 pub use view_mut::ViewMut;
@@ -54,6 +54,16 @@ pub mod raw {
     #[inline]
     pub fn shape_of<'a, T: crate::Element>(x: &'a crate::Array<'_, T>) -> &'a Shape {
         x.dims()
+    }
+
+    /// The one element of `x`, without axes, if `x` only repeats it.
+    pub fn repeated_element<'s, T: crate::Element>(
+        x: &crate::Array<'s, T>,
+    ) -> Option<crate::Array<'s, T>> {
+        let mut axes = x.shape().iter().zip(x.layout.strides());
+        let repeats = axes.all(|(&len, &stride)| len == 1 || stride == 0);
+        let first = (0..x.ndim()).try_fold(x.clone(), |x, _| x.index(0, 0));
+        first.ok().filter(|_| repeats)
     }
 }
 

@@ -1,5 +1,5 @@
 // What every kernel file can use. Each file is compiled once per type on its `// Types:` line,
-// with that type as `T`. `IS_FLOAT` says whether it is f32 or f64.
+// with that type as `T`. `IS_FLOAT` says whether it is f16, bf16, f32 or f64.
 
 typedef unsigned char u8;
 typedef int i32;
@@ -8,6 +8,40 @@ typedef long long i64;
 typedef unsigned long long u64;  // usize in Rust
 typedef float f32;
 typedef double f64;
+
+// The 16-bit floats only store. They round to the nearest, with ties to even.
+struct bf16 {
+  unsigned short bits;
+
+  __device__ explicit bf16(f32 value) {
+    u32 x = __float_as_uint(value);
+    bits = value != value ? x >> 16 | 0x40 : (x + 0x7fff + (x >> 16 & 1)) >> 16;
+  }
+  __device__ operator f32() const { return __uint_as_float(u32(bits) << 16); }
+};
+
+struct f16 {
+  unsigned short bits;
+
+  __device__ explicit f16(f32 value) {
+    u32 x = __float_as_uint(value) & 0x7fffffff;
+    u32 normal = (x - (112 << 23) + 0xfff + (x >> 13 & 1)) >> 13;
+    // The last place of 0.5 is that of a subnormal f16, so the sum rounds as needed.
+    u32 subnormal = __float_as_uint(__uint_as_float(x) + 0.5f) - __float_as_uint(0.5f);
+    u32 size = value != value ? 0x7e00 : x >= 143 << 23 ? 0x7c00 : x >= 113 << 23 ? normal : subnormal;
+    bits = (__float_as_uint(value) >> 16 & 0x8000) | size;
+  }
+  __device__ operator f32() const {
+    u32 size = bits & 0x7fff;
+    u32 x = size >= 0x7c00 ? size << 13 | 0x7f800000 : __float_as_uint(__uint_as_float(size << 13) * 0x1p112f);
+    return __uint_as_float(u32(bits & 0x8000) << 16 | x);
+  }
+};
+
+// The type in which values of `T` are computed with.
+template <class T> struct Widened { typedef T Type; };
+template <> struct Widened<f16> { typedef f32 Type; };
+template <> struct Widened<bf16> { typedef f32 Type; };
 
 constexpr u32 THREADS = 256;
 constexpr u32 MAX_RANK = 6;

@@ -1,5 +1,5 @@
 // Picks from `[outer, len, inner]` along the middle axis.
-// Types: bool u8 i32 u32 i64 f32 f64
+// Types: bool u8 i32 u32 i64 f32 f64 f16 bf16
 
 // A bad index gives zeros.
 KERNEL(gather)(u64 outer, u64 len, u64 inner, u64 picks, const u32* indices, const T* x, T* out, Fault* fault) {

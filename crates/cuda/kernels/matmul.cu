@@ -1,26 +1,30 @@
-// The matrix product for machines without cuBLAS, and for strides that it cannot read.
-// Types: f32 f64
+// The matrix product for machines without cuBLAS, for strides that it cannot read, and for a `b` of
+// 16 bits, which is widened on its way to shared memory. `T` is the type of `b`.
+// Types: f32 f64 f16 bf16
+
+typedef Widened<T>::Type Wide;
 
 // A block computes TILE x TILE outputs, and each of its SIDE x SIDE threads PATCH x PATCH of them.
 constexpr u32 TILE = 64, DEPTH = 16, SIDE = 16, PATCH = TILE / SIDE;
 static_assert(SIDE * SIDE == THREADS, "one thread per patch");
 
 // The odd row length spreads a column over the banks of shared memory.
-typedef T Panel[DEPTH][TILE + 1];
+typedef Wide Panel[DEPTH][TILE + 1];
 
 // Fills `panel[p][i]` from `x[i * stride + p * depth_stride]`, with zeros past the edges.
-__device__ inline void load(Panel& panel, const T* x, u64 len, i64 stride, u64 depth, i64 depth_stride) {
+template <class X>
+__device__ void load(Panel& panel, const X* x, u64 len, i64 stride, u64 depth, i64 depth_stride) {
   // Neighbouring threads follow the axis that is closer in memory.
   bool along_depth = depth_stride < stride;
   for (u32 slot = threadIdx.x; slot < TILE * DEPTH; slot += THREADS) {
     u32 i = along_depth ? slot / DEPTH : slot % TILE, p = along_depth ? slot % DEPTH : slot / TILE;
-    panel[p][i] = i < len && p < depth ? x[i * stride + p * depth_stride] : T(0);
+    panel[p][i] = i < len && p < depth ? Wide(x[i * stride + p * depth_stride]) : Wide(0);
   }
 }
 
 // `out = a * b + bias`, or `out +=` that. `bias` may be null.
-KERNEL(matmul)(Walk batches, u64 m, u64 k, u64 n, const T* a, i64 a_row, i64 a_col, const T* b, i64 b_row, i64 b_col,
-               const T* bias, bool accumulate, T* out) {
+KERNEL(matmul)(Walk batches, u64 m, u64 k, u64 n, const Wide* a, i64 a_row, i64 a_col, const T* b, i64 b_row,
+               i64 b_col, const Wide* bias, bool accumulate, Wide* out) {
   __shared__ Panel left, right;
   u32 across = (n + TILE - 1) / TILE, down = (m + TILE - 1) / TILE;
   u64 batch = blockIdx.x / across / down;
@@ -30,7 +34,7 @@ KERNEL(matmul)(Walk batches, u64 m, u64 k, u64 n, const T* a, i64 a_row, i64 a_c
   b += at.of[1] + i64(first) * b_col;
   u32 y = threadIdx.x / SIDE * PATCH, x = threadIdx.x % SIDE;
 
-  T sums[PATCH][PATCH] = {};
+  Wide sums[PATCH][PATCH] = {};
   for (u64 done = 0; done < k; done += DEPTH) {
     load(left, a + i64(done) * a_col, m - top, a_row, k - done, a_col);
     load(right, b + i64(done) * b_row, n - first, b_col, k - done, b_row);
@@ -47,8 +51,8 @@ KERNEL(matmul)(Walk batches, u64 m, u64 k, u64 n, const T* a, i64 a_row, i64 a_c
     _Pragma("unroll") for (u32 j = 0; j < PATCH; ++j) {
       u64 row = top + y + i, col = first + x + j * SIDE;
       if (row >= m || col >= n) continue;
-      T* to = out + (batch * m + row) * n + col;
-      *to = sums[i][j] + operand(bias, T(0), col) + (accumulate ? *to : T(0));
+      Wide* to = out + (batch * m + row) * n + col;
+      *to = sums[i][j] + operand(bias, Wide(0), col) + (accumulate ? *to : Wide(0));
     }
   }
 }

@@ -23,6 +23,18 @@ inline double __longlong_as_double(long long bits) {
   return value;
 }
 
+inline float __uint_as_float(unsigned bits) {
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+inline unsigned __float_as_uint(float value) {
+  unsigned bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
 inline unsigned atomicCAS(unsigned* place, unsigned expected, unsigned value) {
   return *place == expected ? std::exchange(*place, value) : *place;
 }

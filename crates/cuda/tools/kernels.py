@@ -50,7 +50,7 @@ def instantiate(file: Path, simulated: bool) -> str:
             f"namespace {file.stem}_of_{name} {{",
             f"typedef {name} T;",
             f"#define ENTRY(name) name##_{name}",
-            f"#define IS_FLOAT {int(name.startswith('f'))}",
+            f"#define IS_FLOAT {int(name.startswith(('f', 'bf')))}",
             f'#include "{file.name}"',
         ]
         if simulated:

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use ndspace_arena::{Error, ErrorKind, Result};
-use ndspace_array::{AnyArray, Array, DType, Device, Element, bail};
+use ndspace_array::{AnyArray, Array, DType, Device, Element, bail, bf16, f16};
 
 use crate::{source::quoted, stored::CHUNK_BYTES};
 
@@ -32,6 +32,8 @@ pub(crate) fn write_elements(array: &AnyArray<'_>, out: &mut dyn Write) -> Resul
         DType::I32 => write(&array.downcast()?, out, i32::to_le_bytes),
         DType::U32 => write(&array.downcast()?, out, u32::to_le_bytes),
         DType::I64 => write(&array.downcast()?, out, i64::to_le_bytes),
+        DType::F16 => write(&array.downcast()?, out, f16::to_le_bytes),
+        DType::BF16 => write(&array.downcast()?, out, bf16::to_le_bytes),
         DType::F32 => write(&array.downcast()?, out, f32::to_le_bytes),
         DType::F64 => write(&array.downcast()?, out, f64::to_le_bytes),
         other => bail!(Argument, "{other} has no form in files"),

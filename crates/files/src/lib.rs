@@ -15,7 +15,8 @@
 //!
 //! # Conversions
 //!
-//! The caller chooses the element type. Anything reads as `f32` or `f64`, rounded if need be.
+//! The caller chooses the element type. Anything reads as a float, `f16` and `bf16` included,
+//! rounded if need be and converted a piece at a time.
 //! Integers and booleans read as any integer type that their values fit. The rest is an error.
 //!
 //! # Saving

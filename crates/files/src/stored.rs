@@ -3,7 +3,7 @@
 use std::{fmt, io::Read};
 
 use ndspace_arena::Result;
-use ndspace_array::{Array, DType, Device, Element, bail, raw::Shape};
+use ndspace_array::{Array, DType, Device, Element, bail, bf16, f16, raw::Shape};
 
 use crate::{Place, source::read_error};
 
@@ -54,6 +54,8 @@ impl Stored {
             DType::I32 => Self::I32,
             DType::U32 => Self::U32,
             DType::I64 => Self::I64,
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::Bf16,
             DType::F32 => Self::F32,
             DType::F64 => Self::F64,
             _ => bail!(Argument, "{dtype} has no form in files"),
@@ -165,8 +167,8 @@ fn convert<T: Element>(stored: Stored, bytes: &[u8], out: &mut [T]) -> Result<()
         Stored::I32 => integers(bytes, out, i32::from_le_bytes)?,
         Stored::U64 => integers(bytes, out, u64::from_le_bytes)?,
         Stored::I64 => integers(bytes, out, i64::from_le_bytes)?,
-        Stored::F16 => floats(bytes, out, f16_from_le_bytes),
-        Stored::Bf16 => floats(bytes, out, |[a, b]| f32::from_le_bytes([0, 0, a, b])),
+        Stored::F16 => floats(bytes, out, f16::from_le_bytes),
+        Stored::Bf16 => floats(bytes, out, bf16::from_le_bytes),
         Stored::F32 => floats(bytes, out, f32::from_le_bytes),
         Stored::F64 => floats(bytes, out, f64::from_le_bytes),
     }
@@ -188,7 +190,7 @@ fn integers<const N: usize, I: Into<i128>, T: Element>(
     out: &mut [T],
     parse: impl Fn([u8; N]) -> I,
 ) -> Result<()> {
-    let to_float = matches!(T::DTYPE, DType::F32 | DType::F64);
+    let to_float = Stored::of(T::DTYPE)?.is_float();
     for (out, bytes) in out.iter_mut().zip(bytes.as_chunks().0) {
         let value: i128 = parse(*bytes).into();
         *out = match i64::try_from(value) {
@@ -202,16 +204,4 @@ fn integers<const N: usize, I: Into<i128>, T: Element>(
         };
     }
     Ok(())
-}
-
-/// Widens an IEEE 754 binary16 number: 1 bit of sign, 5 of exponent and 10 of fraction.
-fn f16_from_le_bytes(bytes: [u8; 2]) -> f32 {
-    let bits = u32::from(u16::from_le_bytes(bytes));
-    let (sign, magnitude) = (bits >> 15, bits & 0x7fff);
-    let widened = match magnitude >> 10 {
-        0 => (magnitude as f32 / (1 << 24) as f32).to_bits(),
-        31 => magnitude << 13 | f32::INFINITY.to_bits(),
-        _ => (magnitude << 13) + ((127 - 15) << 23),
-    };
-    f32::from_bits(sign << 31 | widened)
 }

@@ -3,6 +3,8 @@
 use std::fmt::{self, Debug, Display};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use half::{bf16, f16};
+
 use crate::kernels::{HasFloatKernels, HasNumberKernels};
 
 /// An element type, as a value.
@@ -23,6 +25,10 @@ pub enum DType {
     F32,
     /// `f64`
     F64,
+    /// `f16`, with 11 significant bits, up to 65,504
+    F16,
+    /// `bf16`, with 8 significant bits and the range of `f32`
+    BF16,
 }
 
 impl DType {
@@ -30,6 +36,7 @@ impl DType {
     pub const fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 => 1,
+            Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::F64 => 8,
         }
@@ -46,6 +53,8 @@ impl Display for DType {
             Self::I64 => "i64",
             Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
         })
     }
 }
@@ -55,7 +64,10 @@ pub trait FromInteger {
     fn from_integer(value: i64) -> Self;
 }
 
-/// A type that arrays can hold: `bool`, `u8`, `i32`, `u32`, `i64`, `f32` or `f64`.
+/// A type that arrays can hold: `bool`, `u8`, `i32`, `u32`, `i64`, `f32`, `f64`, `f16` or `bf16`.
+///
+/// The last two are for storage, and have no arithmetic. A value becomes one by way of `f32`,
+/// rounded to the nearest with ties to even, as in PyTorch.
 pub trait Element:
     FromInteger + Copy + Default + PartialEq + PartialOrd + Debug + Display + Send + Sync + 'static
 {
@@ -74,7 +86,7 @@ pub trait Element:
     fn cast<U: Element>(self) -> U;
 }
 
-/// An element with arithmetic: all but `bool`.
+/// An element with arithmetic: all but `bool`, `f16` and `bf16`.
 ///
 /// As in NumPy, integers wrap on overflow, their division rounds down, and dividing one by
 /// zero gives 0.
@@ -135,6 +147,42 @@ numbers! {
 
 impl Float for f32 {}
 impl Float for f64 {}
+
+macro_rules! halves {
+    ($($type:ident $dtype:ident;)*) => {$(
+        impl FromInteger for $type {
+            #[inline(always)]
+            fn from_integer(value: i64) -> Self {
+                Self::from_f32(value as f32)
+            }
+        }
+
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+            const ZERO: Self = $type::ZERO;
+            const ONE: Self = $type::ONE;
+
+            // The type's own `from_f64` rounds differently from one processor to another.
+            #[inline(always)]
+            fn from_f64(value: f64) -> Self {
+                Self::from_f32(value as f32)
+            }
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self.to_f32().into()
+            }
+            #[inline(always)]
+            fn cast<U: Element>(self) -> U {
+                self.to_f32().cast()
+            }
+        }
+    )*};
+}
+
+halves! {
+    f16 F16;
+    bf16 BF16;
+}
 
 impl FromInteger for bool {
     #[inline(always)]

@@ -15,7 +15,7 @@ pub enum Isa {
     Portable,
     /// 128-bit vectors on AArch64.
     Neon,
-    /// 256-bit vectors on x86-64, with FMA.
+    /// 256-bit vectors on x86-64, with FMA and F16C.
     Avx2,
     /// 512-bit vectors on x86-64 (F and DQ: Skylake, Zen 4 and later).
     Avx512,

@@ -75,8 +75,8 @@ impl<T> FloatKernels<T> {
             image: ImageKernels::of::<S>(),
             adam: optim::adam_kernel::<S>,
             sgd: optim::sgd_kernel::<S>,
-            matmul_scratch: matmul::scratch_kernel::<S>,
-            matmul: matmul::matmul_kernel::<S>,
+            matmul_scratch: matmul::scratch_kernel::<S, T>,
+            matmul: matmul::matmul_kernel::<S, T>,
         }
     }
 }

@@ -50,6 +50,7 @@ pub use {bit_mask::*, image::*, matmul::*, optim::*, reduce::*, sequence::*, sof
 
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
+pub use half::{bf16, f16};
 pub use isa::Isa;
 pub use operand::{Dst, Src};
 pub use threads::{SingleThreaded, Team, helped_parts, set_threads, threads};

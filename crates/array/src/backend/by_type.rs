@@ -18,6 +18,10 @@ macro_rules! with_float {
     ($($rest:tt)*) => { with_one_of!([F32 f32, F64 f64], $($rest)*) };
 }
 
+macro_rules! with_half {
+    ($($rest:tt)*) => { with_one_of!([F16 ndspace_ops::f16, BF16 ndspace_ops::bf16], $($rest)*) };
+}
+
 macro_rules! with_number {
     ($($rest:tt)*) => {
         with_one_of!([F32 f32, F64 f64, U8 u8, I32 i32, U32 u32, I64 i64], $($rest)*)
@@ -26,13 +30,21 @@ macro_rules! with_number {
 
 macro_rules! with_element {
     ($($rest:tt)*) => {
-        with_one_of!([F32 f32, F64 f64, U8 u8, I32 i32, U32 u32, I64 i64, Bool bool], $($rest)*)
+        with_one_of!(
+            [
+                F32 f32, F64 f64, U8 u8, I32 i32, U32 u32, I64 i64, Bool bool,
+                F16 ndspace_ops::f16, BF16 ndspace_ops::bf16
+            ],
+            $($rest)*
+        )
     };
 }
 
 /// For the types that `Elements::as_bits` gives.
 macro_rules! with_bits {
-    ($($rest:tt)*) => { with_one_of!([U32 u32, I64 i64, U8 u8, Bool bool], $($rest)*) };
+    ($($rest:tt)*) => {
+        with_one_of!([U32 u32, I64 i64, U8 u8, Bool bool, BF16 ndspace_ops::bf16], $($rest)*)
+    };
 }
 
 #[cold]

@@ -90,7 +90,8 @@ fn copy_run(inputs: &RunInputs<'_>, out: ElementsMut<'_>) {
         return out.copy_from(from);
     }
     let one = from.as_bits();
-    if with_bits!(one.dtype(), B => one.values::<B>()[0] == B::ZERO) {
+    // The type that stands for 16 bits is a float, whose -0 has a bit set.
+    if with_bits!(one.dtype(), B => one.values::<B>()[0].to_f64().to_bits() == 0) {
         out.write_zeros();
     } else {
         fill(one, out.into_bits());

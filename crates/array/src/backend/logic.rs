@@ -132,9 +132,9 @@ mod cuda {
 
     impl CudaKernel for CastCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-            use DType::{Bool, F32, F64, I32, I64, U8, U32};
+            use DType::{BF16, Bool, F16, F32, F64, I32, I64, U8, U32};
             let Self { x, out } = self;
-            let cases = [Bool, U8, I32, U32, I64, F32, F64];
+            let cases = [Bool, U8, I32, U32, I64, F32, F64, F16, BF16];
             let to = cases.iter().position(|&to| to == out.dtype());
             let to = to.expect("the kernel has a case for each type") as u32;
             let walk = Walk::new(out.layout.shape(), [Some(x.layout), None, None, None]);

@@ -1,13 +1,14 @@
 //! Matrix products.
 
 use ndspace_arena::Result;
-use ndspace_ops::{self as ops, Epilogue, Float, Matrix};
+use ndspace_ops::{self as ops, Element, Epilogue, Float, Matrix};
 
 use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView};
 use crate::geometry::Layout;
 
 /// `a · b + bias`, for each matrix in the leading axes, which `a` and `b` have in common.
 /// The strides of their last two axes are not negative. `out` may exist.
+/// `b` has the type of the others or, if that is `f32`, is a 16-bit float.
 pub(crate) struct MatmulCall<'a> {
     pub(crate) a: PlainView<'a>,
     pub(crate) b: PlainView<'a>,
@@ -23,6 +24,12 @@ impl CpuKernel for MatmulCall<'_> {
         if self.out.len() == 0 {
             return ScratchSize::NONE;
         }
+        if self.widens() {
+            return with_half!(self.b.dtype(), B => {
+                let (a, b) = (Matrices::of(&self.a), Matrices::<B>::of(&self.b));
+                ScratchSize::of::<f32>(ops::matmul_widened_scratch(&a.first(), &b.first()))
+            });
+        }
         with_float!(self.a.dtype(), T => {
             let (a, b) = (Matrices::<T>::of(&self.a), Matrices::of(&self.b));
             ScratchSize::of::<T>(ops::matmul_scratch(&a.first(), &b.first()))
@@ -30,12 +37,39 @@ impl CpuKernel for MatmulCall<'_> {
     }
 
     fn run(self, scratch: ScratchView<'_>) -> Result<()> {
-        with_float!(self.a.dtype(), T => self.run_as::<T>(scratch));
+        if self.widens() {
+            with_half!(self.b.dtype(), B => self.run_widening::<B>(scratch));
+        } else {
+            with_float!(self.a.dtype(), T => self.run_as::<T>(scratch));
+        }
         Ok(())
     }
 }
 
 impl MatmulCall<'_> {
+    #[inline(always)]
+    fn widens(&self) -> bool {
+        self.a.dtype() != self.b.dtype()
+    }
+
+    #[inline(never)]
+    fn run_widening<B: Element>(self, scratch: ScratchView<'_>) {
+        let (mut out, scratch) = (self.out.elements(), scratch.slots());
+        if out.len() == 0 {
+            return;
+        }
+        let (a, b) = (Matrices::of(&self.a), Matrices::<B>::of(&self.b));
+        let epilogue = Epilogue {
+            accumulate: self.accumulate,
+            bias: self.bias.as_ref().map(PlainView::values),
+        };
+        let size = a.each.rows * b.each.cols;
+        for n in 0..out.len() / size {
+            out.part(n * size..n * size + size)
+                .write(|out| ops::matmul_widened(a.get(n), b.get(n), epilogue, out, scratch));
+        }
+    }
+
     #[inline(always)]
     fn run_as<T: Float>(self, scratch: ScratchView<'_>) {
         let out = self.out.elements();
@@ -65,7 +99,7 @@ pub(super) struct Matrices<'a, T> {
     each: Matrix<'a, T>,
 }
 
-impl<'a, T: Float> Matrices<'a, T> {
+impl<'a, T: Element> Matrices<'a, T> {
     #[inline(always)]
     pub(super) fn of(view: &PlainView<'a>) -> Self {
         let layout = view.layout;
@@ -168,7 +202,7 @@ mod cuda {
                 accumulate,
                 out,
             ];
-            cuda.launch("matmul", self.a.dtype(), grid, parameters)
+            cuda.launch("matmul", self.b.dtype(), grid, parameters)
         }
     }
 
@@ -177,6 +211,8 @@ mod cuda {
         batches: Walk,
         dims: [usize; 3],
         stacks: [Stack; 2],
+        /// cuBLAS has no product of `f32` with a 16-bit float.
+        widens: bool,
     }
 
     impl BatchedProduct {
@@ -194,10 +230,14 @@ mod cuda {
                 batches,
                 dims: [m, k, b.columns()],
                 stacks: [stack(a, a_stride), stack(b, b_stride)],
+                widens: a.dtype() != b.dtype(),
             }
         }
 
         fn gemm(&self, cuda: Cuda) -> Result<Option<Gemm>> {
+            if self.widens {
+                return Ok(None);
+            }
             let ([m, k, n], [a, b]) = (self.dims, self.stacks);
             let gemm = cuda.0.plan_gemm([self.batches.count, m, k, n], a, b)?;
             Ok(gemm.filter(|_| self.batches.rank <= 1))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use ndspace_arena::Result;
-use ndspace_ops::Float;
+use ndspace_ops::{DType, Element, Float};
 
 use crate::{
     Array,
@@ -13,13 +13,29 @@ use crate::{
     geometry::{Layout, Shape},
 };
 
-impl<T: Float> Array<'_, T> {
+impl<'s, T: Float> Array<'s, T> {
     /// The matrix product, as NumPy's `@`: leading axes are batches and broadcast, and a vector
     /// counts as one row on the left or one column on the right.
     ///
     /// A transposed or sliced operand is read where it lies.
     #[track_caller]
     pub fn matmul(&self, rhs: &Self) -> Result<Self> {
+        self.matmul_widened(rhs)
+    }
+
+    /// As [`matmul`](Self::matmul), where an array of `f32` may also take a `rhs` of `f16` or `bf16`.
+    /// That is widened as it is read, so no copy of it is made, and all arithmetic is in `f32`.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let weights = Array::full([3, 2], 0.5f32)?.cast::<bf16>()?;
+    /// let y = Array::from_slice([2], &[1.0f32, 2.0])?.matmul_widened(&weights.t())?;
+    /// assert_eq!(y.to_vec()?, [1.5; 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn matmul_widened<W: Element>(&self, rhs: &Array<'s, W>) -> Result<Self> {
+        check_types::<T, W>("matmul")?;
         let context = OpContext::of("matmul", self).and(rhs)?;
         match plain_product(&self.layout, &rhs.layout) {
             Some(shape) => product(&context, [self.as_view(), rhs.as_view()], None, &shape),
@@ -28,13 +44,26 @@ impl<T: Float> Array<'_, T> {
     }
 }
 
+#[inline(always)]
+fn check_types<T: Float, W: Element>(op: &str) -> Result<()> {
+    let (left, right) = (T::DTYPE, W::DTYPE);
+    if left != right && !matches!((left, right), (DType::F32, DType::F16 | DType::BF16)) {
+        bail!(
+            Argument,
+            "{op}: cannot multiply {left} by {right}; only f16 and bf16 are widened, to f32, so `cast` one"
+        );
+    }
+    Ok(())
+}
+
 /// `x · weightᵀ + bias` in one pass, where `weight` is `[outputs, inputs]`.
 #[track_caller]
-pub fn linear<'s, T: Float>(
+pub fn linear<'s, T: Float, W: Element>(
     x: &Array<'s, T>,
-    weight: &Array<'s, T>,
+    weight: &Array<'s, W>,
     bias: Option<&Array<'s, T>>,
 ) -> Result<Array<'s, T>> {
+    check_types::<T, W>("linear")?;
     let mut context = OpContext::of("linear", x).and(weight)?;
     let (outputs, inputs) = match *weight.shape() {
         [outputs, inputs] => (outputs, inputs),
@@ -78,12 +107,13 @@ pub fn linear<'s, T: Float>(
 
 /// Writes or adds `a · b` to `out`, with no temporary for the product.
 #[track_caller]
-pub fn matmul_into<'s, T: Float>(
+pub fn matmul_into<'s, T: Float, W: Element>(
     out: &mut Array<'_, T>,
     a: &Array<'s, T>,
-    b: &Array<'s, T>,
+    b: &Array<'s, W>,
     accumulate: bool,
 ) -> Result<()> {
+    check_types::<T, W>("matmul")?;
     let context = OpContext::of("matmul", a).and(b)?;
     context.admit(out)?;
     let factors;
@@ -142,14 +172,14 @@ fn product<'s, T: Float>(
 }
 
 /// Two operands in the form that [`MatmulCall`] asks for, and the shape of their product.
-struct Factors<'a, 's, T: Float> {
+struct Factors<'a, 's, T: Float, W: Element> {
     a: Cow<'a, Array<'s, T>>,
-    b: Cow<'a, Array<'s, T>>,
+    b: Cow<'a, Array<'s, W>>,
     shape: Shape,
 }
 
-impl<'a, 's, T: Float> Factors<'a, 's, T> {
-    fn new(context: &OpContext<'s>, a: &'a Array<'s, T>, b: &'a Array<'s, T>) -> Result<Self> {
+impl<'a, 's, T: Float, W: Element> Factors<'a, 's, T, W> {
+    fn new(context: &OpContext<'s>, a: &'a Array<'s, T>, b: &'a Array<'s, W>) -> Result<Self> {
         let op = context.op;
         let (a_batch, a_matrix) = a.shape().split_at(a.ndim().saturating_sub(2));
         let (b_batch, b_matrix) = b.shape().split_at(b.ndim().saturating_sub(2));
@@ -230,7 +260,7 @@ impl<'a, 's, T: Float> Factors<'a, 's, T> {
 }
 
 /// `x`, copied if its rows or columns run backwards.
-pub(super) fn forwards<'a, 's, T: Float>(
+pub(super) fn forwards<'a, 's, T: Element>(
     context: &OpContext<'s>,
     x: &'a Array<'s, T>,
 ) -> Result<Cow<'a, Array<'s, T>>> {

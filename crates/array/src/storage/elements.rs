@@ -93,6 +93,7 @@ impl<'a> Elements<'a> {
         let dtype = match self.dtype {
             DType::I32 | DType::F32 => DType::U32,
             DType::F64 => DType::I64,
+            DType::F16 => DType::BF16,
             other => other,
         };
         Self { dtype, ..self }

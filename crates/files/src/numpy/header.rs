@@ -153,8 +153,12 @@ impl<'a> Tokens<'a> {
 /// The version 1.0 header of `array`.
 pub(super) fn of(array: &AnyArray<'_>) -> Result<Vec<u8>> {
     let stored = Stored::of(array.dtype())?;
-    let known = TYPES.iter().find(|(_, known)| *known == stored);
-    let code = known.expect("NumPy has every type of array").0;
+    let Some((code, _)) = TYPES.iter().find(|(_, known)| *known == stored) else {
+        bail!(
+            Argument,
+            "NumPy has no {stored}; `cast` the array to f32, which is exact, or save it as safetensors"
+        );
+    };
     let order = if stored.size() == 1 { '|' } else { '<' };
     let shape: String = array.shape().iter().map(|n| format!("{n}, ")).collect();
     let text =

@@ -2,7 +2,8 @@
 //!
 //! A block of `b` stays in cache while strips of `a` pass over it. Each strip is read from
 //! the first-level cache for all its tiles, so `a` needs no packing if its rows are contiguous.
-//! A block of `b` whose rows are contiguous is packed by the first strip that reads it.
+//! A block of `b` whose rows are contiguous is packed by the first strip that reads it, unless
+//! it has to be widened.
 
 use std::mem::MaybeUninit;
 
@@ -11,6 +12,7 @@ use super::plan::{ALIGNMENT, Blocks, MAX_STRIDED_DEPTH, STACK_BYTES};
 use super::prefetch::{Lines, Prefetcher};
 use super::tile::{TILE_ROWS, packing_strip, strip};
 use super::{Strided, Task};
+use crate::Element;
 use crate::simd::FloatSimd;
 
 #[repr(C, align(64))]
@@ -43,9 +45,9 @@ impl<T> Panels<T> {
 /// # Safety
 /// The task is valid and not empty, and `blocks` was planned for it.
 #[inline(never)]
-pub(super) unsafe fn run<S: FloatSimd>(
+pub(super) unsafe fn run<S: FloatSimd, B: Element>(
     cpu: S,
-    task: &Task<S::Scalar>,
+    task: &Task<S::Scalar, B>,
     blocks: &Blocks,
     scratch: &mut [MaybeUninit<S::Scalar>],
 ) {
@@ -83,25 +85,36 @@ pub(super) unsafe fn run<S: FloatSimd>(
                     depth.min(task.depth - next_row),
                     blocks.cols.min(task.cols - next_col),
                 ];
-                let tiles = task.rows.div_ceil(TILE_ROWS) * tiles_across::<S>(&block);
+                let tiles = task.rows.div_ceil(TILE_ROWS) * tiles_across::<S>(block.cols);
                 next_b = Lines::new(task.b.from(next_row, next_col), size, tiles);
             }
             // SAFETY: a block of a valid task is valid, since the first pass in depth
             // initialises the output. The plan has sized the buffer for what is packed.
-            unsafe { strips(cpu, &block, blocks, buffer, next_b) };
+            unsafe {
+                let panels = panels(cpu, &block, blocks.pack_b, buffer);
+                strips(
+                    cpu,
+                    &block.with_b(panels.whole),
+                    blocks,
+                    panels,
+                    buffer,
+                    next_b,
+                );
+            }
             col += block.cols;
         }
     }
 }
 
-/// Packs what the first strip does not: a block of `b` whose rows are not contiguous, or an edge.
+/// Packs what the first strip does not: a block of `b` that is in 16 bits or whose rows are not
+/// contiguous, or an edge.
 ///
 /// # Safety
-/// As for [`strips`].
+/// The block is valid, and `buffer` has room for what is packed. For a `b` in 16 bits, `pack` is set.
 #[inline(always)]
-unsafe fn panels<S: FloatSimd>(
+unsafe fn panels<S: FloatSimd, B: Element>(
     cpu: S,
-    block: &Task<S::Scalar>,
+    block: &Task<S::Scalar, B>,
     pack: bool,
     buffer: *mut S::Scalar,
 ) -> Panels<S::Scalar> {
@@ -109,22 +122,22 @@ unsafe fn panels<S: FloatSimd>(
     let tile_cols = S::TILE_VECTORS * S::LANES;
     let whole_cols = cols / tile_cols * tile_cols;
     let mut panels = Panels {
-        whole: b,
+        whole: b.cast(),
         step: tile_cols,
         whole_cols,
-        edge: b.from(0, whole_cols),
+        edge: b.from(0, whole_cols).cast(),
         unpacked: pack,
     };
     let edge_cols = cols - whole_cols;
     // SAFETY: the caller vouches for the block and the buffer.
     unsafe {
-        if pack && (b.col != 1 || strip_rows(block.rows) < TILE_ROWS) {
+        if pack && (block.plain().is_none() || b.col != 1 || strip_rows(block.rows) < TILE_ROWS) {
             pack_b(cpu, b, depth, whole_cols, buffer);
             panels.move_to::<S>(buffer, depth);
         }
         if edge_cols > 0 && (pack || !cols.is_multiple_of(S::LANES)) {
             let to = buffer.wrapping_add(if pack { depth * whole_cols } else { 0 });
-            pack_b(cpu, panels.edge, depth, edge_cols, to);
+            pack_b(cpu, b.from(0, whole_cols), depth, edge_cols, to);
             panels.edge = Strided::new(to, [edge_cols.next_multiple_of(S::LANES), 1]);
         }
     }
@@ -132,8 +145,8 @@ unsafe fn panels<S: FloatSimd>(
 }
 
 #[inline(always)]
-fn tiles_across<S: FloatSimd>(block: &Task<S::Scalar>) -> usize {
-    block.cols.div_ceil(S::TILE_VECTORS * S::LANES)
+fn tiles_across<S: FloatSimd>(cols: usize) -> usize {
+    cols.div_ceil(S::TILE_VECTORS * S::LANES)
 }
 
 /// The height of the next strip, when so many rows are `left`.
@@ -150,19 +163,19 @@ fn strip_rows(left: usize) -> usize {
 /// Computes a block, and meanwhile fetches `next_b`.
 ///
 /// # Safety
-/// The block is valid and follows `blocks`, and `buffer` has room for what is packed of `b`.
+/// The block is valid but for `b`, which `panels` holds. It follows `blocks`, and `buffer` has room
+/// for what is packed of `b`.
 #[inline(always)]
 unsafe fn strips<S: FloatSimd>(
     cpu: S,
     block: &Task<S::Scalar>,
     blocks: &Blocks,
+    mut panels: Panels<S::Scalar>,
     buffer: *mut S::Scalar,
     next_b: Lines,
 ) {
     let mut packed_a = MaybeUninit::<[S::Scalar; PACKED_ROWS * MAX_STRIDED_DEPTH]>::uninit();
     let packed_a = packed_a.as_mut_ptr().cast::<S::Scalar>();
-    // SAFETY: the caller's terms are the same.
-    let mut panels = unsafe { panels(cpu, block, blocks.pack_b, buffer) };
     let prefetcher = &mut Prefetcher {
         active: blocks.prefetch,
         a: Lines::NONE,
@@ -181,7 +194,7 @@ unsafe fn strips<S: FloatSimd>(
                         left.saturating_sub(PACKED_ROWS).min(PACKED_ROWS),
                         block.depth,
                     ];
-                    let tiles = PACKED_ROWS / TILE_ROWS * tiles_across::<S>(block);
+                    let tiles = PACKED_ROWS / TILE_ROWS * tiles_across::<S>(block.cols);
                     prefetcher.a = Lines::new(a.from(PACKED_ROWS, 0), next, tiles);
                 }
             }

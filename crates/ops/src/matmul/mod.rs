@@ -1,9 +1,10 @@
 //! Matrix multiplication.
 //!
 //! `plan` chooses a method from the shapes and strides. `dots` serves products with a thin
-//! side, `tiny` the smallest, and `sparse` takes over where a sample of `a` is largely zeros. All
-//! others go through `blocked`, which feeds the register tile in `tile`, from memory in place or from
-//! copies made by `pack`, which `prefetch` fetches in time.
+//! side, `few_rows` those of a few rows with a large `b`, `tiny` the smallest, and `sparse` takes
+//! over where a sample of `a` is largely zeros. All others go through `blocked`, which feeds the
+//! register tile in `tile`, from memory in place or from copies made by `pack`, which `prefetch`
+//! fetches in time. A `b` of 16 bits enters through `widened`, and only `few_rows` and `pack` read it.
 //!
 //! Under one plan, each element of the result is computed in an order that does not depend
 //! on where it lies. So threads that follow one plan get the same bits as one thread, where
@@ -13,6 +14,7 @@
 
 mod blocked;
 mod dots;
+mod few_rows;
 mod pack;
 mod plan;
 mod prefetch;
@@ -20,6 +22,7 @@ mod share;
 mod sparse;
 mod tile;
 mod tiny;
+mod widened;
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -27,9 +30,10 @@ use std::ops::Range;
 use plan::{MatmulMethod, MatmulPlan, ProductShape};
 pub(crate) use share::cost;
 pub use share::matmul_stack;
+pub use widened::{matmul_widened, matmul_widened_scratch};
 
-use crate::simd::FloatSimd;
-use crate::{Dst, Float, Team};
+use crate::simd::{FloatScalar, FloatSimd};
+use crate::{Dst, Element, Float, Team};
 
 /// A borrowed matrix, whose element `(i, j)` is `data[i * row_stride + j * col_stride]`.
 #[derive(Clone, Copy, Debug)]
@@ -148,6 +152,11 @@ impl<T> Strided<T> {
     fn transposed(&self) -> Self {
         Self::new(self.start, [self.col, self.row])
     }
+
+    #[inline(always)]
+    fn cast<U>(&self) -> Strided<U> {
+        Strided::new(self.start.cast(), [self.row, self.col])
+    }
 }
 
 /// A product in raw parts.
@@ -156,12 +165,12 @@ impl<T> Strided<T> {
 /// `biased` is set, `bias` as `rows × cols`; and if `out` is writable as `rows × cols`,
 /// overlaps nothing, and is initialised if `accumulate` is set.
 #[derive(Clone, Copy)]
-struct Task<T> {
+struct Task<T, B = T> {
     rows: usize,
     depth: usize,
     cols: usize,
     a: Strided<T>,
-    b: Strided<T>,
+    b: Strided<B>,
     out: Strided<T>,
     bias: Strided<T>,
     biased: bool,
@@ -181,6 +190,31 @@ impl<T: Float> Task<T> {
             bias: self.bias.transposed(),
             ..*self
         }
+    }
+}
+
+impl<T: Float, B: Element> Task<T, B> {
+    /// The same task with another `b`, such as a packed copy.
+    #[inline(always)]
+    fn with_b<C>(&self, b: Strided<C>) -> Task<T, C> {
+        Task {
+            rows: self.rows,
+            depth: self.depth,
+            cols: self.cols,
+            a: self.a,
+            b,
+            out: self.out,
+            bias: self.bias,
+            biased: self.biased,
+            accumulate: self.accumulate,
+        }
+    }
+
+    /// This task, unless `b` has to be widened.
+    #[inline(always)]
+    fn plain(&self) -> Option<&Task<T>> {
+        // SAFETY: no two element types have one `DTYPE`, so this is a cast to the same type.
+        (B::DTYPE == T::DTYPE).then(|| unsafe { &*std::ptr::from_ref(self).cast() })
     }
 
     /// The work for a rectangle of the output.
@@ -241,26 +275,27 @@ impl<T: Float> Task<T> {
 }
 
 #[inline(always)]
-fn plan<S: FloatSimd>(a: &Matrix<'_, S::Scalar>, b: &Matrix<'_, S::Scalar>) -> MatmulPlan {
+fn plan<S: FloatSimd, B>(a: &Matrix<'_, S::Scalar>, b: &Matrix<'_, B>) -> MatmulPlan {
     MatmulPlan::new::<S>(ProductShape {
         rows: a.rows,
         depth: a.cols,
         cols: b.cols,
         a: a.strides(),
         b: b.strides(),
+        widened: size_of::<B>() < size_of::<S::Scalar>(),
     })
 }
 
-pub(crate) fn scratch_kernel<S: FloatSimd>(
+pub(crate) fn scratch_kernel<S: FloatSimd, B>(
     a: &Matrix<'_, S::Scalar>,
-    b: &Matrix<'_, S::Scalar>,
+    b: &Matrix<'_, B>,
 ) -> usize {
-    plan::<S>(a, b).method.scratch::<S>()
+    plan::<S, B>(a, b).method.scratch::<S>()
 }
 
-pub(crate) fn matmul_kernel<S: FloatSimd>(
+pub(crate) fn matmul_kernel<S: FloatSimd, B: Element>(
     a: &Matrix<'_, S::Scalar>,
-    b: &Matrix<'_, S::Scalar>,
+    b: &Matrix<'_, B>,
     epilogue: &Epilogue<'_, S::Scalar>,
     mut out: Dst<'_, S::Scalar>,
     scratch: &mut [MaybeUninit<S::Scalar>],
@@ -291,25 +326,28 @@ pub(crate) fn matmul_kernel<S: FloatSimd>(
         biased: epilogue.bias.is_some(),
         accumulate: epilogue.accumulate,
     };
-    let mut plan = plan::<S>(a, b);
+    let mut plan = plan::<S, B>(a, b);
     let needed = plan.method.scratch::<S>();
     assert!(
         scratch.len() >= needed,
         "matmul: {needed} elements of scratch are needed, but {} were given",
         scratch.len()
     );
-    // SAFETY: the checks above make the task valid.
-    if unsafe { sparse::suits::<S>(&task) } {
-        plan.method = MatmulMethod::Sparse;
-    } else if plan.transposed {
-        task = task.transposed();
+    if let Some(plain) = task.plain() {
+        // SAFETY: the checks above make the task valid.
+        if unsafe { sparse::suits::<S>(plain) } {
+            plan.method = MatmulMethod::Sparse;
+        } else if plan.transposed {
+            let flipped = plain.transposed();
+            task = flipped.with_b(flipped.b.cast());
+        }
     }
     // SAFETY: the checks above make the task valid, and the plan is for its shape and strides.
     unsafe {
         if Team::suits(cost(rows, depth, cols)) {
-            share::run::<S>(&task, &plan.method, scratch);
+            share::run::<S, B>(&task, &plan.method, scratch);
         } else {
-            plan.method.run::<S>(&task, scratch);
+            plan.method.run::<S, B>(&task, scratch);
         }
     }
 }
@@ -319,29 +357,40 @@ impl MatmulMethod {
     fn scratch<S: FloatSimd>(&self) -> usize {
         match self {
             Self::Blocked(blocks) => blocks.scratch::<S>(),
-            Self::Empty | Self::Dots | Self::Tiny | Self::Sparse => 0,
+            _ => 0,
         }
     }
 
     /// # Safety
     /// The task is valid, and this method was planned for it or for one that it is a part of.
     #[inline(always)]
-    unsafe fn run<S: FloatSimd>(
+    unsafe fn run<S: FloatSimd, B: Element>(
         &self,
-        task: &Task<S::Scalar>,
+        task: &Task<S::Scalar, B>,
         scratch: &mut [MaybeUninit<S::Scalar>],
     ) {
+        let plain = || task.plain().expect("the plan knows the type of `b`");
         // SAFETY: the caller vouches for the task and the plan.
         unsafe {
             match self {
                 Self::Empty => {
                     for index in 0..task.rows * task.cols {
-                        task.put(index / task.cols, index % task.cols, crate::Element::ZERO);
+                        task.put(index / task.cols, index % task.cols, Element::ZERO);
                     }
                 }
-                Self::Dots => dots::run(S::new(), task),
-                Self::Tiny => tiny::run(S::new(), task),
-                Self::Sparse => sparse::run(S::new(), task),
+                Self::Dots => dots::run(S::new(), plain()),
+                Self::Tiny => tiny::run(S::new(), plain()),
+                Self::Sparse => sparse::run(S::new(), plain()),
+                Self::FewDots | Self::FewSums => {
+                    // The constant condition keeps them from being compiled for `f64`.
+                    if const { !S::Scalar::IS_SINGLE } {
+                        unreachable!("only `f32` has these methods");
+                    } else if matches!(self, Self::FewDots) {
+                        few_rows::dots(S::new(), task);
+                    } else {
+                        few_rows::sums(S::new(), task);
+                    }
+                }
                 Self::Blocked(blocks) => blocked::run(S::new(), task, blocks, scratch),
             }
         }

@@ -9,21 +9,38 @@ use crate::simd::{FloatSimd, MAX_LANES, Vector, enter, prefetch};
 pub(super) const PACKED_ROWS: usize = 4 * TILE_ROWS;
 
 /// Packs `depth × cols` of `b` into panels as wide as a tile, each row-major. The last panel
-/// is only as many vectors wide as it needs, and is padded with zeros.
+/// is only as many vectors wide as it needs, and is padded with zeros. 16-bit floats are widened.
 ///
 /// # Safety
 /// `b` is readable as `depth × cols`, and `to` is writable for `depth` times `cols` rounded
 /// up to whole vectors.
-pub(super) unsafe fn pack_b<S: FloatSimd>(
+pub(super) unsafe fn pack_b<S: FloatSimd, B: Element>(
     cpu: S,
-    b: Strided<S::Scalar>,
+    b: Strided<B>,
     depth: usize,
     cols: usize,
     to: *mut S::Scalar,
 ) {
     enter!(S, cpu, {
         let tile_cols = S::TILE_VECTORS * S::LANES;
-        for col in (0..cols).step_by(S::LANES) {
+        let mut done = 0;
+        // Rows of the lanes' own type are mostly packed by the first strip that reads them.
+        if const { size_of::<B>() == 2 } && b.col == 1 {
+            done = cols / tile_cols * tile_cols;
+            for row in 0..depth {
+                for first in (0..done).step_by(tile_cols) {
+                    for col in (0..S::TILE_VECTORS).map(|i| i * S::LANES) {
+                        let to = to.wrapping_add(first * depth + row * tile_cols + col);
+                        // SAFETY: it reads a vector of a whole panel, and writes its place there.
+                        unsafe {
+                            Vector::load_widened(cpu, b.at(row, first + col), S::LANES)
+                                .store(to, S::LANES);
+                        }
+                    }
+                }
+            }
+        }
+        for col in (done..cols).step_by(S::LANES) {
             let first = col / tile_cols * tile_cols;
             let width = (cols - first).min(tile_cols).next_multiple_of(S::LANES);
             let to = Strided::new(to.wrapping_add(first * depth + col - first), [width, 1]);
@@ -39,9 +56,9 @@ pub(super) unsafe fn pack_b<S: FloatSimd>(
 /// # Safety
 /// `b` is readable as `depth × count`, and `to` is writable as `depth × LANES`.
 #[inline(always)]
-unsafe fn pack_vector<S: FloatSimd>(
+unsafe fn pack_vector<S: FloatSimd, B: Element>(
     cpu: S,
-    b: Strided<S::Scalar>,
+    b: Strided<B>,
     depth: usize,
     count: usize,
     to: Strided<S::Scalar>,
@@ -53,7 +70,7 @@ unsafe fn pack_vector<S: FloatSimd>(
     unsafe {
         if b.col == 1 {
             for row in 0..depth {
-                zero.load(b.at(row, 0), count)
+                Vector::load_widened(cpu, b.at(row, 0), count)
                     .store(to.at(row, 0).cast_mut(), S::LANES);
             }
             return;
@@ -62,7 +79,7 @@ unsafe fn pack_vector<S: FloatSimd>(
             let mut square = [zero; MAX_LANES];
             for (col, vector) in square[..S::LANES].iter_mut().enumerate() {
                 if col < count {
-                    *vector = zero.load(b.at(row, col), S::LANES);
+                    *vector = Vector::load_widened(cpu, b.at(row, col), S::LANES);
                     prefetch(b.at(row, col + S::LANES));
                 }
             }
@@ -76,7 +93,7 @@ unsafe fn pack_vector<S: FloatSimd>(
             let to = to.at(row, 0).cast_mut();
             zero.store(to, S::LANES);
             for col in 0..count {
-                *to.wrapping_add(col) = *b.at(row, col);
+                *to.wrapping_add(col) = (*b.at(row, col)).cast();
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Chooses how to compute a product, from its shapes and strides alone.
 
+use super::few_rows::MAX_ROWS;
 use super::tile::TILE_ROWS;
-use crate::simd::FloatSimd;
+use crate::simd::{FloatScalar, FloatSimd};
 
 /// The length of a row in a strip of `a`, so that the strip stays in the first-level cache.
 const DEPTH_BYTES: usize = 2 << 10;
@@ -15,6 +16,8 @@ pub(super) const STACK_BYTES: usize = 32 << 10;
 pub(super) const ALIGNMENT: usize = 64;
 /// A matrix of this size stays in the first-level cache, so packing it gains nothing.
 const CACHED_BYTES: usize = 32 << 10;
+/// Above this size, a `b` that is read once comes from beyond the second-level cache.
+const UNCACHED_BYTES: usize = 512 << 10;
 /// Up to this many rows, `b` is read too few times to repay a copy.
 const FEW_ROWS: usize = 2 * TILE_ROWS;
 /// How many rows of a large unpacked `b` are read side by side: few enough for the prefetcher.
@@ -36,6 +39,8 @@ pub(super) struct ProductShape {
     /// Row and column strides.
     pub a: [usize; 2],
     pub b: [usize; 2],
+    /// Whether `b` is in 16 bits. Then the task is not transposed, and no tile reads `b` in place.
+    pub widened: bool,
 }
 
 pub(super) struct MatmulPlan {
@@ -49,6 +54,10 @@ pub(super) enum MatmulMethod {
     Empty,
     /// The rows of `a` and the columns of `b` are contiguous, and there are few columns.
     Dots,
+    /// There are few rows, which are contiguous, as the columns of a large `b` are.
+    FewDots,
+    /// There are few rows, and those of a large `b` are contiguous.
+    FewSums,
     /// The rows of `b` and of the output are contiguous, and there is little to do.
     Tiny,
     /// The rows of `b` are contiguous, and `a` is largely zeros. Only the values can show this.
@@ -98,11 +107,19 @@ impl MatmulPlan {
             cols,
             a,
             b,
+            widened,
         } = shape;
         if rows == 0 || depth == 0 || cols == 0 {
             return Self {
                 transposed: false,
                 method: MatmulMethod::Empty,
+            };
+        }
+        let for_widened = || widened.then(|| MatmulMethod::Blocked(shape.blocks::<S>()));
+        if let Some(method) = shape.few_rows::<S>().or_else(for_widened) {
+            return Self {
+                transposed: false,
+                method,
             };
         }
         if a[1] == 1 && b[0] == 1 && rows.min(cols) <= THIN && depth >= S::LANES {
@@ -117,6 +134,7 @@ impl MatmulPlan {
             cols: rows,
             a: [b[1], b[0]],
             b: [a[1], a[0]],
+            widened,
         };
         // A single column is computed as a row.
         let (direct, transposed) = if cols == 1 {
@@ -143,6 +161,22 @@ impl MatmulPlan {
 }
 
 impl ProductShape {
+    /// The method for a few rows against a `b` that is read from memory, or has to be widened.
+    #[inline(always)]
+    fn few_rows<S: FloatSimd>(&self) -> Option<MatmulMethod> {
+        let large = self.depth.saturating_mul(self.cols) > UNCACHED_BYTES / size_of::<S::Scalar>();
+        if !(S::Scalar::IS_SINGLE && self.rows <= MAX_ROWS && (large || self.widened)) {
+            return None;
+        }
+        // Each dot product ends with a sum across lanes, and each sum of rows reads two vectors.
+        let (deep, wide) = (self.depth >= 4 * S::LANES, self.cols >= 4 * S::LANES);
+        match (self.a, self.b) {
+            ([_, 1], [1, _]) if deep && self.cols > THIN => Some(MatmulMethod::FewDots),
+            (_, [_, 1]) if wide => Some(MatmulMethod::FewSums),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     fn max_depth<S: FloatSimd>(&self) -> usize {
         if self.a[1] > 1 {
@@ -178,7 +212,7 @@ impl ProductShape {
             .saturating_mul(self.b[0].max(self.cols))
             .saturating_mul(size);
         let cached = b_bytes <= CACHED_BYTES;
-        let pack_b = self.b[1] != 1 || !(cached || self.rows <= FEW_ROWS);
+        let pack_b = self.widened || self.b[1] != 1 || !(cached || self.rows <= FEW_ROWS);
 
         let streamed = !pack_b && !cached && self.cols > 4 * tile_cols;
         // With more rows, the runs would be too many, and evict each other.

@@ -7,7 +7,7 @@ use super::tile::TILE_ROWS;
 use super::{Epilogue, Matrix, Task, matmul, matmul_scratch};
 use crate::simd::FloatSimd;
 use crate::threads::even_ranges;
-use crate::{Dst, Float, Team};
+use crate::{Dst, Element, Float, Team};
 
 /// From this cost on, a product keeps all threads busy by itself.
 const LARGE: usize = 500_000;
@@ -57,16 +57,16 @@ pub fn matmul_stack<'a, 'o, T: Float>(
 
 /// A part of a valid task, whose output no other part overlaps.
 #[derive(Clone, Copy)]
-struct TaskPart<T>(Task<T>);
+struct TaskPart<T, B>(Task<T, B>);
 
 // SAFETY: it stands for shared borrows of the operands and an exclusive one of its output.
-unsafe impl<T: Float> Send for TaskPart<T> {}
+unsafe impl<T: Float, B: Element> Send for TaskPart<T, B> {}
 
 /// # Safety
 /// As for [`MatmulMethod::run`].
 #[inline(never)]
-pub(super) unsafe fn run<S: FloatSimd>(
-    task: &Task<S::Scalar>,
+pub(super) unsafe fn run<S: FloatSimd, B: Element>(
+    task: &Task<S::Scalar, B>,
     method: &MatmulMethod,
     scratch: &mut [MaybeUninit<S::Scalar>],
 ) {
@@ -76,19 +76,19 @@ pub(super) unsafe fn run<S: FloatSimd>(
     share_parts(team, task, method, tile_cols, scratch, &|part, scratch| {
         // SAFETY: the parts are valid and apart. A plan serves any rows, and columns that are cut
         // at multiples of the tile's width, which a block narrower than the task is too.
-        unsafe { method.run::<S>(part, scratch) }
+        unsafe { method.run::<S, B>(part, scratch) }
     });
 }
 
-type PartKernel<'a, T> = dyn Fn(&Task<T>, &mut [MaybeUninit<T>]) + Sync + 'a;
+type PartKernel<'a, T, B> = dyn Fn(&Task<T, B>, &mut [MaybeUninit<T>]) + Sync + 'a;
 
-fn share_parts<T: Float>(
+fn share_parts<T: Float, B: Element>(
     team: Team,
-    task: &Task<T>,
+    task: &Task<T, B>,
     method: &MatmulMethod,
     tile_cols: usize,
     scratch: &mut [MaybeUninit<T>],
-    kernel: &PartKernel<'_, T>,
+    kernel: &PartKernel<'_, T, B>,
 ) {
     let size = team.size();
     // Each thread reads all of the operand that is not cut, so the larger one is cut.
@@ -102,6 +102,7 @@ fn share_parts<T: Float>(
         MatmulMethod::Blocked(_) if task.cols >= task.rows && task.cols > tile_cols => {
             (true, task.cols, tile_cols, size)
         }
+        MatmulMethod::FewDots | MatmulMethod::FewSums => (true, task.cols, tile_cols, size),
         _ => (false, task.rows, TILE_ROWS, size),
     };
     let whole = TaskPart(*task);

@@ -67,6 +67,21 @@ impl FloatSimd for Avx512<f32> {
     type Mask = __mmask16;
     const TILE_VECTORS: usize = 4;
 
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> __m512 {
+        // SAFETY: `self` proves the instructions, and the caller vouches for a whole vector.
+        unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(from.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(self, from: *const u16) -> __m512 {
+        // SAFETY: as in `load_f16`.
+        unsafe {
+            let words = _mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()));
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(words))
+        }
+    }
+
     primitives! {
         fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
         fn sqrt(a: __m512) -> __m512 = _mm512_sqrt_ps(a);

@@ -5,10 +5,10 @@
 #[cfg(target_arch = "x86_64")]
 macro_rules! x86_features {
     (avx2, $($action:tt)*) => {
-        $crate::simd::x86_features!(["avx2", "fma"] $($action)*)
+        $crate::simd::x86_features!(["avx2", "fma", "f16c"] $($action)*)
     };
     (avx512, $($action:tt)*) => {
-        $crate::simd::x86_features!(["avx2", "fma", "avx512f", "avx512dq"] $($action)*)
+        $crate::simd::x86_features!(["avx2", "fma", "f16c", "avx512f", "avx512dq"] $($action)*)
     };
     ([$($feature:tt),*] detect) => {
         $(std::arch::is_x86_feature_detected!($feature))&&*

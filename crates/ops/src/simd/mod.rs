@@ -31,6 +31,7 @@ pub(crate) mod neon;
 mod portable;
 mod scalar;
 mod vector;
+mod widen;
 
 pub(crate) use entry::*;
 pub(crate) use portable::Portable;
@@ -108,6 +109,26 @@ pub(crate) trait FloatSimd: Simd<Scalar: FloatScalar> {
     type Mask: Copy;
     /// The width of a matmul tile: 2 vectors with 16 registers, 4 with 32.
     const TILE_VECTORS: usize;
+
+    /// Loads a whole vector of `f16`, for lanes of `f32`.
+    ///
+    /// # Safety
+    /// `from` is readable for `LANES` elements.
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> Self::Raw {
+        // SAFETY: the terms are the same.
+        unsafe { widen::widen_lanes::<Self>(from, widen::f16_bits_widened) }
+    }
+
+    /// Loads a whole vector of `bf16`, for lanes of `f32`.
+    ///
+    /// # Safety
+    /// As for [`load_f16`](Self::load_f16).
+    #[inline(always)]
+    unsafe fn load_bf16(self, from: *const u16) -> Self::Raw {
+        // SAFETY: the terms are the same.
+        unsafe { widen::widen_lanes::<Self>(from, |bits| u32::from(bits) << 16) }
+    }
 
     /// `a * b + c`, fused where the instruction set can.
     fn mul_add(self, a: Self::Raw, b: Self::Raw, c: Self::Raw) -> Self::Raw;

@@ -78,6 +78,23 @@ impl FloatSimd for Neon<f32> {
     type Mask = uint32x4_t;
     const TILE_VECTORS: usize = 4;
 
+    #[inline(always)]
+    unsafe fn load_f16(self, from: *const u16) -> float32x4_t {
+        // SAFETY: `self` proves the instructions, and the caller vouches for a whole vector.
+        unsafe {
+            let wide;
+            // Every AArch64 processor has the instruction, but its intrinsic is not in our oldest Rust.
+            std::arch::asm!("fcvtl {0:v}.4s, {1:v}.4h", lateout(vreg) wide, in(vreg) vld1_u16(from), options(pure, nomem, nostack));
+            wide
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(self, from: *const u16) -> float32x4_t {
+        // SAFETY: as in `load_f16`.
+        unsafe { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from))) }
+    }
+
     primitives! {
         fn mul_add(a: float32x4_t, b: float32x4_t, c: float32x4_t) -> float32x4_t =
             vfmaq_f32(c, a, b);

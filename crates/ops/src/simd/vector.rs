@@ -32,7 +32,7 @@ pub(crate) fn for_each_chunk<S: Simd>(len: usize, mut body: impl FnMut(Range<usi
 
 impl<S: Simd> Vector<S> {
     #[inline(always)]
-    fn with(self, raw: S::Raw) -> Self {
+    pub(super) fn with(self, raw: S::Raw) -> Self {
         Self { cpu: self.cpu, raw }
     }
 
@@ -131,6 +131,33 @@ impl<S: Simd> Vector<S> {
             self = combine(even, odd);
         }
         self
+    }
+
+    /// The sum of the lanes of each of at most [`MAX_LANES`] vectors, added as [`across`](Self::across)
+    /// would. Each step halves the number of vectors, so they share its cost.
+    #[inline(always)]
+    pub(crate) fn totals(vectors: &[Self]) -> [S::Scalar; MAX_LANES] {
+        let mut all = [Self::zero(vectors[0].cpu); MAX_LANES];
+        all[..vectors.len()].copy_from_slice(vectors);
+        Self::add_pairs::<1>(&mut all);
+        Self::add_pairs::<2>(&mut all);
+        Self::add_pairs::<4>(&mut all);
+        Self::add_pairs::<8>(&mut all);
+        let mut totals = [S::Scalar::ZERO; MAX_LANES];
+        for (vector, totals) in all.iter().zip(totals.chunks_mut(S::LANES)) {
+            vector.write(totals);
+        }
+        totals
+    }
+
+    #[inline(always)]
+    fn add_pairs<const WIDTH: usize>(all: &mut [Self; MAX_LANES]) {
+        if WIDTH < S::LANES {
+            for pair in 0..MAX_LANES / WIDTH / 2 {
+                let [even, odd] = all[2 * pair].exchange(all[2 * pair + 1], WIDTH);
+                all[pair] = even + odd;
+            }
+        }
     }
 
     /// Transposes the square that the first `LANES` rows form.

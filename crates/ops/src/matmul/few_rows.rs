@@ -1,0 +1,221 @@
+//! A few rows against a large `b`, which is read once, where it lies, and widened in registers.
+//!
+//! Such a product waits for memory. So both methods read `b` in a few long runs, and ask for what
+//! comes next at an even pace while they compute.
+
+use std::array;
+use std::mem::MaybeUninit;
+
+use super::Task;
+use super::tile::write_rows;
+use crate::simd::{FloatSimd, LINE_BYTES, Vector, enter, for_each_chunk, prefetch};
+use crate::{Element, Real};
+
+/// The most rows of `a`.
+pub(super) const MAX_ROWS: usize = 16;
+/// The rows of `a` that share each load of `b` in [`dots`].
+const DOT_ROWS: usize = 4;
+/// The room for the sums of [`sums`].
+const SUM_BYTES: usize = 64 << 10;
+
+#[repr(C, align(64))]
+struct SumRoom([u8; SUM_BYTES]);
+
+/// Computes each element as the dot product of a row and a column.
+///
+/// # Safety
+/// The task is valid and not empty. The rows of `a` and the columns of `b` are contiguous.
+#[inline(never)]
+pub(super) unsafe fn dots<S: FloatSimd, B: Element>(cpu: S, task: &Task<S::Scalar, B>) {
+    // SAFETY: the terms are the same.
+    unsafe {
+        if task.rows == 1 {
+            dot_tiles::<S, B, 1, 8>(cpu, task);
+        } else if const { S::TILE_VECTORS == 4 } {
+            dot_tiles::<S, B, DOT_ROWS, 4>(cpu, task);
+        } else {
+            dot_tiles::<S, B, DOT_ROWS, 3>(cpu, task);
+        }
+    }
+}
+
+/// A tile that reaches past the task repeats the last row or column, and drops those sums.
+///
+/// # Safety
+/// As for [`dots`].
+#[inline(always)]
+unsafe fn dot_tiles<S: FloatSimd, B: Element, const ROWS: usize, const COLS: usize>(
+    cpu: S,
+    task: &Task<S::Scalar, B>,
+) {
+    enter!(S, cpu, {
+        let (task, zero) = (*task, Vector::zero(cpu));
+        let (apart, passes) = (task.cols.div_ceil(COLS), task.rows.div_ceil(ROWS));
+        // The passes over one group of columns together fetch the next group.
+        let pace = (S::LANES * size_of::<B>()).div_ceil(passes);
+        for first in 0..apart {
+            let b: [_; COLS] = array::from_fn(
+                #[inline(always)]
+                |i| task.b.at(0, (first + i * apart).min(task.cols - 1)),
+            );
+            let mut ahead = task.b.col.wrapping_mul(size_of::<B>());
+            for top in (0..task.rows).step_by(ROWS) {
+                let a: [_; ROWS] = array::from_fn(
+                    #[inline(always)]
+                    |i| task.a.at((top + i).min(task.rows - 1), 0),
+                );
+                let mut sums = [[zero; COLS]; ROWS];
+                for_each_chunk::<S>(
+                    task.depth,
+                    #[inline(always)]
+                    |at| {
+                        let (start, count) = (at.start, at.end - at.start);
+                        let mut columns = [zero; COLS];
+                        // SAFETY: the range lies within the depth, along which both are contiguous.
+                        unsafe {
+                            for (column, b) in columns.iter_mut().zip(b) {
+                                *column = Vector::load_widened(cpu, b.wrapping_add(start), count);
+                                prefetch(b.wrapping_byte_add(ahead));
+                            }
+                            for (sums, a) in sums.iter_mut().zip(a) {
+                                let a = zero.load(a.wrapping_add(start), count);
+                                for (sum, column) in sums.iter_mut().zip(columns) {
+                                    *sum = a.mul_add(column, *sum);
+                                }
+                            }
+                        }
+                        ahead = ahead.wrapping_add(pace);
+                    },
+                );
+                let totals = Vector::totals(sums.as_flattened());
+                for row in 0..ROWS.min(task.rows - top) {
+                    for i in (0..COLS).filter(|i| first + i * apart < task.cols) {
+                        // SAFETY: the task is valid and has this element.
+                        unsafe { task.put(top + row, first + i * apart, totals[row * COLS + i]) };
+                    }
+                }
+            }
+        }
+    });
+}
+
+/// Computes each row as a weighted sum of the rows of `b`.
+///
+/// # Safety
+/// The task is valid and not empty, and has at most [`MAX_ROWS`] rows. The rows of `b` and of the
+/// output are contiguous.
+#[inline(never)]
+pub(super) unsafe fn sums<S: FloatSimd, B: Element>(cpu: S, task: &Task<S::Scalar, B>) {
+    // SAFETY: the terms are the same.
+    unsafe {
+        if const { S::TILE_VECTORS == 4 } {
+            sum_bands::<S, B, 8>(cpu, task);
+        } else {
+            sum_bands::<S, B, 6>(cpu, task);
+        }
+    }
+}
+
+/// Reads `RUNS` rows of `b` side by side. The sums of a band of columns lie on the stack in the
+/// order of their use: the output's own rows may be a power of two apart, and evict each other.
+///
+/// # Safety
+/// As for [`sums`].
+#[inline(always)]
+unsafe fn sum_bands<S: FloatSimd, B: Element, const RUNS: usize>(
+    cpu: S,
+    task: &Task<S::Scalar, B>,
+) {
+    enter!(S, cpu, {
+        let (task, zero, width) = (*task, Vector::zero(cpu), 2 * S::LANES);
+        let mut room = MaybeUninit::<SumRoom>::uninit();
+        let sums = room.as_mut_ptr().cast::<[Vector<S>; 2]>();
+        let most_pairs = SUM_BYTES / size_of::<[Vector<S>; 2]>() / task.rows;
+        let all_pairs = task.cols.div_ceil(width);
+        let band_cols = all_pairs.div_ceil(all_pairs.div_ceil(most_pairs)) * width;
+        let apart = task.depth / RUNS;
+        for left in (0..task.cols).step_by(band_cols) {
+            let band = task.part(0..task.rows, left..task.cols.min(left + band_cols));
+            let pairs = band.cols.div_ceil(width);
+            // SAFETY: the room holds `pairs` pairs for each row, which are set before they are read.
+            // The band is valid, and the steps take each of its places in depth once.
+            unsafe {
+                (0..pairs * band.rows).for_each(|i| sums.add(i).write([zero; 2]));
+                for first in 0..apart {
+                    add_rows::<S, B, RUNS>(cpu, &band, first, apart, sums);
+                }
+                for last in apart * RUNS..band.depth {
+                    add_rows::<S, B, 1>(cpu, &band, last, 0, sums);
+                }
+                let out = band.with_b(band.a);
+                for pair in 0..pairs {
+                    for row in 0..band.rows {
+                        let tile = [*sums.add(pair * band.rows + row)];
+                        write_rows(cpu, &out, [row, pair * width], tile);
+                    }
+                }
+            }
+        }
+    });
+}
+
+/// Adds `RUNS` rows of `b`, from `first` on and so far `apart`, to the sums of a band.
+///
+/// # Safety
+/// As for [`sums`], and the band has those rows. `sums` holds a pair of vectors for each row of
+/// each two vectors of columns.
+#[inline(always)]
+unsafe fn add_rows<S: FloatSimd, B: Element, const RUNS: usize>(
+    cpu: S,
+    band: &Task<S::Scalar, B>,
+    first: usize,
+    apart: usize,
+    mut sums: *mut [Vector<S>; 2],
+) {
+    let mut factors = [[S::Scalar::ZERO; RUNS]; MAX_ROWS];
+    let factors = &mut factors[..band.rows];
+    for (row, factors) in factors.iter_mut().enumerate() {
+        for (run, factor) in factors.iter_mut().enumerate() {
+            // SAFETY: the band has this place in depth.
+            *factor = unsafe { *band.a.at(row, first + run * apart) };
+        }
+    }
+    let (step, width) = (band.b.row.wrapping_mul(apart), 2 * S::LANES);
+    let mut add = std::convert::identity(
+        #[inline(always)]
+        |col: usize, count: usize| {
+            let mut b = [[Vector::zero(cpu); 2]; RUNS];
+            let mut from = band.b.at(first, col);
+            // SAFETY: each row has `count` columns from `col` on, and these have their sums.
+            unsafe {
+                for pair in &mut b {
+                    let (second, rest) =
+                        (from.wrapping_add(S::LANES), count.saturating_sub(S::LANES));
+                    pair[0] = Vector::load_widened(cpu, from, count);
+                    pair[1] = Vector::load_widened(cpu, second, rest);
+                    prefetch(from.wrapping_add(band.b.row));
+                    if width * size_of::<B>() > LINE_BYTES {
+                        prefetch(second.wrapping_add(band.b.row));
+                    }
+                    from = from.wrapping_add(step);
+                }
+                for factors in &*factors {
+                    let mut sum = *sums;
+                    for (&factor, b) in factors.iter().zip(&b) {
+                        let factor = Vector::splat(cpu, factor);
+                        sum = [factor.mul_add(b[0], sum[0]), factor.mul_add(b[1], sum[1])];
+                    }
+                    *sums = sum;
+                    sums = sums.add(1);
+                }
+            }
+        },
+    );
+    let whole = band.cols / width;
+    for pair in 0..whole {
+        add(pair * width, width);
+    }
+    if whole * width < band.cols {
+        add(whole * width, band.cols - whole * width);
+    }
+}
