@@ -11,7 +11,7 @@ use ndspace_array::raw;
 use crate::{
     Array, Element, Float, Footprint, Recording,
     autograd::Grads,
-    model::{Module, Name},
+    model::{Module, Name, with_value},
     optim::Optimizer,
 };
 
@@ -56,7 +56,8 @@ impl Process {
     pub fn model<T: Float>(mut self, model: &(impl Module<T> + ?Sized)) -> Self {
         let mut bytes = 0;
         model.visit(Name::ROOT, &mut |name, param| {
-            bytes += self.count(param.value());
+            bytes += with_value!(param.any_value(), array => self.count(array));
+            bytes += param.widened_copy().map_or(0, |copy| self.count(copy));
             let names = self.names.entry(param.id()).or_default();
             names.push(name.to_string());
         });

@@ -12,4 +12,5 @@ pub use module::Module;
 pub(crate) use module::{try_visit, try_visit_mut, try_visit_state};
 pub use name::Name;
 pub use param::Param;
+pub(crate) use param::{Role, Value, with_value};
 pub use state::State;

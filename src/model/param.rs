@@ -1,9 +1,15 @@
 use std::{
+    any::Any,
     fmt,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
-use crate::{Array, Float, Operand, Result, ViewMut};
+use ndspace_array::bail;
+
+use crate::{AnyArray, Array, DType, Device, Element, Float, Operand, Result, ViewMut, bf16, f16};
 
 /// An array that training updates. It lives outside every scope.
 ///
@@ -20,36 +26,189 @@ use crate::{Array, Float, Operand, Result, ViewMut};
 #[doc(alias = "Parameter")]
 pub struct Param<T = f32> {
     id: u64,
-    value: Array<'static, T>,
+    value: Value<T>,
+    /// What [`value`](Self::value) lends of a parameter in 16 bits: an `Array<'static, T>`. Naming
+    /// that type would ask more of `T` for a parameter to be `Sync`.
+    widened: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// Never set for a value in 16 bits.
     trainable: bool,
+    role: Role,
 }
+
+/// What a parameter is to its layer, for changes to a whole model, which shows only parameters.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Other,
+    /// The layer can compute from 16 bits without a copy.
+    WidenedByLayer,
+    /// A factor of a low-rank adapter.
+    Adapter,
+}
+
+/// A parameter's array, in the type in which it is stored.
+#[derive(Clone)]
+pub(crate) enum Value<T> {
+    Full(Array<'static, T>),
+    F16(Array<'static, f16>),
+    BF16(Array<'static, bf16>),
+}
+
+/// `with_value!(value, array => body)` compiles `body` for each type of a [`Value`].
+macro_rules! with_value {
+    ($value:expr, $array:ident => $body:expr) => {
+        match $value {
+            $crate::model::Value::Full($array) => $body,
+            $crate::model::Value::F16($array) => $body,
+            $crate::model::Value::BF16($array) => $body,
+        }
+    };
+}
+pub(crate) use with_value;
 
 impl<T: Float> Param<T> {
     /// A trainable parameter that starts at `value`.
     pub fn new(value: Array<'static, T>) -> Self {
+        Self::holding(Value::Full(value), true)
+    }
+
+    fn holding(value: Value<T>, trainable: bool) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             value,
-            trainable: true,
+            widened: OnceLock::new(),
+            trainable,
+            role: Role::Other,
         }
     }
 
     /// The current value.
+    ///
+    /// For a parameter that is [stored in 16 bits](Self::freeze_as), this makes an `f32` copy and
+    /// keeps it until the next write, as [`Tape::param`](crate::autograd::Tape::param) does.
+    /// [`stored`](Self::stored) and [`shape`](Self::shape) make none.
+    ///
+    /// # Panics
+    /// If there is no memory for that copy.
+    #[inline]
     pub fn value(&self) -> &Array<'_, T> {
-        &self.value
+        match &self.value {
+            Value::Full(value) => value,
+            _ => self.widened(),
+        }
     }
 
-    /// Overwrites the value, as [`Array::assign`] does.
+    #[cold]
+    fn widened(&self) -> &Array<'static, T> {
+        let copy = self.widened.get_or_init(|| Box::new(self.widen()));
+        copy.downcast_ref().expect("the copy has this type")
+    }
+
+    /// The copy that [`value`](Self::value) made of a parameter in 16 bits, if it did.
+    pub(crate) fn widened_copy(&self) -> Option<&Array<'static, T>> {
+        self.widened.get().map(|_| self.widened())
+    }
+
+    fn widen(&self) -> Array<'static, T> {
+        (self.converted()).unwrap_or_else(|error| panic!("cannot widen {self:?}: {error}"))
+    }
+
+    /// The value as it is [stored](Self::dtype), without a copy.
+    pub fn stored(&self) -> AnyArray<'static> {
+        with_value!(&self.value, array => array.into())
+    }
+
+    /// The type in which the value is stored: `T`, unless [`freeze_as`](Self::freeze_as) chose another.
+    pub fn dtype(&self) -> DType {
+        match self.value {
+            Value::Full(_) => T::DTYPE,
+            Value::F16(_) => DType::F16,
+            Value::BF16(_) => DType::BF16,
+        }
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        with_value!(&self.value, array => array.shape())
+    }
+
+    /// Where the value is.
+    pub fn device(&self) -> Device {
+        with_value!(&self.value, array => array.device())
+    }
+
+    /// Freezes the parameter and stores it as `dtype`, which is `T` or, for `f32`, a 16-bit float.
+    ///
+    /// [`Linear`](crate::nn::Linear) and [`Embedding`](crate::nn::Embedding) widen such a weight
+    /// piece by piece as they read it. Unfreezing makes it `f32` again.
+    ///
+    /// ```
+    /// # use ndspace::prelude::*;
+    /// let mut weight = Param::new(Array::full([2, 2], 1.001f32)?);
+    /// weight.freeze_as(DType::BF16)?;
+    /// assert_eq!(weight.stored().downcast::<ndspace::bf16>()?.get([0, 0])?.to_f32(), 1.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// For any other type. The parameter is then unchanged.
+    pub fn freeze_as(&mut self, dtype: DType) -> Result<()> {
+        check_storable::<T>(dtype)?;
+        if dtype != self.dtype() {
+            self.value = match dtype {
+                DType::F16 => Value::F16(self.converted()?),
+                DType::BF16 => Value::BF16(self.converted()?),
+                _ => Value::Full(self.converted()?),
+            };
+        }
+        (self.widened, self.trainable) = (OnceLock::new(), false);
+        Ok(())
+    }
+
+    /// The value as `U`. One number that is broadcast, as in a blank model, stays one.
+    fn converted<U: Element>(&self) -> Result<Array<'static, U>> {
+        with_value!(&self.value, array => match ndspace_array::raw::repeated_element(array) {
+            Some(one) => one.cast()?.broadcast_to(array.shape()),
+            None => array.cast(),
+        })
+    }
+
+    /// Overwrites the value, as [`Array::assign`] does. The stored type stays as it is.
     #[track_caller]
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
-        self.value.assign(from)
+        match &mut self.value {
+            Value::Full(value) => value.assign(from),
+            _ => self.update_widened(|value| value.assign(from)),
+        }
+    }
+
+    /// Lets `change` write to the value as `T`, and rounds the result to the stored type.
+    pub(crate) fn update_widened(
+        &mut self,
+        change: impl FnOnce(&mut Array<'static, T>) -> Result<()>,
+    ) -> Result<()> {
+        if let Value::Full(value) = &mut self.value {
+            return change(value);
+        }
+        let mut wide = self.converted::<T>()?;
+        change(&mut wide)?;
+        with_value!(self.any_value_mut(), array => wide.cast().map(|new| *array = new))
     }
 
     /// The value, for an update in place. Its shape stays as it is.
+    ///
+    /// # Errors
+    /// If it is stored in 16 bits.
     #[track_caller]
     pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
-        self.value.view_mut()
+        let dtype = self.dtype();
+        match &mut self.value {
+            Value::Full(value) => value.view_mut(),
+            _ => bail!(
+                Argument,
+                "view_mut: the parameter is stored as {dtype}; use `assign`, or `freeze_as(DType::F32)` first"
+            ),
+        }
     }
 
     /// Whether the parameter gets gradients. See [`Module::freeze`](crate::nn::Module::freeze).
@@ -58,16 +217,60 @@ impl<T: Float> Param<T> {
     }
 
     pub(crate) fn set_trainable(&mut self, trainable: bool) {
+        if trainable {
+            self.value_mut();
+        }
         self.trainable = trainable;
     }
 
-    /// The value, whose shape must stay as it is.
+    /// The value, whose shape must stay as it is. One in 16 bits is widened for good.
+    #[inline]
     pub(crate) fn value_mut(&mut self) -> &mut Array<'static, T> {
+        if !matches!(self.value, Value::Full(_)) {
+            *self.any_value_mut() = Value::Full(self.widen());
+        }
+        match &mut self.value {
+            Value::Full(value) => value,
+            _ => unreachable!("it was just widened"),
+        }
+    }
+
+    pub(crate) fn any_value(&self) -> &Value<T> {
+        &self.value
+    }
+
+    /// The value, whose shape and type must stay as they are.
+    pub(crate) fn any_value_mut(&mut self) -> &mut Value<T> {
+        self.widened.take();
         &mut self.value
     }
 
+    /// Replaces the value by one of the same shape and [type](Self::dtype).
+    #[allow(dead_code)]
+    pub(crate) fn set_stored(&mut self, value: AnyArray<'static>) {
+        with_value!(self.any_value_mut(), array => {
+            *array = value.downcast().expect("it has the parameter's type");
+        });
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        self.role
+    }
+
+    pub(crate) fn in_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    /// As [`freeze_as`](Self::freeze_as), but the type changes only if the layer can make use of it.
+    #[allow(dead_code)]
+    pub(crate) fn freeze_in_model(&mut self, dtype: DType) -> Result<()> {
+        check_storable::<T>(dtype)?;
+        let changes = self.role == Role::WidenedByLayer || dtype == T::DTYPE;
+        self.freeze_as(if changes { dtype } else { self.dtype() })
+    }
+
     pub(crate) fn zeros_like(&self) -> Result<Array<'static, T>> {
-        self.value.zeros_like()
+        self.value().zeros_like()?.detach()
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -75,22 +278,33 @@ impl<T: Float> Param<T> {
     }
 }
 
+fn check_storable<T: Float>(dtype: DType) -> Result<()> {
+    if dtype != T::DTYPE && !matches!((T::DTYPE, dtype), (DType::F32, DType::F16 | DType::BF16)) {
+        bail!(
+            Argument,
+            "freeze_as: a parameter of {} cannot be stored as {dtype}; one of f32 can be as f16 or bf16",
+            T::DTYPE
+        );
+    }
+    Ok(())
+}
+
 impl<T: Float> Clone for Param<T> {
     fn clone(&self) -> Self {
         Self {
-            trainable: self.trainable,
-            ..Self::new(self.value.clone())
+            role: self.role,
+            ..Self::holding(self.value.clone(), self.trainable)
         }
     }
 }
 
 impl<T: Float> fmt::Debug for Param<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Param(shape={:?}{})",
-            self.value.shape(),
-            if self.trainable { "" } else { ", frozen" }
-        )
+        write!(f, "Param(shape={:?}", self.shape())?;
+        match self.value {
+            Value::Full(_) if self.trainable => f.write_str(")"),
+            Value::Full(_) => f.write_str(", frozen)"),
+            _ => write!(f, ", frozen as {})", self.dtype()),
+        }
     }
 }

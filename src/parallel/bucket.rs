@@ -121,6 +121,20 @@ impl<T: Float> BucketCursor<&mut [T]> {
         Ok(())
     }
 
+    /// As [`put`](Self::put) with a weight of 1 or 0, for an array of a narrower type.
+    pub(super) fn put_widened<W: Element>(&mut self, x: &Array<'_, W>, counts: bool) -> Result<()> {
+        let Some((first, part)) = self.pass(x.len()) else {
+            return Ok(());
+        };
+        let mut narrow = vec![W::from_f64(-0.0); part.len()];
+        if counts {
+            raw::read_range(x, first, &mut narrow)?;
+        }
+        let pairs = self.bucket[part].iter_mut().zip(narrow);
+        pairs.for_each(|(to, from)| *to = from.cast());
+        Ok(())
+    }
+
     pub(super) fn put_flag(&mut self, flag: bool) {
         if let Some((_, part)) = self.pass(1) {
             self.bucket[part.start] = flag.cast();
@@ -135,6 +149,15 @@ impl<T: Float> BucketCursor<&[T]> {
             Some((first, part)) => raw::write_range(x, first, &self.bucket[part]),
             None => Ok(()),
         }
+    }
+
+    /// As [`take`](Self::take), for an array of a narrower type.
+    pub(super) fn take_narrowed<W: Element>(&mut self, x: &mut Array<'static, W>) -> Result<()> {
+        let Some((first, part)) = self.pass(x.len()) else {
+            return Ok(());
+        };
+        let narrow: Vec<W> = self.bucket[part].iter().map(|sum| sum.cast()).collect();
+        raw::write_range(x, first, &narrow)
     }
 
     /// Sets `flag` to whether any replica put it.

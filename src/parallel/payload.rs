@@ -2,8 +2,9 @@
 
 use super::bucket::BucketCursor;
 use crate::{
-    Array, Float, Result,
+    Array, DType, Device, Float, Result,
     autograd::Grads,
+    model::Value,
     nn::{Module, Name, try_visit, try_visit_mut, try_visit_state},
 };
 
@@ -22,12 +23,20 @@ pub(super) struct Weights<'a, M: ?Sized> {
 impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Weights<'_, M> {
     fn pack(&mut self, cursor: &mut BucketCursor<&mut [T]>) -> Result<()> {
         let weight = if self.leads { T::ONE } else { T::ZERO };
-        try_visit(self.model, |_, param| cursor.put(param.value(), weight))?;
+        try_visit(self.model, |_, param| match param.any_value() {
+            Value::Full(x) => cursor.put(x, weight),
+            Value::F16(x) => cursor.put_widened(x, self.leads),
+            Value::BF16(x) => cursor.put_widened(x, self.leads),
+        })?;
         pack_state(self.model, self.leads, cursor)
     }
 
     fn unpack(&mut self, cursor: &mut BucketCursor<&[T]>) -> Result<()> {
-        try_visit_mut(self.model, |_, param| cursor.take(param.value_mut()))?;
+        try_visit_mut(self.model, |_, param| match param.any_value_mut() {
+            Value::Full(x) => cursor.take(x),
+            Value::F16(x) => cursor.take_narrowed(x),
+            Value::BF16(x) => cursor.take_narrowed(x),
+        })?;
         unpack_state(self.model, cursor)
     }
 }
@@ -91,26 +100,23 @@ fn unpack_state<T: Float>(
 /// A line for each array of `model`, with all that replicas must have in common.
 pub(super) fn describe<T: Float>(model: &(impl Module<T> + ?Sized)) -> String {
     let mut lines = Vec::new();
-    let mut describe = |kind: &str, name: Name<'_>, x: &Array<'_, T>| {
-        // A CPU and a GPU round an update differently, so their replicas would drift apart.
-        let place = if x.device().is_cpu() {
-            "the CPU"
-        } else {
-            "a GPU"
+    let mut describe =
+        |kind: &str, name: Name<'_>, shape: &[usize], dtype: DType, device: Device| {
+            // A CPU and a GPU round an update differently, so their replicas would drift apart.
+            let place = if device.is_cpu() { "the CPU" } else { "a GPU" };
+            lines.push(format!("{kind} `{name}` of {dtype} {shape:?} on {place}"));
         };
-        let (shape, dtype) = (x.shape(), T::DTYPE);
-        lines.push(format!("{kind} `{name}` of {dtype} {shape:?} on {place}"));
-    };
     model.visit(Name::ROOT, &mut |name, param| {
         let kind = if param.is_trainable() {
             "parameter"
         } else {
             "frozen parameter"
         };
-        describe(kind, name, param.value());
+        describe(kind, name, param.shape(), param.dtype(), param.device());
     });
     model.visit_state(Name::ROOT, &mut |name, state| {
-        describe("state", name, &state.value())
+        let x = state.value();
+        describe("state", name, x.shape(), T::DTYPE, x.device());
     });
     lines.join("\n")
 }

@@ -5,8 +5,10 @@ mod budgets;
 #[path = "../common/errors.rs"]
 mod errors;
 mod gradients;
+mod halves;
 mod images;
 mod loader;
+mod lora;
 mod numerics;
 mod optimisers;
 mod recompute;

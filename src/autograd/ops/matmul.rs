@@ -1,13 +1,14 @@
 //! Matrix products.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, marker::PhantomData};
 
 use ndspace_array::raw;
 
 use super::per_element;
 use crate::{
-    Array, Float, Result,
+    Array, Element, Float, Result,
     autograd::{Backward, Forward, Op, Var},
+    model::{Param, Value},
 };
 
 struct Matmul;
@@ -45,7 +46,26 @@ impl<T: Float> Op<2, T> for Matmul {
 }
 
 /// `x · weightᵀ`, plus a bias if there is a third input.
-struct LinearOp;
+struct LinearOp {
+    /// Whether the weight is `[inputs, outputs]`.
+    transposed: bool,
+}
+
+impl LinearOp {
+    #[inline]
+    #[track_caller]
+    fn of<'s, T: Float>(
+        self,
+        x: &Var<'s, T>,
+        weight: &Var<'s, T>,
+        bias: Option<&Var<'s, T>>,
+    ) -> Result<Var<'s, T>> {
+        match bias {
+            Some(bias) => self.apply([x, weight, bias]),
+            None => self.apply([x, weight]),
+        }
+    }
+}
 
 impl<T: Float, const N: usize> Op<N, T> for LinearOp {
     fn forward<'s>(
@@ -56,11 +76,14 @@ impl<T: Float, const N: usize> Op<N, T> for LinearOp {
         let (x, weight, bias) = (inputs[0], inputs[1], inputs.get(2).copied());
         pass.save_for(1, x);
         pass.save_for(0, weight);
-        raw::linear(x, weight, bias)
+        match self.transposed {
+            true => raw::linear(x, &weight.t(), bias),
+            false => raw::linear(x, weight, bias),
+        }
     }
 
     fn cost(&self, inputs: [&Array<'_, T>; N], result: &Array<'_, T>) -> Option<u64> {
-        per_element(result, 2 * inputs[1].shape()[1])
+        per_element(result, 2 * inputs[1].shape()[usize::from(!self.transposed)])
     }
 
     fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
@@ -69,12 +92,86 @@ impl<T: Float, const N: usize> Op<N, T> for LinearOp {
             dy = dy.contiguous()?;
         }
         if let Some(x) = x {
-            pass.give_product(1, &rows(&dy)?.t(), &*rows(&x)?)?;
+            let (left, right) = if self.transposed {
+                (&x, &dy)
+            } else {
+                (&dy, &x)
+            };
+            pass.give_product(1, &rows(left)?.t(), &*rows(right)?)?;
         }
         if let Some(weight) = weight {
+            let weight = if self.transposed { weight.t() } else { weight };
             pass.give_product(0, &dy, &weight)?;
         }
         if N == 3 { pass.give(2, dy) } else { Ok(()) }
+    }
+}
+
+/// As [`LinearOp`], with a constant weight of `W` as the extra input, after `x` and any bias.
+struct WidenedLinear<W>(PhantomData<W>);
+
+impl<T: Float, W: Element, const N: usize> Op<N, T> for WidenedLinear<W> {
+    fn forward<'s>(
+        &self,
+        inputs: [&Array<'s, T>; N],
+        pass: &mut Forward<'s>,
+    ) -> Result<Array<'s, T>> {
+        let weight = pass.extra::<W>(N)?;
+        pass.save_for(0, &weight);
+        raw::linear(inputs[0], &weight, inputs.get(1).copied())
+    }
+
+    fn cost(&self, inputs: [&Array<'_, T>; N], result: &Array<'_, T>) -> Option<u64> {
+        per_element(result, 2 * inputs[0].shape()[inputs[0].ndim() - 1])
+    }
+
+    fn backward<'s>(&self, mut dy: Array<'s, T>, pass: &mut Backward<'_, 's, T>) -> Result<()> {
+        if let Some(weight) = pass.saved_for::<W>(0)? {
+            dy = dy.contiguous()?;
+            pass.give(0, dy.matmul_widened(&weight)?)?;
+        }
+        if N == 2 { pass.give(1, dy) } else { Ok(()) }
+    }
+}
+
+impl<'s, T: Float> Var<'s, T> {
+    /// As [`linear`](Self::linear), by a layer's parameters, in whatever type the weight is stored.
+    /// If `transposed`, that is `[inputs, outputs]`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn linear_by(
+        &self,
+        weight: &'s Param<T>,
+        transposed: bool,
+        bias: Option<&'s Param<T>>,
+    ) -> Result<Self> {
+        let tape = self.tape();
+        let bias = bias.map(|bias| tape.param(bias));
+        match weight.any_value() {
+            Value::Full(_) => LinearOp { transposed }.of(self, &tape.param(weight), bias.as_ref()),
+            Value::F16(weight) => self.linear_widened(weight, transposed, bias.as_ref()),
+            Value::BF16(weight) => self.linear_widened(weight, transposed, bias.as_ref()),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn linear_widened<W: Element>(
+        &self,
+        weight: &Array<'s, W>,
+        transposed: bool,
+        bias: Option<&Self>,
+    ) -> Result<Self> {
+        let weight = &if transposed {
+            weight.t()
+        } else {
+            weight.clone()
+        };
+        let op = WidenedLinear::<W>(PhantomData);
+        match bias {
+            Some(bias) => op.apply_with([self, bias], [weight]),
+            None => op.apply_with([self], [weight]),
+        }
     }
 }
 
@@ -113,9 +210,6 @@ impl<T: Float> Var<'_, T> {
     /// `self · weightᵀ + bias` in one pass, where `weight` is `[outputs, inputs]`.
     #[track_caller]
     pub fn linear(&self, weight: &Self, bias: Option<&Self>) -> Result<Self> {
-        match bias {
-            Some(bias) => LinearOp.apply([self, weight, bias]),
-            None => LinearOp.apply([self, weight]),
-        }
+        LinearOp { transposed: false }.of(self, weight, bias)
     }
 }
