@@ -1,6 +1,7 @@
 //! Models and training runs in safetensors files, which hold no device.
 //!
 //! [`save_model`] and [`load_model`] move weights, in the form of PyTorch's `state_dict`.
+//! [`LoadOptions`] loads those whose names differ from the model's.
 //! A [`Checkpoint`] also holds the optimiser and the run's [`Progress`].
 //!
 //! ```
@@ -18,6 +19,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod load_options;
 mod metadata;
 mod model;
 mod old_names;
@@ -26,6 +28,7 @@ mod tensors;
 
 use std::{io, path::Path};
 
+pub use load_options::{LoadOptions, Unmatched};
 pub use metadata::Progress;
 pub use model::{load_model, load_model_in_place, save_model};
 use ndspace_array::bail;
@@ -79,11 +82,7 @@ impl Checkpoint {
     ) -> Result<()> {
         let state = optimizer.state()?;
         let mut arrays = optimizer::arrays(model, &state)?;
-        arrays.extend(
-            model::arrays(model, MODEL)?
-                .into_iter()
-                .map(|(name, array)| (name, array.into())),
-        );
+        arrays.extend(model::arrays(model, MODEL));
         Safetensors::save_with_metadata(file, arrays, &metadata::write(&progress.into(), &state))
     }
 
@@ -129,15 +128,15 @@ impl Checkpoint {
         optimizer: &mut (impl Optimizer<T> + ?Sized),
     ) -> Result<u64> {
         let file = &mut self.file;
-        let (mut weights, mut state) = (model::arrays(model, MODEL)?, optimizer.state()?);
+        let (mut weights, mut state) = (model::arrays(model, MODEL), optimizer.state()?);
         let mut differences = Differences::default();
-        differences.compare(file, MODEL, &model::expected(&weights), Types::Same);
+        differences.compare(file, MODEL, &weights, Types::Same);
         optimizer::compare(file, model, &state, &mut differences)?;
         differences.into_result(file)?;
 
         metadata::read_optimizer(file, &mut state)?;
         optimizer::read(file, model, &mut state)?;
-        model::read(file, &mut weights)?;
+        model::read::<T>(file, &mut weights)?;
         // The last step that can fail.
         optimizer.set_state(state).map_err(|error| {
             Error::new(ErrorKind::Format, format!("{}: {error:?}", file.name()))

@@ -9,8 +9,13 @@ pub(super) struct OldNames(HashMap<String, String>);
 
 impl OldNames {
     pub(super) fn of(file: &Safetensors) -> Self {
-        let names: HashSet<_> = file.names().collect();
-        let renamed = file.names().map(|name| (plain(name), name.into()));
+        Self::among(file.names())
+    }
+
+    pub(super) fn among<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        let in_order: Vec<_> = names.collect();
+        let names: HashSet<_> = in_order.iter().copied().collect();
+        let renamed = in_order.iter().map(|&name| (plain(name), name.into()));
         Self(renamed.filter(|(new, _)| !names.contains(&**new)).collect())
     }
 

@@ -18,18 +18,30 @@ const MAX_CHARS: usize = 300;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Types {
     Same,
-    /// Also the floating-point types that it holds without loss.
+    /// Also the floating-point types that it holds without loss. A 16-bit type was asked for to
+    /// save memory, and takes all of them.
     SameOrNarrower,
 }
 
 impl Types {
     fn admit(self, stored: Stored, expected: DType) -> bool {
-        let narrower = stored.is_float() && stored.size() < expected.size();
+        let converts = stored.is_float()
+            && (stored.size() < expected.size() || matches!(expected, DType::F16 | DType::BF16));
         matches!(
             (stored, expected),
-            (Stored::F32, DType::F32) | (Stored::F64, DType::F64) | (Stored::I64, DType::I64)
-        ) || (narrower && self == Self::SameOrNarrower)
+            (Stored::F16, DType::F16)
+                | (Stored::Bf16, DType::BF16)
+                | (Stored::F32, DType::F32)
+                | (Stored::F64, DType::F64)
+                | (Stored::U8, DType::U8)
+                | (Stored::I64, DType::I64)
+        ) || (converts && self == Self::SameOrNarrower)
     }
+}
+
+/// PyTorch's batch norm keeps a count that no layer here needs.
+pub(super) fn is_needless(name: &str) -> bool {
+    name.ends_with("num_batches_tracked")
 }
 
 #[derive(Default)]
@@ -51,34 +63,43 @@ impl Differences {
         let names = OldNames::of(file);
         for (name, array) in expected {
             let name = names.in_file(name);
-            let (shape, dtype) = (array.shape(), array.dtype());
-            if !unmatched.remove(name) {
+            if unmatched.remove(name) {
+                self.compare_array(file, name, array, types);
+            } else {
                 self.0.push(format!("{name:?} is missing"));
-                continue;
-            }
-            let Ok(info) = file.info(name) else {
-                self.0.push(format!(
-                    "{name:?} has a type or shape that no array can have"
-                ));
-                continue;
-            };
-            if info.shape() != shape {
-                self.0.push(format!(
-                    "{name:?} has shape {:?}, not {shape:?}",
-                    info.shape()
-                ));
-            }
-            if !types.admit(info.stored(), dtype) {
-                self.0
-                    .push(format!("{name:?} holds {}, not {dtype}", info.stored()));
             }
         }
-        // PyTorch's batch norm keeps a count that no layer here needs.
         let surplus = file
             .names()
-            .filter(|name| unmatched.contains(name) && !name.ends_with("num_batches_tracked"));
+            .filter(|name| unmatched.contains(name) && !is_needless(name));
         self.0
             .extend(surplus.map(|name| format!("{name:?} is not expected")));
+    }
+
+    /// Compares the shape and the type of one array that `file` has.
+    pub(super) fn compare_array(
+        &mut self,
+        file: &Safetensors,
+        name: &str,
+        expected: &AnyArray<'_>,
+        types: Types,
+    ) {
+        let (shape, dtype) = (expected.shape(), expected.dtype());
+        let Ok(info) = file.info(name) else {
+            return self.0.push(format!(
+                "{name:?} has a type or shape that no array can have"
+            ));
+        };
+        if info.shape() != shape {
+            self.0.push(format!(
+                "{name:?} has shape {:?}, not {shape:?}",
+                info.shape()
+            ));
+        }
+        if !types.admit(info.stored(), dtype) {
+            self.0
+                .push(format!("{name:?} holds {}, not {dtype}", info.stored()));
+        }
     }
 
     pub(super) fn into_result(self, file: &Safetensors) -> Result<()> {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{Name, Param, State};
-use crate::{Float, Result};
+use crate::{DType, Float, Result};
 
 /// Something that holds parameters. [`module!`](crate::module) implements it for a struct.
 pub trait Module<T: Float = f32> {
@@ -18,7 +18,7 @@ pub trait Module<T: Float = f32> {
     fn param_count(&self) -> usize {
         let mut lens = BTreeMap::new();
         self.visit(Name::ROOT, &mut |_, param| {
-            lens.insert(param.id(), param.value().len());
+            lens.insert(param.id(), param.shape().iter().product::<usize>());
         });
         lens.values().sum()
     }
@@ -26,6 +26,15 @@ pub trait Module<T: Float = f32> {
     /// Stops training every parameter in here.
     fn freeze(&mut self) {
         self.visit_mut(Name::ROOT, &mut |_, param| param.set_trainable(false));
+    }
+
+    /// As [`freeze`](Self::freeze), and stores the weights of every [`Linear`](crate::nn::Linear) and
+    /// [`Embedding`](crate::nn::Embedding) as `dtype`: `F16`, `BF16`, or the model's own type.
+    ///
+    /// Arithmetic stays in `T`. On a [blank](crate::nn::Init::blank) model this takes no memory, and
+    /// loading then reads straight into 16 bits.
+    fn freeze_as(&mut self, dtype: DType) -> Result<()> {
+        try_visit_mut(self, |_, param| param.freeze_in_model(dtype))
     }
 
     /// Trains every parameter in here again.
@@ -38,7 +47,7 @@ pub trait Module<T: Float = f32> {
 ///
 /// List the fields that are modules, then those to `skip`. A field in neither list is a compile
 /// error, so none is left out of training by accident. Write `Name<T>` for a struct that is generic
-/// over its element type.
+/// over its element type, and `field as "name"` for a field that files call something else.
 ///
 /// ```
 /// use ndspace::prelude::*;
@@ -49,6 +58,13 @@ pub trait Module<T: Float = f32> {
 ///     dropout: f64,
 /// }
 /// module!(Net { layers, gain; skip dropout });
+///
+/// // BERT has `attention.self.weight`, and no field can be named `self`.
+/// struct Attention {
+///     inner: Linear,
+///     output: Linear,
+/// }
+/// module!(Attention { inner as "self", output });
 /// ```
 #[macro_export]
 macro_rules! module {
@@ -57,6 +73,9 @@ macro_rules! module {
     };
     ($name:ident { $($fields:tt)* }) => {
         $crate::module!(@impl [] $name, f32, $($fields)*);
+    };
+    (@name $field:ident $rename:literal) => {
+        $rename
     };
     // The field `r#type` is named `type`.
     (@name $field:ident) => {
@@ -68,7 +87,7 @@ macro_rules! module {
             }
         }
     };
-    (@impl [$($generics:tt)*] $name:ty, $t:ty, $($field:ident),* $(,)? $(; skip $($skipped:ident),* $(,)?)?) => {
+    (@impl [$($generics:tt)*] $name:ty, $t:ty, $($field:ident $(as $rename:literal)?),* $(,)? $(; skip $($skipped:ident),* $(,)?)?) => {
         #[allow(unused_variables)]
         impl<$($generics)*> $crate::nn::Module<$t> for $name {
             fn visit(
@@ -77,7 +96,7 @@ macro_rules! module {
                 f: &mut dyn FnMut($crate::nn::Name<'_>, &$crate::autograd::Param<$t>),
             ) {
                 let Self { $($field: _,)* $($($skipped: _,)*)? } = self;
-                $($crate::nn::Module::visit(&self.$field, at.field($crate::module!(@name $field)), f);)*
+                $($crate::nn::Module::visit(&self.$field, at.field($crate::module!(@name $field $($rename)?)), f);)*
             }
 
             fn visit_mut(
@@ -85,7 +104,7 @@ macro_rules! module {
                 at: $crate::nn::Name<'_>,
                 f: &mut dyn FnMut($crate::nn::Name<'_>, &mut $crate::autograd::Param<$t>),
             ) {
-                $($crate::nn::Module::visit_mut(&mut self.$field, at.field($crate::module!(@name $field)), f);)*
+                $($crate::nn::Module::visit_mut(&mut self.$field, at.field($crate::module!(@name $field $($rename)?)), f);)*
             }
 
             fn visit_state(
@@ -93,7 +112,7 @@ macro_rules! module {
                 at: $crate::nn::Name<'_>,
                 f: &mut dyn FnMut($crate::nn::Name<'_>, &$crate::nn::State<$t>),
             ) {
-                $($crate::nn::Module::visit_state(&self.$field, at.field($crate::module!(@name $field)), f);)*
+                $($crate::nn::Module::visit_state(&self.$field, at.field($crate::module!(@name $field $($rename)?)), f);)*
             }
         }
     };

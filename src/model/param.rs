@@ -246,7 +246,6 @@ impl<T: Float> Param<T> {
     }
 
     /// Replaces the value by one of the same shape and [type](Self::dtype).
-    #[allow(dead_code)]
     pub(crate) fn set_stored(&mut self, value: AnyArray<'static>) {
         with_value!(self.any_value_mut(), array => {
             *array = value.downcast().expect("it has the parameter's type");
@@ -262,7 +261,6 @@ impl<T: Float> Param<T> {
     }
 
     /// As [`freeze_as`](Self::freeze_as), but the type changes only if the layer can make use of it.
-    #[allow(dead_code)]
     pub(crate) fn freeze_in_model(&mut self, dtype: DType) -> Result<()> {
         check_storable::<T>(dtype)?;
         let changes = self.role == Role::WidenedByLayer || dtype == T::DTYPE;

@@ -7,7 +7,8 @@ use crate::{Array, Device, Float, Result, Rng, autograd::Param};
 /// A seed gives the same values on every device.
 #[derive(Clone, Debug)]
 pub struct Init<T = f32> {
-    rng: Rng,
+    /// A blank `Init` has none.
+    rng: Option<Rng>,
     device: Device,
     element: PhantomData<T>,
 }
@@ -16,7 +17,24 @@ impl Init {
     /// For `f32` parameters on `device`.
     pub fn new(seed: u64, device: &Device) -> Self {
         Self {
-            rng: Rng::seed(seed),
+            rng: Some(Rng::seed(seed)),
+            ..Self::blank(device)
+        }
+    }
+
+    /// For a model that is about to be [loaded](crate::checkpoint::load_model). What would be random
+    /// is zero instead, and takes neither time nor memory until it is written to.
+    ///
+    /// ```
+    /// # use ndspace::prelude::*;
+    /// let huge = Linear::new(40_000, 40_000, &mut Init::blank(&Device::cpu()))?;
+    /// assert_eq!(huge.weight.value().get([7, 7])?, 0.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("empty", "meta", "skip_init"))]
+    pub fn blank(device: &Device) -> Self {
+        Self {
+            rng: None,
             device: device.clone(),
             element: PhantomData,
         }
@@ -40,19 +58,20 @@ impl<T: Float> Init<T> {
 
     /// A parameter with `value` everywhere.
     pub fn full(&mut self, shape: impl AsRef<[usize]>, value: f64) -> Result<Param<T>> {
-        self.param(shape.as_ref(), |_| value)
+        let values = Array::full(shape, T::from_f64(value))?;
+        Ok(Param::new(values.to_device(&self.device)?))
     }
 
     /// A parameter drawn evenly from `-bound..bound`.
     pub fn uniform(&mut self, shape: impl AsRef<[usize]>, bound: f64) -> Result<Param<T>> {
-        self.param(shape.as_ref(), |rng| {
+        self.drawn(shape.as_ref(), |rng| {
             bound * (2.0 * rng.uniform::<f64>() - 1.0)
         })
     }
 
     /// A parameter drawn from a normal distribution around 0.
     pub fn normal(&mut self, shape: impl AsRef<[usize]>, deviation: f64) -> Result<Param<T>> {
-        self.param(shape.as_ref(), |rng| deviation * rng.normal::<f64>())
+        self.drawn(shape.as_ref(), |rng| deviation * rng.normal::<f64>())
     }
 
     /// PyTorch's default for weights and biases whose outputs each have `fan_in` inputs.
@@ -67,8 +86,12 @@ impl<T: Float> Init<T> {
         )
     }
 
-    fn param(&mut self, shape: &[usize], draw: impl Fn(&mut Rng) -> f64) -> Result<Param<T>> {
-        let values = Array::from_fn(shape, |_| T::from_f64(draw(&mut self.rng)))?;
+    fn drawn(&mut self, shape: &[usize], draw: impl Fn(&mut Rng) -> f64) -> Result<Param<T>> {
+        let Some(rng) = &mut self.rng else {
+            let zero = Array::zeros([])?.to_device(&self.device)?;
+            return Ok(Param::new(zero.broadcast_to(shape)?));
+        };
+        let values = Array::from_fn(shape, |_| T::from_f64(draw(rng)))?;
         Ok(Param::new(values.to_device(&self.device)?))
     }
 }

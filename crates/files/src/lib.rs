@@ -3,7 +3,7 @@
 //!
 //! | Format | Read | Write |
 //! |---|---|---|
-//! | safetensors | [`Safetensors::open`] | [`Safetensors::save`] |
+//! | safetensors, whole or in shards | [`Safetensors::open`] | [`Safetensors::save`] |
 //! | `.npy` | [`read_npy`] | [`save_npy`] |
 //! | `.npz` | [`Npz::open`] | [`Npz::save`], [`Npz::save_compressed`] |
 //! | IDX | [`read_idx`], [`Split::from_idx_folder`] | |

@@ -36,6 +36,11 @@ impl Source {
         self.path.display().to_string()
     }
 
+    /// The path, unless the content is in memory.
+    pub(crate) fn on_disk(&self) -> Option<&Path> {
+        self.bytes.is_none().then_some(&self.path)
+    }
+
     /// Runs `parse` on the content and its length, and puts the file's name before any error.
     pub(crate) fn parse<R>(
         self,

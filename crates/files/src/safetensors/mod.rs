@@ -1,10 +1,13 @@
 //! safetensors. The official crate parses, checks and describes the header. The data is streamed
 //! here, because that crate needs the whole file in memory and does not flush what it writes.
 
+mod index;
+mod other_formats;
+
 use std::{
     collections::BTreeMap,
     fmt,
-    io::{Seek, SeekFrom, Write},
+    io::{Read, Seek, SeekFrom, Write},
     path::Path,
 };
 
@@ -15,6 +18,7 @@ use safetensors::{
     tensor::{Metadata, TensorInfo},
 };
 
+use self::index::Index;
 use crate::{
     Info, Place, Source, Stored, atomic,
     encode::{named, write_elements, write_error},
@@ -43,7 +47,7 @@ const TYPES: [(Dtype, Stored); 13] = [
 /// An open safetensors file: named arrays and text metadata.
 ///
 /// Opening reads and checks the header alone. Each array is read when asked for, straight into its
-/// place.
+/// place. A model that is split into shards opens as one file.
 ///
 /// ```
 /// # use {ndspace_arena::*, ndspace_array::*};
@@ -62,32 +66,87 @@ const TYPES: [(Dtype, Stored); 13] = [
 /// ```
 pub struct Safetensors {
     name: String,
+    shards: Vec<Shard>,
+    /// With the number of each one's shard.
+    tensors: BTreeMap<String, (usize, TensorInfo)>,
+    metadata: BTreeMap<String, String>,
+}
+
+struct Shard {
+    name: String,
     stream: Box<dyn Stream>,
     data_start: u64,
-    tensors: BTreeMap<String, TensorInfo>,
-    metadata: BTreeMap<String, String>,
 }
 
 impl Safetensors {
     /// Opens `file`, and checks that its header describes exactly the bytes that follow.
+    ///
+    /// A name that ends in `.index.json` is an index of shards, which are all opened and checked.
+    /// A folder stands for its `model.safetensors`, or else its `model.safetensors.index.json`.
     pub fn open(file: impl Into<Source>) -> Result<Self> {
         let source = file.into();
+        match source.on_disk() {
+            Some(folder) if folder.is_dir() => Self::open(index::weights_in(folder)?),
+            Some(path) if source.name().ends_with(".index.json") => Self::open_shards(path),
+            _ => Self::open_one(source),
+        }
+    }
+
+    fn open_one(source: Source) -> Result<Self> {
         let name = source.name();
         source.parse(|mut stream, len| {
-            let mut header = vec![0; header_bytes(&mut stream, len)? as usize];
+            let mut header = vec![0; header_bytes(&mut stream, len, name.as_ref())? as usize];
             stream.read_exact(&mut header).map_err(read_error)?;
             let data_start = 8 + header.len() as u64;
             let header: Metadata = serde_json::from_slice(&header).map_err(invalid_header)?;
             expect_bytes(header.data_len() as u64, len - data_start)?;
             let tensors = header.tensors().into_iter();
             Ok(Self {
-                name,
-                stream,
-                data_start,
-                tensors: tensors.map(|(name, info)| (name, info.clone())).collect(),
+                name: name.clone(),
+                shards: vec![Shard {
+                    name,
+                    stream,
+                    data_start,
+                }],
+                tensors: tensors.map(|(name, t)| (name, (0, t.clone()))).collect(),
                 metadata: header.metadata().clone().into_iter().flatten().collect(),
             })
         })
+    }
+
+    fn open_shards(index: &Path) -> Result<Self> {
+        let Index { shards, metadata } = Index::read(index)?;
+        let mut all = Self {
+            name: index.display().to_string(),
+            shards: Vec::new(),
+            tensors: BTreeMap::new(),
+            metadata,
+        };
+        for (number, (path, arrays)) in shards.into_iter().enumerate() {
+            if path.try_exists().is_ok_and(|exists| !exists) {
+                let (index, shard) = (&all.name, path.display());
+                bail!(Io, "{index}: its shard {shard} is missing; download it too");
+            }
+            let mut shard = within(&all.name, || Self::open_one(path.into()))?;
+            for array in arrays {
+                if let Some((_, tensor)) = shard.tensors.remove(&array) {
+                    all.tensors.insert(array, (number, tensor));
+                } else if !shard.metadata.contains_key(&array) {
+                    let (index, shard, array) = (&all.name, &shard.name, quoted(&array));
+                    bail!(
+                        Format,
+                        "{index}: its shard {shard} lacks {array}; are they of the same download?"
+                    );
+                }
+            }
+            // As in `transformers`, an array that the index forgot is still there.
+            for (array, (_, tensor)) in shard.tensors {
+                all.tensors.entry(array).or_insert((number, tensor));
+            }
+            all.metadata.extend(shard.metadata);
+            all.shards.extend(shard.shards);
+        }
+        Ok(all)
     }
 
     /// What errors call the file.
@@ -100,6 +159,17 @@ impl Safetensors {
         self.tensors.keys().map(String::as_str)
     }
 
+    /// Each further name of a shared array, with its name among [`names`](Self::names). Both read it.
+    ///
+    /// Python's `safetensors.torch.save_model` stores such an array once, and notes its other names
+    /// in the metadata.
+    pub fn aliases(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = self.metadata.iter().map(|(key, value)| (&**key, &**value));
+        pairs.filter(|&(alias, name)| {
+            !self.tensors.contains_key(alias) && self.tensors.contains_key(name)
+        })
+    }
+
     /// The text that the writer added.
     pub fn metadata(&self) -> &BTreeMap<String, String> {
         &self.metadata
@@ -107,11 +177,8 @@ impl Safetensors {
 
     /// The shape and type of one array.
     pub fn info(&self, name: &str) -> Result<Info> {
-        let Some(tensor) = self.tensors.get(name) else {
-            let (file, name, names) = (&self.name, quoted(name), listed(self.names()));
-            bail!(Argument, "{file}: no array is named {name}; it has {names}");
-        };
-        within(&self.context(name), || {
+        let (shard, tensor) = self.find(name)?;
+        within(&self.shards[shard].context(name), || {
             match TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype) {
                 Some(&(_, stored)) => Info::new(stored, &tensor.shape),
                 None => bail!(Format, "its type {} cannot be read", tensor.dtype),
@@ -126,12 +193,13 @@ impl Safetensors {
         to: impl Into<Place<'s>>,
     ) -> Result<Array<'s, T>> {
         let info = self.info(name)?;
-        let start = self.data_start + self.tensors[name].data_offsets.0 as u64;
-        within(&self.context(name), || {
-            self.stream
-                .seek(SeekFrom::Start(start))
-                .map_err(read_error)?;
-            info.read(&mut self.stream, &to.into())
+        let (shard, tensor) = self.find(name)?;
+        let offset = tensor.data_offsets.0 as u64;
+        let shard = &mut self.shards[shard];
+        within(&shard.context(name), || {
+            let start = SeekFrom::Start(shard.data_start + offset);
+            shard.stream.seek(start).map_err(read_error)?;
+            info.read(&mut shard.stream, &to.into())
         })
     }
 
@@ -152,6 +220,17 @@ impl Safetensors {
         atomic::replace(file.as_ref(), |out| write(named(arrays)?, metadata, out))
     }
 
+    fn find(&self, name: &str) -> Result<(usize, &TensorInfo)> {
+        let shared = || self.tensors.get(self.metadata.get(name)?);
+        let Some((shard, tensor)) = self.tensors.get(name).or_else(shared) else {
+            let (file, name, names) = (&self.name, quoted(name), listed(self.names()));
+            bail!(Argument, "{file}: no array is named {name}; it has {names}");
+        };
+        Ok((*shard, tensor))
+    }
+}
+
+impl Shard {
     fn context(&self, name: &str) -> String {
         format!("{}: array {}", self.name, quoted(name))
     }
@@ -163,18 +242,16 @@ impl fmt::Debug for Safetensors {
     }
 }
 
-fn header_bytes(stream: &mut Box<dyn Stream>, len: u64) -> Result<u64> {
-    let start = read_bytes(stream)?;
-    let claimed = u64::from_le_bytes(start);
-    if claimed > MAX_HEADER_BYTES {
-        let kind = match &start {
-            [b'P', b'K', 3, 4, ..] => {
-                "it is a zip archive, as `torch.save` and `numpy.savez` write"
-            }
-            [0x93, b'N', b'U', b'M', ..] => "it is a .npy file",
-            b"version " => "it is a Git LFS pointer; run `git lfs pull`",
-            _ => &format!("its header claims {claimed} bytes, and the limit is {MAX_HEADER_BYTES}"),
-        };
+fn header_bytes(stream: &mut Box<dyn Stream>, len: u64, path: &Path) -> Result<u64> {
+    let first = read_bytes(stream)?;
+    let claimed = u64::from_le_bytes(first);
+    // Some zip archives start like a length within the limit.
+    if claimed > MAX_HEADER_BYTES || first.starts_with(b"PK\x03\x04") {
+        let (mut start, mut rest) = (first.to_vec(), stream.take(other_formats::START_BYTES));
+        rest.read_to_end(&mut start).map_err(read_error)?;
+        let kind = other_formats::identify(&start, path).unwrap_or_else(|| {
+            format!("its header claims {claimed} bytes, and the limit is {MAX_HEADER_BYTES}")
+        });
         bail!(Format, "this is not a safetensors file: {kind}");
     }
     if claimed + 8 > len {
