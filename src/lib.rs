@@ -78,7 +78,7 @@ pub mod prelude {
     pub use crate::{
         Array, Config, DType, DebugMode, Device, Error, ErrorKind, Float, Learning, Mask, Result,
         Rng, Scope, Spill, Stats, Workspace,
-        autograd::{Grads, Param, Tape, Var},
+        autograd::{CrossEntropyOptions, Grads, Param, Tape, Var},
         checkpoint::Checkpoint,
         data::{Dataset, Loader},
         module,

@@ -6,6 +6,7 @@
 
 mod elementwise;
 mod images;
+mod losses;
 mod products;
 mod reductions;
 mod run;
@@ -28,6 +29,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("long reductions", reductions::long),
     ("softmax f32", reductions::softmax::<f32>),
     ("softmax f64", reductions::softmax::<f64>),
+    ("losses f32", losses::cross_entropy::<f32>),
+    ("losses f64", losses::cross_entropy::<f64>),
     ("take and scatter", reductions::indexing),
     ("matmul f32", products::matmul::<f32>),
     ("matmul f64", products::matmul::<f64>),

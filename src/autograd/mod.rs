@@ -37,7 +37,7 @@ pub use backward::Backward;
 pub use forward::Forward;
 pub use grads::Grads;
 pub use op::{Extra, Op};
-pub use ops::VarOperand;
+pub use ops::{CrossEntropyOptions, VarOperand};
 pub(crate) use span::LayerSpan;
 pub(crate) use subgraph::Function;
 pub use tape::Tape;

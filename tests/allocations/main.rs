@@ -8,6 +8,7 @@ mod counter;
 #[path = "../common/epoch.rs"]
 mod epoch;
 mod examples;
+mod fine_tuning;
 mod images;
 mod plans;
 mod replicas;
@@ -38,6 +39,7 @@ const CASES: &[Case] = &[
     ("steps under a budget", budgets::recomputing),
     #[cfg(target_os = "linux")]
     ("resident memory under a budget", budgets::resident_growth),
+    ("plain and fused losses with options", fine_tuning::losses),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("the solver example", examples::solver),

@@ -3,5 +3,6 @@
 mod gpt2;
 mod harness;
 mod images;
+mod losses;
 mod ops;
 mod sequences;

@@ -9,6 +9,7 @@ mod halves;
 mod images;
 mod loader;
 mod lora;
+mod losses;
 mod numerics;
 mod optimisers;
 mod recompute;

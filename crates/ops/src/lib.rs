@@ -44,9 +44,12 @@ mod share;
 mod simd;
 mod softmax;
 mod threads;
+mod tiled_loss;
 
 // Every public item of a family of kernels is exported, so that a new one needs no line here.
-pub use {bit_mask::*, image::*, matmul::*, optim::*, reduce::*, sequence::*, softmax::*};
+pub use {
+    bit_mask::*, image::*, matmul::*, optim::*, reduce::*, sequence::*, softmax::*, tiled_loss::*,
+};
 
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};

@@ -7,6 +7,7 @@ mod dropout;
 mod gather;
 mod image;
 mod layer_norm;
+mod linear_loss;
 mod loss;
 mod lstm;
 mod masks;
@@ -17,6 +18,7 @@ mod unary;
 mod views;
 
 pub use arithmetic::VarOperand;
+pub use loss::CrossEntropyOptions;
 
 /// The [cost](super::Op::cost) of `each` operations for every element of `x`.
 fn per_element<T: crate::Float>(x: &crate::Array<'_, T>, each: usize) -> Option<u64> {

@@ -248,3 +248,26 @@ fn the_curve_of_a_recording_tells_what_a_budget_will_cost() -> Result<()> {
     assert!(record(Config::learning().budget(floor / 2)).is_err());
     Ok(())
 }
+
+#[test]
+fn losses_with_options_are_made_again() -> Result<()> {
+    let model = || {
+        let init = &mut Init::new(0, &Device::cpu());
+        (0..24).map(|_| Linear::new(32, 32, init)).collect()
+    };
+    let (x, labels) = (
+        Array::rand([256, 32], &mut Rng::seed(0))?,
+        Array::from_fn([256], |row| (row % 33) as u32)?,
+    );
+    let options = (CrossEntropyOptions::new().ignore(32).label_smoothing(0.1))
+        .class_weights(&Array::from_fn([32], |class| class as f32)?);
+    sweep(&[0.4], model, |layers: &Vec<Linear>, tape, _| {
+        let (mut x, mut total) = (tape.input(&x), tape.input(&Array::zeros([])?));
+        for layer in layers {
+            x = x.through(layer)?;
+            total = total + x.cross_entropy_with(&labels, &options)?;
+            total = total + x.linear_cross_entropy(&layer.weight, None, &labels, &options)?;
+        }
+        Ok(total)
+    })
+}

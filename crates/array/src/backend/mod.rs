@@ -31,6 +31,7 @@ pub(crate) mod optim;
 pub(crate) mod pool;
 pub(crate) mod reduce;
 pub(crate) mod softmax;
+pub(crate) mod tiled_loss;
 pub(crate) mod transfer;
 
 use ndspace_arena::Result;

@@ -35,16 +35,16 @@ pub(crate) struct CrossEntropyCall<'a> {
 impl CpuKernel for CrossEntropyCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
         let classes = self.logits.columns();
-        match with_float!(self.logits.dtype(), T => self.run_as::<T>()) {
-            Ok(()) => Ok(()),
-            Err(bad) => bail!(
-                Index,
-                "cross_entropy: label {} in row {} is out of range for {classes} classes; labels count from 0",
-                bad.label,
-                bad.row
-            ),
-        }
+        with_float!(self.logits.dtype(), T => self.run_as::<T>())
+            .or_else(|bad| refuse(bad, classes))
     }
+}
+
+pub(super) fn refuse(BadLabel { label, row }: BadLabel, classes: usize) -> Result<()> {
+    bail!(
+        Index,
+        "cross_entropy: label {label} in row {row} is out of range for {classes} classes; labels count from 0"
+    )
 }
 
 impl CrossEntropyCall<'_> {

@@ -18,6 +18,7 @@ mod operators;
 mod power;
 mod reduce;
 mod softmax;
+mod tiled_loss;
 mod update;
 
 pub use attention::Mask;
@@ -29,6 +30,6 @@ pub use operand::Operand;
 pub(crate) mod raw {
     pub use super::{
         attention::*, bit_mask::*, dropout::*, elementwise::*, gather::*, image::*, layer_norm::*,
-        matmul::*, operators::*, reduce::*, softmax::*, update::*,
+        matmul::*, operators::*, reduce::*, softmax::*, tiled_loss::*, update::*,
     };
 }
