@@ -18,6 +18,7 @@
 //! | To | See |
 //! |---|---|
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
+//! | Share one bound among threads and tasks | [`WorkspacePool`] |
 //! | Find where memory goes | [`Recording`], [`Process`] |
 //! | Meet deadlines | [`Workspace::freeze`], [`single_threaded`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
@@ -32,7 +33,7 @@
 //! |---|---|
 //! | `cuda`, the default | NVIDIA GPUs. It needs no toolkit to build, and the API is the same without it |
 //! | `ndarray` | Views to and from ndarray 0.17, without a copy |
-//! | `serde` | `Serialize` for [`Stats`], [`PlanStats`] and [`Report`] |
+//! | `serde` | `Serialize` for [`Stats`], [`PlanStats`], [`PoolStats`] and [`Report`] |
 //! | `mpi` | What [`parallel::mpi`] needs. It links an MPI library |
 //!
 //! # Stability
@@ -63,6 +64,7 @@ pub use ndspace_arena::{
     PlanStats, Recording, Report, ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff,
     Workspace,
 };
+pub use ndspace_arena::{PoolStats, PooledScope, PooledWorkspace, WorkspacePool};
 pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
     Rng, ViewMut, bf16, f16, set_threads, threads,

@@ -7,3 +7,4 @@ mod programs;
 mod rules;
 mod stealing;
 mod support;
+mod tasks;

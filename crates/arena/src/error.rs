@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Replica,
     /// A failure of your own code, wrapped by [`Error::other`].
     Other,
+    /// A [`WorkspacePool`](crate::WorkspacePool) has no room for a request that may not wait.
+    PoolFull,
 }
 
 /// A failure, with its facts and its remedy in the message.

@@ -58,6 +58,7 @@ pub(crate) fn spill(arena: &Arena, request: &Request<'_>) {
 }
 
 pub(crate) fn resize(arena: &Arena, from: usize, to: usize) {
+    arena.note_resize();
     let change = if to > from { "growth" } else { "shrinkage" };
     report(|| tracing::info!(workspace = arena.id(), from, to, "{change}"));
 }

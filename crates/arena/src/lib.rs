@@ -19,6 +19,7 @@
 //! | Take slices | [`Scope::scratch`] |
 //! | Keep collections in a scope | [`allocator_api2`] |
 //! | Choose a size and a limit | [`Config`], [`Stats`] |
+//! | Share one bound among threads | [`WorkspacePool`] |
 //! | Meet deadlines | [`Workspace::freeze`] |
 //! | Supply the memory yourself | [`BlockSource`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
@@ -32,7 +33,7 @@
 //! | `mapped-files` | `Config::map_temp_file` and `Config::map_file` |
 //! | `reports` | A [`Recording`] as a page or a picture: `to_html`, `to_svg` and `save` |
 //! | `tracing` | A span for each cycle, and events for spills, resizes and plans |
-//! | `serde` | `Serialize` for [`Stats`], [`PlanStats`] and [`Report`] |
+//! | `serde` | `Serialize` for [`Stats`], [`PlanStats`], [`PoolStats`] and [`Report`] |
 //!
 //! # Stability
 //!
@@ -55,6 +56,7 @@
 // | `sizing` | How large the block should be |
 // | `blocks`, `bookkeeping` | Where the memory for arrays comes from, and that for bookkeeping |
 // | `recording` | One cycle, buffer by buffer, as a page or a picture |
+// | `pool` | Workspaces that threads and tasks share under one bound |
 // | `registry` | Workspaces by name, and the table of all threads' counters |
 // | `events`, `messages`, `refusals` | What `tracing` is told, the text of errors, and errors made ahead |
 //
@@ -89,6 +91,7 @@ mod out_of_memory;
 pub mod pack;
 mod placer;
 mod plan;
+mod pool;
 #[cfg_attr(not(feature = "reports"), allow(dead_code))]
 mod recording;
 mod refusals;
@@ -110,6 +113,9 @@ pub use config::{Config, Learning, Spill};
 pub use debug::DebugMode;
 pub use error::{Error, ErrorKind, Result};
 pub use plan::PlanStats;
+pub use pool::WorkspacePool;
+pub use pool::pooled::{PooledScope, PooledWorkspace};
+pub use pool::stats::PoolStats;
 pub use recording::{ArrayGroup, Footprint, Recording, Tradeoff};
 pub use registry::report::{Report, ReportEntry};
 pub use stats::Stats;
@@ -124,6 +130,7 @@ pub mod raw {
     pub use crate::buffers::buffer::SharedBuffer;
     pub use crate::buffers::home::Home;
     pub use crate::buffers::request::Request;
+    pub use crate::buffers::scratch::scratch_buffer;
     #[cfg(feature = "reports")]
     pub use crate::draft::Draft;
     pub use crate::eviction::tracker::{Repeating, Role, Tracked, Tracker};

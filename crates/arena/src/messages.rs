@@ -13,7 +13,10 @@ pub(crate) fn full(arena: &Arena, request: &Request<'_>, size: usize) -> Error {
     let stats = arena.stats();
     let (name, capacity, live) = (WorkspaceName(arena.id()), stats.capacity, stats.live_bytes);
     let need = format!("{} needs {size} bytes", Subject(request));
-    let remedy = "make the workspace larger, or allow Spill::External";
+    let remedy = match arena.is_pooled() {
+        true => "ask the pool for more bytes",
+        false => "make the workspace larger, or allow Spill::External",
+    };
     let (kind, message) = match arena.config.spill {
         _ if size > capacity => (
             ErrorKind::WorkspaceFull,

@@ -16,7 +16,8 @@ pub struct Stats {
     pub held_bytes: usize,
     /// The bytes alive now, spills included.
     pub live_bytes: usize,
-    /// The most bytes ever alive at once: the floor for any placement.
+    /// The most bytes alive at once: the floor for any placement. Like the next two, it counts from
+    /// the start, or from [`reset_peaks`](crate::Workspace::reset_peaks).
     pub peak_live_bytes: usize,
     /// The placer's high-water mark, spills included and refused requests not. A strict workspace
     /// of this size runs the same cycles without a spill. For a ring it is an estimate, since it
@@ -44,6 +45,14 @@ pub struct Stats {
     /// The bytes of the arrays that were computed again to meet the
     /// [`budget`](crate::Config::budget), in the open cycle or else in the last one.
     pub recomputed_bytes: usize,
+    /// How many requests failed as [`WorkspaceFull`](crate::ErrorKind::WorkspaceFull).
+    pub refusals: u64,
+    /// How many requests had to [wait](crate::Spill::Wait) for other threads.
+    pub waits: u64,
+    /// How many of those waits ran out of time.
+    pub timeouts: u64,
+    /// How many times the block has grown or shrunk.
+    pub resizes: u64,
 }
 
 impl fmt::Display for Stats {
@@ -64,6 +73,15 @@ impl fmt::Display for Stats {
         )?;
         if self.outer_copies > 0 {
             write!(f, ", copies into outer scopes {}", self.outer_copies)?;
+        }
+        let incidents = [
+            ("refusals", self.refusals),
+            ("waits", self.waits),
+            ("time-outs", self.timeouts),
+            ("resizes", self.resizes),
+        ];
+        for (name, count) in incidents.into_iter().filter(|&(_, count)| count > 0) {
+            write!(f, ", {name} {count}")?;
         }
         write!(f, "; bookkeeping {}", Bytes(self.bookkeeping_bytes))?;
         if self.recomputed_bytes > 0 {

@@ -6,8 +6,8 @@ pub(crate) use primitives::*;
 #[cfg(not(ndspace_loom))]
 mod primitives {
     pub(crate) use crossbeam_utils::sync::{Parker, Unparker};
-    pub(crate) use std::sync::Arc;
     pub(crate) use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+    pub(crate) use std::sync::{Arc, Mutex, MutexGuard};
 
     macro_rules! per_thread {
         ($(static $name:ident: $type:ty = $value:expr;)*) => {
@@ -19,9 +19,9 @@ mod primitives {
 
 #[cfg(ndspace_loom)]
 mod primitives {
-    pub(crate) use loom::sync::Arc;
+    use loom::sync::Condvar;
     pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-    use loom::sync::{Condvar, Mutex};
+    pub(crate) use loom::sync::{Arc, Mutex, MutexGuard};
     pub(crate) use loom::thread_local as per_thread;
 
     /// A wake-up token, as crossbeam's. It never times out, so a lost wake-up is a deadlock.

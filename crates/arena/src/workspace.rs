@@ -24,7 +24,7 @@ use crate::{Config, PlanStats, Recording, Result, Stats, events, thread};
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Workspace(Rc<Arena>);
+pub struct Workspace(pub(crate) Rc<Arena>);
 
 impl Workspace {
     /// Makes an unnamed workspace, which lives as long as its handles and guards.
@@ -69,6 +69,20 @@ impl Workspace {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn scoped<R>(&self, body: impl FnOnce(&Scope) -> Result<R>) -> Result<R> {
+        body(&self.enter())
+    }
+
+    /// As [`scoped`](Self::scoped), with an error type of your own.
+    ///
+    /// ```
+    /// # use ndspace_arena::*;
+    /// fn first_byte(workspace: &Workspace, text: &str) -> Result<u8, Box<dyn std::error::Error>> {
+    ///     workspace.try_scoped(|scope| Ok(scope.scratch(16, text.parse::<u8>()?)?[0]))
+    /// }
+    /// assert!(first_byte(&Workspace::new(&Config::learning())?, "ten").is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn try_scoped<R, E>(&self, body: impl FnOnce(&Scope) -> Result<R, E>) -> Result<R, E> {
         body(&self.enter())
     }
 

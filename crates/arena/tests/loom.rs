@@ -1,4 +1,4 @@
-//! Interleavings of leases, the return queue and the wake-up. `.ci/loom` runs it.
+//! Interleavings of leases, the return queue and the wake-up, and of a pool. `.ci/loom` runs it.
 //!
 //! loom does not watch plain memory, so a `Bytes` stands in for the bytes at each address: it
 //! fails a test in which a write is not ordered after all the reads before it.
@@ -6,13 +6,15 @@
 #![allow(unsafe_code)]
 
 use std::panic::Location;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle};
 use ndspace_arena::raw::{Home, Request, SharedBuffer};
-use ndspace_arena::{Config, Memory, Result, Scope, Spill, Workspace};
+use ndspace_arena::{Config, Memory, Result, Scope, Spill, Workspace, WorkspacePool};
 
 const SLOT: usize = 64;
 
@@ -178,5 +180,67 @@ fn a_scoped_buffer_returns_from_another_thread() {
             bytes.fill(&*scope).unwrap();
             drop(Box::from_raw(scope));
         }
+    });
+}
+
+/// Runs `test` on a pool of two slots. A waiter that is never woken is a deadlock.
+fn pool_model(test: fn(&WorkspacePool)) {
+    let run = move || {
+        let pool = WorkspacePool::new(2 * SLOT);
+        test(&pool);
+        let stats = pool.stats();
+        assert_eq!((stats.lent_bytes, stats.waiting), (0, 0));
+        assert!(stats.peak_held_bytes.max(stats.peak_lent_bytes) <= 2 * SLOT);
+        pool.trim();
+        assert_eq!(pool.stats().held_bytes, 0);
+    };
+    loom::model(move || spawn(run).join().unwrap());
+}
+
+fn acquire_and_drop(pool: &WorkspacePool, slots: usize) -> JoinHandle<()> {
+    let pool = pool.clone();
+    spawn(move || drop(pool.acquire(slots * SLOT).unwrap()))
+}
+
+fn is_waiting(request: Pin<&mut impl Future>) -> bool {
+    let mut context = Context::from_waker(Waker::noop());
+    request.poll(&mut context).is_pending()
+}
+
+#[test]
+fn a_pool_wakes_every_waiter_that_gets_room() {
+    fn with_sizes(pool: &WorkspacePool, slots: [usize; 2]) {
+        let held = pool.acquire(2 * SLOT).unwrap();
+        let others = slots.map(|slots| acquire_and_drop(pool, slots));
+        drop(held);
+        join(others);
+    }
+    pool_model(|pool| with_sizes(pool, [1, 2]));
+    pool_model(|pool| with_sizes(pool, [1, 1]));
+}
+
+#[test]
+fn a_withdrawn_request_passes_its_turn_on() {
+    pool_model(|pool| {
+        let held = pool.acquire(SLOT).unwrap();
+        let mut request = Box::pin(pool.acquire_async(2 * SLOT));
+        assert!(is_waiting(request.as_mut()));
+        let others = [acquire_and_drop(pool, 1), spawn(move || drop(held))];
+        drop(request);
+        join(others);
+    });
+}
+
+#[test]
+fn nobody_passes_a_waiting_request() {
+    pool_model(|pool| {
+        let held = pool.acquire(SLOT).unwrap();
+        let mut request = Box::pin(pool.acquire_async(2 * SLOT));
+        assert!(is_waiting(request.as_mut()));
+        let later = acquire_and_drop(pool, 1);
+        drop(held);
+        assert_eq!(pool.stats().loans, 1);
+        assert!(!is_waiting(request.as_mut()));
+        join([later]);
     });
 }

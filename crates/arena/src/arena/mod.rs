@@ -30,10 +30,12 @@
 #![allow(unsafe_code)]
 
 mod budget;
+mod counts;
 mod cycle;
 mod fallback;
 mod fast_path;
 mod freeze;
+mod handover;
 mod overflow;
 mod planning;
 mod provisional;
@@ -48,6 +50,7 @@ use std::panic::Location;
 use std::ptr::NonNull;
 
 use self::budget::Budget;
+pub(crate) use self::handover::MovableWorkspace;
 pub use self::recording::Labeller;
 use self::recording::RecordingState;
 use crate::attachments::Attachments;

@@ -70,6 +70,7 @@ impl Arena {
         if size > self.capacity() {
             return None;
         }
+        self.note_wait();
         let start = Instant::now();
         loop {
             // A delivery since the last look has left its wake-up token, so none is missed.

@@ -55,7 +55,7 @@ impl<'s> SharedBuffer<'s> {
             Some(arena) if arena.kind == WorkspaceKind::Bypass => {
                 heap::allocate(arena.config.memory, request)
             }
-            Some(arena) => arena.allocate_slow(request),
+            Some(arena) => (arena.allocate_slow(request)).inspect_err(|it| arena.note_failure(it)),
             None => {
                 if !request.heap_is_asked_for
                     && let Some(arena) = thread::newest_open()

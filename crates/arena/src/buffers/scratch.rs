@@ -83,6 +83,12 @@ impl Scope {
     }
 }
 
+/// The buffer of `scratch`. Unless `T` is aligned to over 64 bytes, it is the elements and no more.
+#[inline]
+pub fn scratch_buffer<T>(scratch: Scratch<'_, T>) -> SharedBuffer<'_> {
+    scratch.buffer
+}
+
 impl<T> Scratch<'_, T> {
     #[inline]
     fn start(&self) -> *mut T {

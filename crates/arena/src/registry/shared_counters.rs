@@ -2,10 +2,11 @@
 //!
 //! They guard no memory, so all accesses are relaxed.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::thread;
 
+use crate::pool::state::PoolShare;
 use crate::{Config, ReportEntry, Stats};
 
 type CounterList = Mutex<Vec<Weak<SharedCounters>>>;
@@ -24,6 +25,10 @@ pub(crate) struct SharedCounters {
     cached: AtomicUsize,
     counts: [AtomicU64; 4],
     sizes: [AtomicUsize; 8],
+    incidents: [AtomicU64; 4],
+    is_pooled: AtomicBool,
+    /// The bytes that a pool lent to a workspace which will not come back.
+    pool_share: OnceLock<PoolShare>,
 }
 
 impl SharedCounters {
@@ -45,6 +50,9 @@ impl SharedCounters {
             cached: AtomicUsize::new(0),
             counts: Default::default(),
             sizes: Default::default(),
+            incidents: Default::default(),
+            is_pooled: AtomicBool::new(false),
+            pool_share: OnceLock::new(),
         });
         let mut list = lock(&LISTS[crate::thread::id() as usize % LISTS.len()]);
         if list.len() == list.capacity() {
@@ -113,6 +121,10 @@ impl SharedCounters {
             held_bytes: _,
             cached_bytes: _,
             bookkeeping_bytes: _,
+            refusals: _,
+            waits: _,
+            timeouts: _,
+            resizes: _,
         } = *stats;
         let counts = [cycles, spills, heap_fallbacks, outer_copies];
         for (cell, count) in self.counts.iter().zip(counts) {
@@ -133,9 +145,31 @@ impl SharedCounters {
         }
     }
 
+    /// The counts that [`publish`](Self::publish) leaves out, to spare each cycle the work.
+    pub(crate) fn publish_incidents(&self, stats: &Stats) {
+        let counts = [stats.refusals, stats.waits, stats.timeouts, stats.resizes];
+        for (cell, count) in self.incidents.iter().zip(counts) {
+            cell.store(count, Relaxed);
+        }
+    }
+
+    pub(crate) fn mark_pooled(&self) {
+        self.is_pooled.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.is_pooled.load(Relaxed)
+    }
+
+    /// Keeps a pool's bytes lent for as long as the workspace or any of its blocks lives.
+    pub(crate) fn keep(&self, share: PoolShare) {
+        self.pool_share.get_or_init(|| share);
+    }
+
     pub(crate) fn entry(&self) -> ReportEntry {
         let count = |index: usize| self.counts[index].load(Relaxed);
         let size = |index: usize| self.sizes[index].load(Relaxed);
+        let incident = |index: usize| self.incidents[index].load(Relaxed);
         ReportEntry {
             thread: self.thread.clone(),
             id: self.id.clone(),
@@ -153,6 +187,10 @@ impl SharedCounters {
                 spilled_bytes: size(5),
                 bookkeeping_bytes: size(6),
                 recomputed_bytes: size(7),
+                refusals: incident(0),
+                waits: incident(1),
+                timeouts: incident(2),
+                resizes: incident(3),
                 held_bytes: self.held(),
                 cached_bytes: self.cached(),
             },

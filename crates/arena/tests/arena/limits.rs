@@ -12,7 +12,7 @@ fn the_limit_counts_the_block_and_the_live_spills() {
         .unwrap()
         .enter();
     let (inside, spilled) = (stamped(&scope, 640, 1), stamped(&scope, 576, 2));
-    let before = scope.workspace().stats();
+    let mut before = scope.workspace().stats();
     assert_eq!(before.held_bytes, 1216);
     let error = try_take(Home::of(&scope), 65).unwrap_err();
     assert_error(
@@ -20,6 +20,7 @@ fn the_limit_counts_the_block_and_the_live_spills() {
         ErrorKind::WorkspaceFull,
         &["CAPPED", "128", "1216", "1280"],
     );
+    before.refusals += 1;
     assert_eq!(scope.workspace().stats(), before);
     assert_stamp(&spilled, 2);
     drop(spilled);

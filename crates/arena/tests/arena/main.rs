@@ -4,6 +4,7 @@ mod bookkeeping;
 mod buffers;
 mod callbacks;
 mod canaries;
+mod counts;
 mod debug;
 mod foreign;
 mod frozen;
@@ -14,6 +15,7 @@ mod mutations;
 mod overlap;
 mod plans;
 mod policies;
+mod pool;
 #[cfg(target_os = "linux")]
 mod prefault;
 mod program;

@@ -56,7 +56,7 @@ fn dropped_bytes_are_reused_and_a_full_workspace_recovers() {
     for stamp in 1..=9 {
         kept = stamped(&scope, MIB, stamp);
     }
-    let before = workspace.stats();
+    let mut before = workspace.stats();
     let error = try_take(Home::of(&scope), MIB + 1).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::WorkspaceFull);
     for fact in [
@@ -64,6 +64,7 @@ fn dropped_bytes_are_reused_and_a_full_workspace_recovers() {
     ] {
         assert!(error.to_string().contains(fact), "{error} lacks {fact}");
     }
+    before.refusals += 1;
     assert_eq!(workspace.stats(), before);
     drop(stamped(&scope, MIB, 10));
     assert_stamp(&kept, 9);
@@ -78,8 +79,8 @@ fn dropped_bytes_are_reused_and_a_full_workspace_recovers() {
     assert_eq!(
         stats.to_string(),
         "capacity 2.0 MiB, required 2.0 MiB, peak live 2.0 MiB (11.0 MiB without reuse), \
-         live 1.0 MiB; cycles 0, spills 0 (0 B in the latest cycle), heap fallbacks 0; \
-         bookkeeping 3.0 KiB"
+         live 1.0 MiB; cycles 0, spills 0 (0 B in the latest cycle), heap fallbacks 0, \
+         refusals 1; bookkeeping 3.0 KiB"
     );
 }
 
