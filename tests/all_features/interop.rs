@@ -4,7 +4,7 @@
 #[path = "../workspaces/support.rs"]
 mod support;
 
-use ndarray::{Array3, ArrayView3, Axis, Ix0, Ix1, Ix2, Ix3, IxDyn, s};
+use ndarray::{Array3, ArrayView3, Axis, Ix0, Ix1, Ix2, Ix3, IxDyn, ShapeBuilder, s};
 use ndspace::prelude::*;
 
 use support::*;
@@ -122,6 +122,72 @@ fn what_cannot_be_viewed_is_an_error() -> Result<()> {
         ),
     ] {
         let error = error.unwrap();
+        assert_eq!(error.kind(), ErrorKind::Shape);
+        assert!(error.to_string().contains(fact), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn parts_with_gaps_are_borrowed_from_their_whole() -> Result<()> {
+    let (owner, scope) = (theirs(), big("A")?.enter());
+    let column = owner.slice(s![1..2, .., 2..3]);
+    let mut parts = vec![
+        column,
+        column.broadcast((2, 3, 5)).unwrap(),
+        owner.slice(s![.., ..;2, 1..;2]),
+        owner.slice(s![.., 3.., ..]),
+    ];
+    parts.extend(owner.windows((1, 2, 3)));
+    for whole in arrangements(owner.view()).step_by(7) {
+        for part in parts.iter().copied().flat_map(arrangements) {
+            let ours = Array::from_ndarray_part_in(part, whole, &scope)?;
+            assert_eq!(ours.to_vec()?, Vec::from_iter(part.iter().copied()));
+            let back = ours.as_ndarray::<Ix3>()?;
+            assert!(back == part && (part.is_empty() || back.as_ptr() == part.as_ptr()));
+        }
+    }
+    assert_eq!(scope.workspace().stats().peak_live_bytes, 0);
+    Ok(())
+}
+
+#[test]
+fn overlapping_windows_compute_as_their_copy_does_and_are_copied_to_change() -> Result<()> {
+    let signal = ndarray::Array1::from_shape_fn(200, |i| (i * 7 % 11) as f32);
+    let scope = big("A")?.enter();
+    for hop in [1, 3] {
+        let shape = (40, 32).strides((hop, 1));
+        let frames = ndarray::ArrayView2::from_shape(shape, signal.as_slice().unwrap()).unwrap();
+        let mut ours = Array::from_ndarray_part_in(frames, signal.view(), &scope)?;
+        let copy = ours.copy()?;
+        assert_eq!(ours.as_ndarray::<Ix2>()?, frames);
+        assert_eq!(ours.matmul(&ours.t())?, copy.matmul(&copy.t())?);
+        assert_eq!(ours.t().matmul(&ours)?, copy.t().matmul(&copy)?);
+        assert_eq!(ours.sum_axis(0)?, copy.sum_axis(0)?);
+        assert_eq!(ours.reshape([1280])?, copy.reshape([1280])?);
+        ours.set([0, hop], -1.0)?;
+        assert_eq!(
+            (ours.get([1, 0])?, frames[[0, hop]]),
+            (signal[hop], copy.get([0, hop])?)
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_part_must_lie_in_a_whole_without_gaps() -> Result<()> {
+    let (owner, other, scope) = (theirs(), theirs(), big("A")?.enter());
+    let [first, second] = [0, 1].map(|at| owner.index_axis(Axis(0), at));
+    let flat = ndarray::aview1(owner.as_slice().unwrap());
+    for (part, whole, fact) in [
+        (second.column(0), first, "outside"),
+        (first.column(3), second, "outside"),
+        (flat.slice(s![11..13]), first, "outside"),
+        (flat.slice(s![11..13;-1]), second, "outside"),
+        (other.slice(s![0, .., 0]), first, "outside"),
+        (first.column(0), first.slice(s![.., ..2]), "gaps"),
+    ] {
+        let error = Array::from_ndarray_part_in(part, whole, &scope).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Shape);
         assert!(error.to_string().contains(fact), "{error}");
     }

@@ -37,6 +37,9 @@ struct Packing;
 #[doc = include_str!("../../docs/scaling.md")]
 struct Scaling;
 
+#[doc = include_str!("../../docs/servers.md")]
+struct Servers;
+
 #[doc = include_str!("../../docs/scopes.md")]
 struct Scopes;
 

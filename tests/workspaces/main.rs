@@ -1,5 +1,6 @@
 //! Workspaces as users meet them, through arrays.
 
+mod borrowing;
 mod nd4j_scopes;
 mod nd4j_sizing;
 mod nd4j_weaknesses;

@@ -6,7 +6,6 @@ use ndspace_ops::Element;
 use crate::{
     Array, Device,
     backend::{Input, elementwise::CopyCall, logic::ClosureCall},
-    bail,
     context::OpContext,
     geometry::Shape,
     ops::flat,
@@ -177,16 +176,7 @@ impl<'s> OpContext<'s> {
     }
 
     fn copy_of<T: Element>(&self, shape: &[usize], values: &[T]) -> Result<Array<'s, T>> {
-        let shape = Shape::new(self.op, shape)?;
-        if shape.size() != values.len() {
-            bail!(
-                Shape,
-                "{}: shape {shape:?} holds {} elements, but {} were given",
-                self.op,
-                shape.size(),
-                values.len()
-            );
-        }
+        let shape = Shape::holding(self.op, shape, values.len())?;
         self.compute(&shape, |out| self.upload(values, out.buffer))
     }
 }

@@ -5,7 +5,7 @@ use ndspace_arena::{Result, Scope, raw::Home};
 use ndspace_ops::Element;
 
 use crate::{
-    Array, MAX_RANK, bail,
+    Array, bail,
     geometry::{Layout, Shape},
     storage::Storage,
 };
@@ -17,7 +17,8 @@ impl<'s, T: Element> Array<'s, T> {
     ///
     /// Nothing is copied until the array is written to, detached or leveraged, and the view's
     /// elements never change. The view may be transposed, reversed or broadcast. One with gaps is
-    /// an error, since somebody else may be writing to them: pass the whole, and slice the array.
+    /// an error, since somebody else may be writing to them: see
+    /// [`from_ndarray_part_in`](Self::from_ndarray_part_in).
     ///
     /// ```
     /// # use ndspace_arena::{Config, Workspace};
@@ -30,29 +31,72 @@ impl<'s, T: Element> Array<'s, T> {
     /// ```
     #[track_caller]
     pub fn from_ndarray_in<D: Dimension>(
-        mut view: ArrayView<'s, T, D>,
+        view: ArrayView<'s, T, D>,
         scope: &'s Scope,
     ) -> Result<Self> {
-        let (op, home) = ("from_ndarray_in", Home::of(scope));
-        let shape = Shape::new(op, view.shape())?;
+        Self::borrow_part("from_ndarray_in", &view, view.clone(), scope)
+    }
+
+    /// As [`from_ndarray_in`](Self::from_ndarray_in), for a `part` with gaps or overlaps, such as
+    /// a column or a window. The array borrows all of `whole`, which must contain the part and have
+    /// no gaps itself, so nobody can write between the elements.
+    ///
+    /// ```
+    /// # use ndspace_arena::{Config, Workspace};
+    /// # use ndspace_array::Array;
+    /// let mut theirs = ndarray::array![[1.0f32, 2.0], [3.0, 4.0]];
+    /// let scope = Workspace::new(&Config::learning())?.enter();
+    /// let column = Array::from_ndarray_part_in(theirs.column(1), theirs.view(), &scope)?;
+    /// assert_eq!(column.sum()?, 6.0);
+    /// # Ok::<(), ndspace_arena::Error>(())
+    /// ```
+    ///
+    /// ```compile_fail,E0502
+    /// # use ndspace_arena::{Config, Workspace};
+    /// # use ndspace_array::Array;
+    /// # let mut theirs = ndarray::array![[1.0f32, 2.0], [3.0, 4.0]];
+    /// # let scope = Workspace::new(&Config::learning())?.enter();
+    /// let (mut left, right) = theirs.view_mut().split_at(ndarray::Axis(1), 1);
+    /// let column = Array::from_ndarray_part_in(right.view(), theirs.view(), &scope)?;
+    /// left.fill(0.0); // the gaps are not free to be written
+    /// # Ok::<(), ndspace_arena::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn from_ndarray_part_in<D: Dimension, E: Dimension>(
+        part: ArrayView<'_, T, D>,
+        whole: ArrayView<'s, T, E>,
+        scope: &'s Scope,
+    ) -> Result<Self> {
+        Self::borrow_part("from_ndarray_part_in", &part, whole, scope)
+    }
+
+    /// Only the address and the geometry of `part` are used. Its elements are read through `whole`.
+    #[track_caller]
+    fn borrow_part<D: Dimension, E: Dimension>(
+        op: &'static str,
+        part: &ArrayView<'_, T, D>,
+        whole: ArrayView<'s, T, E>,
+        scope: &'s Scope,
+    ) -> Result<Self> {
+        let (shape, home) = (Shape::new(op, part.shape())?, Home::of(scope));
         let (values, layout) = if shape.size() == 0 {
             (&[][..], Layout::row_major(&shape))
         } else {
-            for axis in 0..view.ndim() {
-                if view.strides()[axis] == 0 {
-                    view.collapse_axis(Axis(axis), 0);
-                }
-            }
-            let Some(values) = view.to_slice_memory_order() else {
+            let values = gapless_values(op, whole)?;
+            let distance = part.as_ptr().addr().checked_sub(values.as_ptr().addr());
+            let offset = distance.filter(|bytes| bytes.is_multiple_of(size_of::<T>()));
+            let layout = offset.and_then(|bytes| {
+                Layout::borrowed(&shape, part.strides(), bytes / size_of::<T>(), values.len())
+            });
+            let Some(layout) = layout else {
                 bail!(
                     Shape,
-                    "{op}: shape {shape:?} with strides {:?} has gaps or overlaps; pass the whole \
-                     array and slice the result, or copy it with `as_standard_layout`",
-                    view.strides()
+                    "{op}: the part of shape {shape:?} reaches outside the {} elements of the \
+                     whole; pass the array that the part was taken from",
+                    values.len()
                 );
             };
-            let layout = gapless_layout(op, view.shape(), view.strides())?;
-            (values, layout.broadcast_to(op, &shape)?)
+            (values, layout)
         };
         Ok(Self {
             storage: Storage::borrow(values, home, op)?,
@@ -81,20 +125,25 @@ impl<'s, T: Element> Array<'s, T> {
     }
 }
 
-/// The layout with these strides, which cover a run of memory once, from the start of that run.
-fn gapless_layout(op: &str, dims: &[usize], strides: &[isize]) -> Result<Layout> {
-    let rank = dims.len();
-    let mut outer_first: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
-    outer_first[..rank].sort_unstable_by_key(|&axis| !strides[axis].unsigned_abs());
-    let (mut stored, mut order) = ([0; MAX_RANK], [0; MAX_RANK]);
-    for (place, &axis) in outer_first[..rank].iter().enumerate() {
-        (stored[place], order[axis]) = (dims[axis], place);
+/// The run of memory that `view` covers, unless it leaves some of it out.
+fn gapless_values<'s, T, D: Dimension>(op: &str, mut view: ArrayView<'s, T, D>) -> Result<&'s [T]> {
+    let shape = view.raw_dim();
+    for axis in 0..view.ndim() {
+        if view.strides()[axis] == 0 && view.shape()[axis] > 1 {
+            view.collapse_axis(Axis(axis), 0);
+        }
     }
-    let forward =
-        Layout::row_major(&Shape::new(op, &stored[..rank])?).permute(op, &order[..rank])?;
-    (0..rank)
-        .filter(|&axis| strides[axis] < 0)
-        .try_fold(forward, |layout, axis| layout.slice(op, axis, .., -1))
+    let Some(values) = view.to_slice_memory_order() else {
+        bail!(
+            Shape,
+            "{op}: shape {:?} with strides {:?} has gaps or overlaps; pass it to \
+             `from_ndarray_part_in` as the part, with all of its array as the whole, or copy it \
+             with `as_standard_layout`",
+            shape.slice(),
+            view.strides()
+        );
+    };
+    Ok(values)
 }
 
 /// A layout in `ndarray`'s terms, which count from the lowest position, and that position.

@@ -8,6 +8,7 @@
 mod any;
 mod array;
 mod backend;
+mod borrow;
 mod construct;
 mod context;
 mod device;

@@ -8,7 +8,8 @@ use crate::bail;
 /// Where an array's elements lie in its buffer. Offset and strides count elements.
 ///
 /// Every method yields a subset of the positions it was given, so a layout stays inside its buffer.
-/// Two indices share a position only through a stride of 0.
+/// Two indices share a position only through a stride of 0, or in a borrowed buffer, which is never
+/// written.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     shape: Shape,
@@ -48,6 +49,26 @@ impl Layout {
             strides,
             offset,
         }
+    }
+
+    /// The layout whose first element is at `offset`, if all lie among `len` borrowed ones.
+    #[cfg(feature = "ndarray")]
+    pub(crate) fn borrowed(
+        shape: &Shape,
+        given: &[isize],
+        offset: usize,
+        len: usize,
+    ) -> Option<Self> {
+        let (mut strides, mut lowest, mut highest) = ([0; MAX_RANK], offset, offset);
+        for (axis, &dim) in shape.iter().enumerate().filter(|(_, dim)| **dim > 1) {
+            strides[axis] = given[axis];
+            let reach = (dim - 1).checked_mul(given[axis].unsigned_abs())?;
+            match given[axis] < 0 {
+                true => lowest = lowest.checked_sub(reach)?,
+                false => highest = highest.checked_add(reach)?,
+            }
+        }
+        (highest < len).then(|| Self::strided(shape, strides, offset))
     }
 
     /// This contiguous layout, from the start of a buffer.

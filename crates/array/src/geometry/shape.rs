@@ -72,6 +72,20 @@ impl Shape {
         Ok(Self::of(padded, dims.len()))
     }
 
+    /// As [`new`](Self::new), for `len` elements that are given.
+    #[inline]
+    pub(crate) fn holding(op: &str, dims: &[usize], len: usize) -> Result<Self> {
+        let shape = Self::new(op, dims)?;
+        if shape.size() != len {
+            bail!(
+                Shape,
+                "{op}: shape {shape:?} holds {} elements, but {len} were given",
+                shape.size()
+            );
+        }
+        Ok(shape)
+    }
+
     /// The lengths of up to four axes, with `NO_AXIS` for the rest, if they fit.
     #[inline]
     pub(crate) fn pack(&self) -> Option<[u32; 4]> {

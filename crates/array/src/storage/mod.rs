@@ -11,8 +11,8 @@ mod elements;
 use std::marker::PhantomData;
 
 use ndspace_arena::{
-    Error, ErrorKind, Memory, Result,
-    raw::{Home, SharedBuffer},
+    Error, ErrorKind, Memory, Result, Scratch,
+    raw::{Home, SharedBuffer, scratch_buffer},
 };
 use ndspace_ops::{DType, Element};
 
@@ -36,10 +36,15 @@ impl<'s, T: Element> Storage<'s, T> {
     }
 
     /// Storage over somebody else's elements. It is never unique, so it has no `Writer`.
-    #[cfg(feature = "ndarray")]
     #[track_caller]
     pub(crate) fn borrow(values: &'s [T], home: Home<'s>, op: &'static str) -> Result<Self> {
         SharedBuffer::borrow(values, home, op).map(Self::of)
+    }
+
+    /// No element is aligned to over 64 bytes, so the buffer is the scratch's values and no more.
+    pub(crate) fn from_scratch(scratch: Scratch<'s, T>) -> Self {
+        const { assert!(align_of::<T>() <= 64) };
+        Self::of(scratch_buffer(scratch))
     }
 
     #[inline]
