@@ -69,6 +69,7 @@ pub use ndspace_array::{
     AnyArray, Array, Axes, DType, Device, Element, Float, GpuInfo, MAX_RANK, Mask, Number, Operand,
     Rng, ViewMut, bf16, f16, set_threads, threads,
 };
+pub use ndspace_array::{Condition, IntegerAbs, Term, TermOperand};
 #[doc(inline)]
 pub use ndspace_files as files;
 pub use process::Process;
@@ -76,6 +77,8 @@ pub use single_threaded::single_threaded;
 
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {
+    #[doc(no_inline)]
+    pub use crate::IntegerAbs;
     #[doc(no_inline)]
     pub use crate::{
         Array, Config, DType, DebugMode, Device, Error, ErrorKind, Float, Learning, Mask, Result,

@@ -5,6 +5,7 @@
 //! list it in [`CASES`].
 
 mod elementwise;
+mod fuse;
 mod images;
 mod losses;
 mod products;
@@ -22,6 +23,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("unary f64", elementwise::unary::<f64>),
     ("bit masks f32", elementwise::bit_masks::<f32>),
     ("bit masks f64", elementwise::bit_masks::<f64>),
+    ("fused f32", fuse::expressions::<f32>),
+    ("fused f64", fuse::expressions::<f64>),
     ("arithmetic", elementwise::arithmetic),
     ("casts and comparisons", elementwise::logic),
     ("views and writes", elementwise::views),

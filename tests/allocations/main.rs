@@ -9,6 +9,7 @@ mod counter;
 mod epoch;
 mod examples;
 mod fine_tuning;
+mod fuse;
 mod images;
 mod plans;
 mod replicas;
@@ -42,6 +43,7 @@ const CASES: &[Case] = &[
     ("plain and fused losses with options", fine_tuning::losses),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
+    ("fused expressions, alike on any threads", fuse::same_bits),
     ("the solver example", examples::solver),
     (
         "a CNN with batch normalisation, training and evaluating",

@@ -38,6 +38,7 @@ routes![
     view_mut,
     scratch,
     collection,
+    term,
 ];
 
 fn routes() -> PathBuf {

@@ -4,6 +4,7 @@ mod autograd;
 mod budgets;
 #[path = "../common/errors.rs"]
 mod errors;
+mod fuse;
 mod gradients;
 mod halves;
 mod images;

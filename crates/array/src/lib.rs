@@ -31,6 +31,7 @@ pub use array::Array;
 pub use device::{Device, GpuInfo};
 pub use geometry::{Axes, MAX_RANK};
 pub use ndspace_ops::{DType, Element, Float, Number, bf16, f16, set_threads, threads};
+pub use ops::{Condition, IntegerAbs, Term, TermOperand};
 pub use ops::{ConvOptions, Mask, Operand, Pair, PoolOptions};
 pub use random::Rng;
 pub use view_mut::ViewMut;

@@ -441,6 +441,102 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     out[0] = v13;
     return;
   }
+  if (code == 46) {  // rsqrt
+    const auto v0 = in[0];
+    const auto v1 = T(1.0);
+    const auto v2 = sqrt(v0);
+    const auto v3 = divide(v1, v2);
+    out[0] = v3;
+    return;
+  }
+  if (code == 47) {  // rsqrt_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(-0.5);
+    const auto v3 = times(v1, v2);
+    const auto v4 = times(v3, v0);
+    const auto v5 = times(v4, v0);
+    const auto v6 = times(v5, v0);
+    out[0] = v6;
+    return;
+  }
+  if (code == 48) {  // expm1
+    const auto v0 = in[0];
+    const auto v1 = expm1(v0);
+    out[0] = v1;
+    return;
+  }
+  if (code == 49) {  // expm1_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(1.0);
+    const auto v3 = plus(v0, v2);
+    const auto v4 = times(v1, v3);
+    out[0] = v4;
+    return;
+  }
+  if (code == 50) {  // log1p
+    const auto v0 = in[0];
+    const auto v1 = T(0.0);
+    const auto v2 = T(1.0);
+    const auto v3 = plus(v2, v0);
+    const auto v4 = minus(v3, v2);
+    const auto v5 = minus(v0, v4);
+    const auto v6 = divide(v5, v3);
+    const auto v7 = log(v3);
+    const auto v8 = v6 == v6;
+    const auto v9 = v8 ? v6 : v1;
+    const auto v10 = plus(v7, v9);
+    const auto v11 = v0 == v1;
+    const auto v12 = v11 ? v0 : v10;
+    out[0] = v12;
+    return;
+  }
+  if (code == 51) {  // log1p_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(1.0);
+    const auto v3 = plus(v0, v2);
+    const auto v4 = divide(v1, v3);
+    out[0] = v4;
+    return;
+  }
+  if (code == 52) {  // softplus
+    const auto v0 = in[0];
+    const auto v1 = exp(v0);
+    const auto v2 = T(0.0);
+    const auto v3 = T(1.0);
+    const auto v4 = plus(v3, v1);
+    const auto v5 = minus(v4, v3);
+    const auto v6 = minus(v1, v5);
+    const auto v7 = divide(v6, v4);
+    const auto v8 = log(v4);
+    const auto v9 = v7 == v7;
+    const auto v10 = v9 ? v7 : v2;
+    const auto v11 = plus(v8, v10);
+    const auto v12 = v1 == v2;
+    const auto v13 = v12 ? v1 : v11;
+    const auto v14 = T(20.0);
+    const auto v15 = v14 < v0;
+    const auto v16 = v15 ? v0 : v13;
+    out[0] = v16;
+    return;
+  }
+  if (code == 53) {  // softplus_grad
+    const auto v0 = in[0];
+    const auto v1 = in[1];
+    const auto v2 = T(1.0);
+    const auto v3 = -(v0);
+    const auto v4 = exp(v3);
+    const auto v5 = plus(v2, v4);
+    const auto v6 = divide(v2, v5);
+    const auto v7 = times(v1, v6);
+    const auto v8 = T(20.0);
+    const auto v9 = v8 < v0;
+    const auto v10 = v9 ? v1 : v7;
+    out[0] = v10;
+    return;
+  }
 }
 
 template <class T> __device__ void adam_formula(const T* constants, const T* in, T* out) {

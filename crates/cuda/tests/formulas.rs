@@ -93,7 +93,7 @@ impl Real for Variable<'_> {
 
     calls! {
         mul_add(factor, term) "fma"; abs() "fabs"; floor() "floor"; sqrt() "sqrt"; exp() "exp";
-        ln() "log"; sin() "sin"; cos() "cos"; tanh() "tanh"; erf() "erf"; erfc() "erfc";
+        expm1() "expm1"; ln() "log"; sin() "sin"; cos() "cos"; tanh() "tanh"; erf() "erf"; erfc() "erfc";
     }
 
     fn constant(self, value: f64) -> Self {

@@ -32,6 +32,7 @@
 mod bit_mask;
 mod element;
 mod formula;
+mod fuse;
 mod image;
 mod isa;
 mod kernels;
@@ -53,6 +54,7 @@ pub use {
 
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
+pub use fuse::*;
 pub use half::{bf16, f16};
 pub use isa::Isa;
 pub use operand::{Dst, Src};

@@ -4,6 +4,7 @@ mod arithmetic;
 mod attention;
 mod batch_norm;
 mod dropout;
+mod fuse;
 mod gather;
 mod image;
 mod layer_norm;

@@ -23,6 +23,7 @@ pub(crate) mod attention;
 pub(crate) mod bit_mask;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
+pub(crate) mod fuse;
 pub(crate) mod gather;
 pub(crate) mod logic;
 pub(crate) mod matmul;

@@ -71,6 +71,15 @@ impl<const N: usize> Runs<N> {
         }
     }
 
+    /// Skips the first `count` elements, of more than that, before the walk has begun.
+    pub(crate) fn starting_at(mut self, mut count: usize) -> Self {
+        for axis in 0..MAX_RANK {
+            self.move_along(axis, (count % self.dims[axis]) as isize);
+            count /= self.dims[axis];
+        }
+        self
+    }
+
     /// The lengths of the merged axes, the innermost first, and each layout's stride along them.
     #[cfg(feature = "cuda")]
     pub(crate) fn axes(&self) -> ([usize; MAX_RANK], [[isize; N]; MAX_RANK]) {

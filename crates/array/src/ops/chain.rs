@@ -31,6 +31,10 @@ macro_rules! for_each_consuming {
             Gelu gelu into_gelu;
             GeluTanh gelu_tanh into_gelu_tanh;
             Swish swish into_swish;
+            Rsqrt rsqrt into_rsqrt;
+            Expm1 expm1 into_expm1;
+            Log1p log1p into_log1p;
+            Softplus softplus into_softplus;
         }
     };
 }

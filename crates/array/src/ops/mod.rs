@@ -8,8 +8,10 @@ mod dropout;
 mod elementwise;
 mod equality;
 pub(crate) mod flat;
+mod fuse;
 mod gather;
 mod image;
+mod integer_abs;
 mod layer_norm;
 mod logic;
 mod matmul;
@@ -22,12 +24,15 @@ mod tiled_loss;
 mod update;
 
 pub use attention::Mask;
+pub use fuse::{Condition, Term, TermOperand};
 pub use image::{ConvOptions, Pair, PoolOptions};
+pub use integer_abs::IntegerAbs;
 pub(crate) use operand::Arg;
 pub use operand::Operand;
 
 /// Every public function of an op's module is one of the raw forms.
 pub(crate) mod raw {
+    pub use super::fuse::raw::*;
     pub use super::{
         attention::*, bit_mask::*, dropout::*, elementwise::*, gather::*, image::*, layer_norm::*,
         matmul::*, operators::*, reduce::*, softmax::*, tiled_loss::*, update::*,

@@ -45,6 +45,8 @@ pub trait Real: Arithmetic + Neg<Output = Self> {
     fn sqrt(self) -> Self;
     /// The exponential.
     fn exp(self) -> Self;
+    /// `exp(self) - 1`, without the cancellation.
+    fn expm1(self) -> Self;
     /// The natural logarithm.
     fn ln(self) -> Self;
     /// The sine, of radians.

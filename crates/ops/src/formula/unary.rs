@@ -206,6 +206,40 @@ unary_ops! { $
     #[doc(alias = "silu")]
     Swish swish = |x| gated(x, sigmoid(x)),
     Input |x, dy| dy * gate_slope(sigmoid(x), x);
+
+    /// `1 / sqrt(x)`, within 1.5 ULP.
+    Rsqrt rsqrt = |x| x.constant(1.0) / x.sqrt(),
+    Output |y, dy| dy * y.constant(-0.5) * y * y * y;
+
+    /// `exp(x) - 1`, within 3 ULP, also where `x` is tiny.
+    #[doc(alias = "exp_m1")]
+    Expm1 expm1 = |x| x.expm1(),
+    Output |y, dy| dy * (y + y.constant(1.0));
+
+    /// `ln(1 + x)`, within 3 ULP, also where `x` is tiny.
+    #[doc(alias = "ln_1p")]
+    Log1p log1p = |x| log1p(x),
+    Input |x, dy| dy / (x + x.constant(1.0));
+
+    /// `ln(1 + exp(x))`, within 4 ULP, or just `x` above 20, as in PyTorch. A result that would be
+    /// denormal is 0.
+    Softplus softplus = |x| above_twenty(x, x, log1p(x.exp())),
+    Input |x, dy| above_twenty(x, dy, dy * sigmoid(x));
+}
+
+#[inline(always)]
+fn log1p<R: Real>(x: R) -> R {
+    let (zero, one) = (x.constant(0.0), x.constant(1.0));
+    let sum = one + x;
+    // What the sum lost by rounding, to first order. It is NaN where the logarithm is infinite.
+    let lost = (x - (sum - one)) / sum;
+    let value = sum.ln() + R::select(lost.equal(lost), lost, zero);
+    R::select(x.equal(zero), x, value)
+}
+
+#[inline(always)]
+fn above_twenty<R: Real>(x: R, yes: R, no: R) -> R {
+    R::select(x.constant(20.0).less(x), yes, no)
 }
 
 #[inline(always)]

@@ -229,6 +229,18 @@ pub(super) fn exp<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
 }
 
 #[inline(always)]
+pub(super) fn expm1<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
+    // Beyond this size, the smaller of the exponential and the one does not count.
+    let (one, limit) = (x.constant(1.0), x.constant(40.0));
+    let bounded = x.maximum(-limit);
+    let [q, exponent] = exp_parts(bounded);
+    let power = one.add_bits(exponent);
+    let value = power.mul_add(q, power - one);
+    let value = Vector::select(x.less(limit), value, exp(bounded));
+    Vector::select(x.equal(x.constant(0.0)), x, value)
+}
+
+#[inline(always)]
 pub(super) fn tanh<S: FloatSimd>(x: Vector<S>) -> Vector<S> {
     let one = x.constant(1.0);
     // From 20 on, the result rounds to 1.

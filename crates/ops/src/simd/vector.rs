@@ -266,7 +266,7 @@ impl<S: FloatSimd> Real for Vector<S> {
         fn floor();
     }
     comparisons!(less, less_equal, equal);
-    transcendentals!(exp, ln, sin, cos, tanh, erf, erfc, gelu, gelu_slope);
+    transcendentals!(exp, expm1, ln, sin, cos, tanh, erf, erfc, gelu, gelu_slope);
 
     #[inline(always)]
     fn constant(self, value: f64) -> Self {

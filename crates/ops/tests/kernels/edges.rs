@@ -35,7 +35,7 @@ fn gradients_reach_their_limits<T: Float>() {
     use Unary::*;
     for x in [1e3, 2e13, 1e30, largest::<T>(), INFINITY] {
         for (ops, want) in [
-            (&[Relu, Gelu, GeluTanh, Swish][..], [0.0, 1.0]),
+            (&[Relu, Gelu, GeluTanh, Swish, Softplus][..], [0.0, 1.0]),
             (&[Tanh, Sigmoid, Erf, Sign, Floor, Ceil], [0.0, 0.0]),
             (&[Abs], [-1.0, 1.0]),
         ] {

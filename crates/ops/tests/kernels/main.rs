@@ -3,6 +3,7 @@
 mod bit_mask;
 mod edges;
 mod elementwise;
+mod fuse;
 mod image;
 mod maths;
 mod matmul;

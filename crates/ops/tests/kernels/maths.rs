@@ -62,6 +62,13 @@ fn reference(op: Unary) -> (fn(f64) -> f64, Bound) {
             Bound::OfInput(3.0),
         ),
         Unary::Swish => (|x| gated(x, sigmoid(x)), Bound::OfInput(3.0)),
+        Unary::Rsqrt => (|x| 1.0 / x.sqrt(), Bound::Ulps(1.5)),
+        Unary::Expm1 => (f64::exp_m1, Bound::Ulps(3.0)),
+        Unary::Log1p => (f64::ln_1p, Bound::Ulps(3.0)),
+        Unary::Softplus => (
+            |x| if x > 20.0 { x } else { x.exp().ln_1p() },
+            Bound::FlushedUlps(4.0),
+        ),
         _ => panic!("{op:?} needs a reference"),
     }
 }

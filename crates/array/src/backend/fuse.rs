@@ -1,0 +1,312 @@
+//! A whole element-wise expression in one pass.
+
+use std::{array, ops::Range};
+
+use ndspace_arena::Result;
+use ndspace_ops::{Evaluate, Float, FusedProgram, MAX_PROGRAM_INPUTS, Src, run_fused};
+
+use super::{CpuKernel, Output, PlainView, ScratchView};
+use crate::{
+    geometry::{Layout, Runs, Shape, StridedRun},
+    storage::{Tile, TileRoom},
+};
+
+/// The inputs have any layout, and broadcast to the output's shape.
+pub(crate) struct FuseCall<'a> {
+    pub(crate) program: &'a FusedProgram,
+    pub(crate) inputs: &'a [PlainView<'a>],
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for FuseCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        with_float!(self.out.dtype(), T => self.run_as::<T>());
+        Ok(())
+    }
+}
+
+impl FuseCall<'_> {
+    fn run_as<T: Float>(self) {
+        let (shape, len) = (self.out.layout.shape(), self.out.len());
+        let mut sources = [Source::Number(T::ONE); MAX_PROGRAM_INPUTS];
+        for (n, view) in self.inputs.iter().enumerate() {
+            if self.program.reads(n) && len > 0 {
+                sources[n] = Source::of(view, len);
+            }
+        }
+        let sources = &sources[..self.inputs.len()];
+        self.out.fill(|out| {
+            run_fused(self.program, out, &|range, evaluate| {
+                feed(sources, shape, range, evaluate);
+            })
+        });
+    }
+}
+
+/// How an input gives its values in the order of the output.
+#[derive(Clone, Copy)]
+enum Source<'a, T> {
+    Number(T),
+    Contiguous(&'a [T]),
+    /// The whole buffer, and where the elements lie in it.
+    Strided(&'a [T], &'a Layout),
+}
+
+impl<'a, T: Float> Source<'a, T> {
+    /// For an output of `len` elements, which is not empty.
+    fn of(view: &PlainView<'a>, len: usize) -> Self {
+        let (buffer, layout) = (view.buffer.values(), view.layout);
+        let mut axes = layout.shape().iter().zip(layout.strides());
+        match layout.range() {
+            Some(range) if range.len() == len => Self::Contiguous(&buffer[range]),
+            _ if axes.all(|(&dim, &stride)| dim == 1 || stride == 0) => {
+                Self::Number(buffer[layout.offset()])
+            }
+            _ => Self::Strided(buffer, layout),
+        }
+    }
+
+    /// Its values for those elements of the output, unless it is strided.
+    #[inline(always)]
+    fn in_place(self, range: Range<usize>) -> Option<Src<'a, T>> {
+        match self {
+            Self::Number(value) => Some(Src::Scalar(value)),
+            Self::Contiguous(values) => Some(Src::Slice(&values[range])),
+            Self::Strided(..) => None,
+        }
+    }
+}
+
+/// Hands `evaluate` the inputs for `range` of an output of `shape`.
+fn feed<T: Float>(
+    sources: &[Source<'_, T>],
+    shape: &Shape,
+    range: Range<usize>,
+    evaluate: &mut Evaluate<'_, T>,
+) {
+    let mut whole = [Src::Dst; MAX_PROGRAM_INPUTS];
+    for (values, source) in whole.iter_mut().zip(sources) {
+        match source.in_place(range.clone()) {
+            Some(all) => *values = all,
+            None => return feed_tiles(sources, shape, range, evaluate),
+        }
+    }
+    evaluate(&whole[..sources.len()], range.len());
+}
+
+/// As [`feed`], a tile at a time. A tile spans runs, so that short ones do not shorten the kernel's.
+#[inline(never)]
+fn feed_tiles<T: Float>(
+    sources: &[Source<'_, T>],
+    shape: &Shape,
+    range: Range<usize>,
+    evaluate: &mut Evaluate<'_, T>,
+) {
+    let mut rooms = [TileRoom::uninit(); MAX_PROGRAM_INPUTS];
+    let mut inputs = sources.iter().zip(&mut rooms);
+    let mut cursors: [_; MAX_PROGRAM_INPUTS] = array::from_fn(|_| match inputs.next()? {
+        (&Source::Strided(buffer, layout), room) => {
+            let runs = Runs::new(shape, [Some(layout)]).starting_at(range.start);
+            Some(StridedCursor::new(buffer, runs, room))
+        }
+        _ => None,
+    });
+    for start in range.clone().step_by(Tile::LEN) {
+        let tile = start..range.end.min(start + Tile::LEN);
+        let mut pieces = [Src::Dst; MAX_PROGRAM_INPUTS];
+        for ((piece, source), cursor) in pieces.iter_mut().zip(sources).zip(&mut cursors) {
+            *piece = match cursor {
+                Some(cursor) => cursor.read(tile.len()),
+                None => source.in_place(tile.clone()).expect("it is not strided"),
+            };
+        }
+        evaluate(&pieces[..sources.len()], tile.len());
+    }
+}
+
+/// Reads a strided input from front to back.
+struct StridedCursor<'a, T> {
+    buffer: &'a [T],
+    runs: Runs<1>,
+    /// What is left of the last run.
+    rest: StridedRun,
+    tile: Tile<'a>,
+}
+
+impl<'a, T: Float> StridedCursor<'a, T> {
+    fn new(buffer: &'a [T], mut runs: Runs<1>, room: &'a mut TileRoom) -> Self {
+        let [rest] = runs.next().expect("the range is not empty");
+        let tile = Tile::new(room);
+        Self {
+            buffer,
+            runs,
+            rest,
+            tile,
+        }
+    }
+
+    /// The next `len` values. They are copied only if they lie apart, or in several runs.
+    fn read(&mut self, len: usize) -> Src<'_, T> {
+        let (buffer, runs, rest) = (self.buffer, &mut self.runs, &mut self.rest);
+        let mut run = take(rest, runs, len);
+        match run.step {
+            0 if run.len == len => return Src::Scalar(buffer[run.start]),
+            1 if run.len == len => return Src::Slice(&buffer[run.range()]),
+            _ => {}
+        }
+        self.tile.load(T::DTYPE, len, |mut room| {
+            let mut done = 0;
+            loop {
+                let part = room.part(done..done + run.len);
+                match run.step {
+                    0 => {
+                        let value = buffer[run.start];
+                        part.write_each(|_| value);
+                    }
+                    1 => {
+                        let values = &buffer[run.range()];
+                        part.write_each(|i| values[i]);
+                    }
+                    _ => part.write_each(|i| buffer[run.at(i)]),
+                }
+                done += run.len;
+                if done == len {
+                    break;
+                }
+                run = take(rest, runs, len - done);
+            }
+        });
+        Src::Slice(self.tile.elements().values())
+    }
+}
+
+/// Removes up to `most` positions from `rest`, which the next of `runs` replaces once it is empty.
+#[inline(always)]
+fn take(rest: &mut StridedRun, runs: &mut Runs<1>, most: usize) -> StridedRun {
+    if rest.len == 0 {
+        [*rest] = runs.advance().expect("an input covers the output");
+    }
+    let len = rest.len.min(most);
+    let taken = StridedRun { len, ..*rest };
+    (rest.start, rest.len) = (rest.at(len), rest.len - len);
+    taken
+}
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use ndspace_cuda::{THREADS, formula_code};
+    use ndspace_ops::{ACCUMULATOR, DType, Instruction, MulAdd, Operation, Pow, UnaryGrad};
+
+    use super::*;
+    use crate::backend::{
+        ScratchSize,
+        cuda::{Address, Cuda, CudaKernel, LaunchGrid, Parameter, Walk, target},
+    };
+
+    // These three are as in `fuse.cu`.
+    const PAGE_WORDS: usize = 256;
+    const LOCAL_PLACES: usize = 32;
+    const FIRST_OWN_CODE: u32 = 0x100;
+
+    /// The most blocks for a long program. Each of their threads keeps its values in scratch.
+    const LONG_GRID: usize = 256;
+
+    impl FuseCall<'_> {
+        /// The length of the program: a word for each number, and then for each instruction.
+        fn words(&self) -> usize {
+            self.program.numbers().len() + self.program.instructions().len()
+        }
+
+        /// How many values each thread keeps.
+        fn values(&self) -> usize {
+            self.program.places() - self.program.numbers().len()
+        }
+
+        /// Whether the program is too large for a kernel's parameters, or for a thread's memory.
+        fn is_long(&self) -> bool {
+            self.words() > PAGE_WORDS || self.values() > LOCAL_PLACES
+        }
+
+        fn grid(&self) -> LaunchGrid {
+            let grid = LaunchGrid::each(self.out.len());
+            match self.is_long() {
+                true => LaunchGrid(grid.0.min(LONG_GRID)),
+                false => grid,
+            }
+        }
+
+        /// The program's words from `first` on.
+        fn page(&self, first: usize) -> [u64; PAGE_WORDS] {
+            let numbers = self
+                .program
+                .numbers()
+                .iter()
+                .map(|&number| match self.out.dtype() {
+                    DType::F32 => (number as f32).to_bits().into(),
+                    _ => number.to_bits(),
+                });
+            let instructions = self.program.instructions().iter().map(encode);
+            let mut words = numbers.chain(instructions).skip(first);
+            array::from_fn(|_| words.next().unwrap_or(0))
+        }
+    }
+
+    /// Twelve bits for each of the three operands, the target and the code, from the lowest up.
+    /// An unused operand names the accumulator.
+    fn encode(instruction: &Instruction) -> u64 {
+        let code = match instruction.operation {
+            Operation::Unary(op) => formula_code(op.name()),
+            Operation::UnaryGrad(op) => formula_code(UnaryGrad(op).name()),
+            Operation::Binary(op) => formula_code(op.name()),
+            Operation::MulAdd => formula_code(MulAdd.name()),
+            Operation::Pow => formula_code(Pow.name()),
+            Operation::Less => FIRST_OWN_CODE,
+            Operation::LessEqual => FIRST_OWN_CODE + 1,
+            Operation::Equal => FIRST_OWN_CODE + 2,
+            Operation::Select => FIRST_OWN_CODE + 3,
+            Operation::StopGradient | Operation::WithSlope => FIRST_OWN_CODE + 4,
+        };
+        let mut operands = instruction.operands;
+        operands[instruction.operation.arity()..].fill(ACCUMULATOR);
+        let [a, b, c] = operands;
+        let fields = [instruction.target, c, b, a].map(|field| u64::from(field & 0xfff));
+        (fields.into_iter()).fold(code.into(), |word, field| word << 12 | field)
+    }
+
+    impl CudaKernel for FuseCall<'_> {
+        fn scratch(&self, _: Cuda) -> Result<ScratchSize> {
+            if !self.is_long() {
+                return Ok(ScratchSize::NONE);
+            }
+            let bytes = self.grid().0 * THREADS * self.values() * self.out.dtype().size();
+            Ok(ScratchSize::of::<i64>(self.words() + bytes.div_ceil(8)))
+        }
+
+        fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()> {
+            let (dtype, grid, words) = (self.out.dtype(), self.grid(), self.words());
+            let (numbers, page) = (self.program.numbers().len(), self.page(0));
+            let mut kernel = ("fuse", Parameter::of(&page));
+            if let Some(scratch) = scratch.0 {
+                let memory = target(scratch);
+                for first in (0..words).step_by(PAGE_WORDS) {
+                    let (page, count) = (self.page(first), PAGE_WORDS.min(words - first));
+                    let parameters = parameters![Parameter::of(&page), first, count, memory];
+                    cuda.launch("store_page", dtype, LaunchGrid::each(count), parameters)?;
+                }
+                kernel = ("fuse_long", memory.into());
+            }
+            let input = |n: usize| self.inputs.get(n).filter(|_| self.program.reads(n));
+            let [a, b, c, d, e, f, g, h, i]: [Address; MAX_PROGRAM_INPUTS] =
+                array::from_fn(|n| input(n).map_or(Address::NULL, PlainView::address));
+            let walks: [Walk; 3] = array::from_fn(|walk| {
+                let layouts = array::from_fn(|n| input(4 * walk + n).map(|view| view.layout));
+                Walk::new(self.out.layout.shape(), layouts)
+            });
+            let (sizes, walks) = ([numbers, words].map(|n| n as u32), Parameter::of(&walks));
+            let parameters = parameters![
+                kernel.1, sizes[0], sizes[1], walks, a, b, c, d, e, f, g, h, i, self.out
+            ];
+            cuda.launch(kernel.0, dtype, grid, parameters)
+        }
+    }
+}

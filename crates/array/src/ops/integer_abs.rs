@@ -1,0 +1,36 @@
+//! The absolute value of integers.
+
+use ndspace_arena::Result;
+use ndspace_ops::Binary;
+
+use super::elementwise::binary;
+use crate::Array;
+
+/// Gives arrays of integers the `abs` that arrays of floats have by themselves. It is in the prelude.
+pub trait IntegerAbs: Sized + SealedIntegerAbs {
+    /// The absolute value of each element. The lowest value of a signed type wraps to itself.
+    #[track_caller]
+    fn abs(&self) -> Result<Self>;
+}
+
+pub trait SealedIntegerAbs {}
+
+macro_rules! integers {
+    ($($($type:ty),*: |$x:ident| $abs:expr;)*) => {$($(
+        impl SealedIntegerAbs for Array<'_, $type> {}
+
+        impl IntegerAbs for Array<'_, $type> {
+            fn abs(&self) -> Result<Self> {
+                let $x = self;
+                $abs
+            }
+        }
+    )*)*};
+}
+integers! {
+    u8, u32: |x| x.copy();
+    i32, i64: |x| match x.is_on_host() {
+        true => x.map(|value| value.wrapping_abs()),
+        false => binary(Binary::Maximum, binary(Binary::Sub, 0, x)?, x),
+    };
+}
