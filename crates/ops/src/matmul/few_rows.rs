@@ -12,7 +12,7 @@ use crate::simd::{FloatSimd, LINE_BYTES, Vector, enter, for_each_chunk, prefetch
 use crate::{Element, Real};
 
 /// The most rows of `a`.
-pub(super) const MAX_ROWS: usize = 16;
+pub(super) const MAX_ROWS: usize = 24;
 /// The rows of `a` that share each load of `b` in [`dots`].
 const DOT_ROWS: usize = 4;
 /// The room for the sums of [`sums`].
@@ -52,7 +52,7 @@ unsafe fn dot_tiles<S: FloatSimd, B: Element, const ROWS: usize, const COLS: usi
         let (task, zero) = (*task, Vector::zero(cpu));
         let (apart, passes) = (task.cols.div_ceil(COLS), task.rows.div_ceil(ROWS));
         // The passes over one group of columns together fetch the next group.
-        let pace = (S::LANES * size_of::<B>()).div_ceil(passes);
+        let pace = LINE_BYTES.div_ceil(passes);
         for first in 0..apart {
             let b: [_; COLS] = array::from_fn(
                 #[inline(always)]
@@ -70,12 +70,17 @@ unsafe fn dot_tiles<S: FloatSimd, B: Element, const ROWS: usize, const COLS: usi
                     #[inline(always)]
                     |at| {
                         let (start, count) = (at.start, at.end - at.start);
+                        if (start * size_of::<B>()).is_multiple_of(LINE_BYTES) {
+                            for b in b {
+                                prefetch(b.wrapping_byte_add(ahead));
+                            }
+                            ahead = ahead.wrapping_add(pace);
+                        }
                         let mut columns = [zero; COLS];
                         // SAFETY: the range lies within the depth, along which both are contiguous.
                         unsafe {
                             for (column, b) in columns.iter_mut().zip(b) {
                                 *column = Vector::load_widened(cpu, b.wrapping_add(start), count);
-                                prefetch(b.wrapping_byte_add(ahead));
                             }
                             for (sums, a) in sums.iter_mut().zip(a) {
                                 let a = zero.load(a.wrapping_add(start), count);
@@ -84,7 +89,6 @@ unsafe fn dot_tiles<S: FloatSimd, B: Element, const ROWS: usize, const COLS: usi
                                 }
                             }
                         }
-                        ahead = ahead.wrapping_add(pace);
                     },
                 );
                 let totals = Vector::totals(sums.as_flattened());

@@ -17,7 +17,9 @@ pub(super) const ALIGNMENT: usize = 64;
 /// A matrix of this size stays in the first-level cache, so packing it gains nothing.
 const CACHED_BYTES: usize = 32 << 10;
 /// Above this size, a `b` that is read once comes from beyond the second-level cache.
-const UNCACHED_BYTES: usize = 512 << 10;
+const UNCACHED_BYTES: usize = 1 << 20;
+/// With a shorter side of `b` for each row of `a`, tiles beat the methods for few rows.
+const SIDE_PER_ROW: usize = 32;
 /// Up to this many rows, `b` is read too few times to repay a copy.
 const FEW_ROWS: usize = 2 * TILE_ROWS;
 /// How many rows of a large unpacked `b` are read side by side: few enough for the prefetcher.
@@ -164,15 +166,17 @@ impl ProductShape {
     /// The method for a few rows against a `b` that is read from memory, or has to be widened.
     #[inline(always)]
     fn few_rows<S: FloatSimd>(&self) -> Option<MatmulMethod> {
-        let large = self.depth.saturating_mul(self.cols) > UNCACHED_BYTES / size_of::<S::Scalar>();
-        if !(S::Scalar::IS_SINGLE && self.rows <= MAX_ROWS && (large || self.widened)) {
+        let (rows, size) = (self.rows, size_of::<S::Scalar>());
+        // One row of `f32` is as fast through `Dots` and the tiles.
+        let large = rows > 1 && self.depth.saturating_mul(self.cols) > UNCACHED_BYTES / size;
+        if !(S::Scalar::IS_SINGLE && rows <= MAX_ROWS && (large || self.widened))
+            || self.depth.min(self.cols) < SIDE_PER_ROW * rows
+        {
             return None;
         }
-        // Each dot product ends with a sum across lanes, and each sum of rows reads two vectors.
-        let (deep, wide) = (self.depth >= 4 * S::LANES, self.cols >= 4 * S::LANES);
         match (self.a, self.b) {
-            ([_, 1], [1, _]) if deep && self.cols > THIN => Some(MatmulMethod::FewDots),
-            (_, [_, 1]) if wide => Some(MatmulMethod::FewSums),
+            ([_, 1], [1, _]) => Some(MatmulMethod::FewDots),
+            (_, [_, 1]) => Some(MatmulMethod::FewSums),
             _ => None,
         }
     }

@@ -12,6 +12,7 @@ mod reduce;
 mod sequence;
 mod softmax;
 mod support;
+mod widened;
 
 use std::env;
 use std::process::Command;

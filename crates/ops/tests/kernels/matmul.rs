@@ -1,11 +1,11 @@
 use std::mem::MaybeUninit;
 
-use ndspace_ops::{Dst, Epilogue, Float, Matrix, matmul, matmul_scratch};
+use ndspace_ops::{Dst, Element, Epilogue, Float, Matrix, matmul, matmul_scratch};
 
 use crate::support::{Random, assert_same, output, test_types, written};
 
 #[derive(Clone, Copy, Debug)]
-enum Layout {
+pub enum Layout {
     RowMajor,
     ColumnMajor,
     PaddedRows,
@@ -16,7 +16,7 @@ enum Layout {
 }
 use Layout::*;
 
-const LAYOUTS: [Layout; 7] = [
+pub const LAYOUTS: [Layout; 7] = [
     RowMajor,
     ColumnMajor,
     PaddedRows,
@@ -27,14 +27,14 @@ const LAYOUTS: [Layout; 7] = [
 ];
 
 /// A matrix whose gaps hold NaN, so that reading one spoils the result.
-struct Operand<T> {
+pub struct Operand<T> {
     data: Vec<T>,
     shape: [usize; 2],
     strides: [usize; 2],
 }
 
-impl<T: Float> Operand<T> {
-    fn new(shape @ [rows, cols]: [usize; 2], layout: Layout, values: Vec<T>) -> Self {
+impl<T: Element> Operand<T> {
+    pub fn new(shape @ [rows, cols]: [usize; 2], layout: Layout, values: Vec<T>) -> Self {
         let strides = match layout {
             RowMajor => [cols, 1],
             ColumnMajor => [1, rows],
@@ -60,7 +60,7 @@ impl<T: Float> Operand<T> {
         }
     }
 
-    fn matrix(&self) -> Matrix<'_, T> {
+    pub fn matrix(&self) -> Matrix<'_, T> {
         let ([rows, cols], [row_stride, col_stride]) = (self.shape, self.strides);
         Matrix {
             data: &self.data,
@@ -76,7 +76,7 @@ impl<T: Float> Operand<T> {
     }
 }
 
-fn check<T: Float>(random: &mut Random, shape @ [m, k, n]: [usize; 3], layouts: [Layout; 2]) {
+pub fn check<T: Float>(random: &mut Random, shape @ [m, k, n]: [usize; 3], layouts: [Layout; 2]) {
     let values = [random.whole::<T>(m * k), random.whole(k * n)];
     check_values(random, shape, layouts, values);
 }

@@ -9,6 +9,8 @@ use ndspace_ops::{DType, Element};
 macro_rules! test_types {
     ($function:ident: $($type:ident)*) => {
         mod $function {
+            #[allow(unused_imports)]
+            use ndspace_ops::{bf16, f16};
             $(#[test] fn $type() { super::$function::<$type>(); })*
         }
     };

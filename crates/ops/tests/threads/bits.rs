@@ -96,6 +96,23 @@ fn products<T: Float>() {
 test_types!(products: f32 f64);
 
 #[test]
+fn widened_products() {
+    for [m, k, n] in [[1, 701, 2203], [11, 301, 1409], [67, 529, 301]] {
+        let a = values::<f32>(m * k);
+        let b = Random(1).floats::<bf16>(k * n, -1.0, 1.0);
+        for transposed in [false, true] {
+            let (a, b) = (matrix(&a, [m, k], false), matrix(&b, [k, n], transposed));
+            assert_same_bits((m, transposed), || {
+                let scratch = &mut scratch(matmul_widened_scratch(&a, &b));
+                output(m * n, |out| {
+                    matmul_widened(a, b, Epilogue::default(), Dst::Uninit(out), scratch)
+                })
+            });
+        }
+    }
+}
+
+#[test]
 fn products_after_a_relu() {
     let [m, k, n] = [211, 131, 521];
     // The first rows are dense, so a choice of method by each thread would differ.
