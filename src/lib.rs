@@ -19,6 +19,7 @@
 //! |---|---|
 //! | Manage memory | [`Workspace`], [`Config`], [`Scope`], [`Stats`] |
 //! | Share one bound among threads and tasks | [`WorkspacePool`] |
+//! | Serve other crates' arrays, or test that a loop is steady | [`Routed`], [`check_steady`] |
 //! | Find where memory goes | [`Recording`], [`Process`] |
 //! | Meet deadlines | [`Workspace::freeze`], [`single_threaded`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
@@ -61,8 +62,8 @@ pub use allocator_api2;
 pub use ndspace_arena::pack;
 pub use ndspace_arena::{
     ArrayGroup, BlockSource, Config, DebugMode, Error, ErrorKind, Footprint, Learning, Memory,
-    PlanStats, Recording, Report, ReportEntry, Result, Scope, Scratch, Spill, Stats, Tradeoff,
-    Workspace,
+    PlanStats, Recording, Report, ReportEntry, Result, Routed, Scope, Scratch, Spill, Stats,
+    Tradeoff, Workspace, check_steady,
 };
 pub use ndspace_arena::{PoolStats, PooledScope, PooledWorkspace, WorkspacePool};
 pub use ndspace_array::{

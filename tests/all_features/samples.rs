@@ -34,6 +34,9 @@ struct Nd4j;
 #[doc = include_str!("../../docs/packing.md")]
 struct Packing;
 
+#[doc = include_str!("../../docs/routing.md")]
+struct Routing;
+
 #[doc = include_str!("../../docs/scaling.md")]
 struct Scaling;
 

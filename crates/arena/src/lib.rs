@@ -57,6 +57,7 @@
 // | `blocks`, `bookkeeping` | Where the memory for arrays comes from, and that for bookkeeping |
 // | `recording` | One cycle, buffer by buffer, as a page or a picture |
 // | `pool` | Workspaces that threads and tasks share under one bound |
+// | `routing` | The global allocator that serves other code from a workspace, and the check for steady loops |
 // | `registry` | Workspaces by name, and the table of all threads' counters |
 // | `events`, `messages`, `refusals` | What `tracing` is told, the text of errors, and errors made ahead |
 //
@@ -71,6 +72,7 @@
 // 4. No subscriber and no `BlockSource` runs while a workspace's state is borrowed.
 // 5. A plan is checked for overlaps when it is made, and used only while the cycle has done
 //    what it recorded.
+// 6. A routed allocation ends only when it is freed, and keeps its own memory alive.
 
 mod arena;
 mod attachments;
@@ -96,6 +98,7 @@ mod pool;
 mod recording;
 mod refusals;
 mod registry;
+mod routing;
 mod shortage;
 mod sizing;
 mod stats;
@@ -118,6 +121,7 @@ pub use pool::pooled::{PooledScope, PooledWorkspace};
 pub use pool::stats::PoolStats;
 pub use recording::{ArrayGroup, Footprint, Recording, Tradeoff};
 pub use registry::report::{Report, ReportEntry};
+pub use routing::{Routed, check_steady};
 pub use stats::Stats;
 pub use workspace::{Scope, Workspace};
 

@@ -36,6 +36,7 @@ impl Arena {
         stats.peak_live_bytes = stats.live_bytes;
         (stats.required_bytes, stats.cycle_bytes) = (0, 0);
         drop(ledger);
+        self.reset_routed_peaks();
         self.publish();
     }
 }

@@ -67,6 +67,7 @@ impl Arena {
         if self.mailbox.has_mail() {
             self.take_back_mail();
         }
+        self.end_routed_cycle();
         // SAFETY: every user of a record borrowed a guard, and the mailbox holds no record now.
         unsafe { self.records.end_cycle() };
         let (mut ledger, mut sizing) = (self.ledger.borrow_mut(), self.sizing.borrow_mut());
@@ -97,7 +98,7 @@ impl Arena {
             self.blocks.clear_cache();
         }
         let bookkeeping = self.bookkeeping_bytes(&ledger);
-        self.blocks.counters.publish(&ledger.stats, bookkeeping);
+        self.publish_with_routed(&ledger.stats, bookkeeping);
         (resize, notice)
     }
 

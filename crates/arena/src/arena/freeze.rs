@@ -63,13 +63,15 @@ impl Arena {
             }
         }
         drop(ledger);
+        self.prefault_routed();
         (self.refusals).get_or_init(|| Box::new(Refusals::new(&WorkspaceName(self.id()))));
         self.publish();
         Ok(())
     }
 
     fn check_state_for_freezing(&self) -> Result<()> {
-        let live = self.stats().live_bytes;
+        self.collect_mail();
+        let live = self.ledger.borrow().stats.live_bytes;
         let problem = if self.kind == WorkspaceKind::Bypass {
             "it sends every array to the heap; use another config than Config::bypass"
         } else if self.config.budget.is_some() {
@@ -96,7 +98,7 @@ impl Arena {
                  larger"
             );
             Err(self.cannot_freeze(ErrorKind::WorkspaceFull, &problem))
-        } else if capacity == 0 {
+        } else if self.stats().capacity == 0 {
             let problem = "it has no block yet; run its largest cycle first, or give it a size";
             Err(self.cannot_freeze(ErrorKind::Argument, problem))
         } else {

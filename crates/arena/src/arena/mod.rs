@@ -41,6 +41,7 @@ mod planning;
 mod provisional;
 mod recording;
 mod resize;
+mod routed;
 mod slow_path;
 
 use std::alloc::Layout;
@@ -53,6 +54,7 @@ use self::budget::Budget;
 pub(crate) use self::handover::MovableWorkspace;
 pub use self::recording::Labeller;
 use self::recording::RecordingState;
+use self::routed::Routing;
 use crate::attachments::Attachments;
 use crate::blocks::allocator::BlockAllocator;
 use crate::bookkeeping::RecordAllocator;
@@ -98,6 +100,7 @@ pub(crate) struct Arena {
     ring_headers: RefCell<RingHeaders>,
     parker: Parker,
     pub(crate) attachments: Attachments,
+    routing: Routing,
     /// Set when the workspace is frozen.
     refusals: OnceCell<Box<Refusals>>,
 
@@ -166,6 +169,7 @@ impl Arena {
             ring_headers: RefCell::default(),
             parker,
             attachments: Attachments::default(),
+            routing: Routing::default(),
             refusals: OnceCell::new(),
             guards: Cell::new(0),
             closed_guards: Cell::new(0),
@@ -196,12 +200,12 @@ impl Arena {
         self.drop_retired();
         self.publish();
         let ledger = self.ledger.borrow();
-        Stats {
+        self.with_routed(Stats {
             held_bytes: self.blocks.counters.held(),
             cached_bytes: self.blocks.counters.cached(),
             bookkeeping_bytes: self.bookkeeping_bytes(&ledger),
             ..ledger.snapshot()
-        }
+        })
     }
 
     /// Shows the counters to the process-wide report.
@@ -209,7 +213,7 @@ impl Arena {
         self.release_parked();
         let ledger = self.ledger.borrow();
         let bookkeeping = self.bookkeeping_bytes(&ledger);
-        (self.blocks.counters).publish(&ledger.snapshot(), bookkeeping);
+        self.publish_with_routed(&ledger.snapshot(), bookkeeping);
     }
 
     #[inline]

@@ -13,6 +13,11 @@ impl Arena {
         if self.is_frozen() {
             return Err(messages::frozen_full(self, request));
         }
+        if self.take_back_from_routing(size)
+            && let Some(grant) = self.ledger.borrow_mut().place(size)
+        {
+            return Ok(grant);
+        }
         let grant = match self.config.spill {
             // Not rounded up, so that a sanitizer sees an overrun of one byte.
             _ if self.debug.spills_everything => return self.spill(request, size, request.bytes),

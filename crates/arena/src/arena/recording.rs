@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, Result, Scope, Stats, thread};
 #[derive(Default)]
 pub(super) struct RecordingState {
     is_next_wanted: bool,
-    recorder: Option<Box<Recorder>>,
+    pub(super) recorder: Option<Box<Recorder>>,
     finished: Option<Box<Recording>>,
 }
 
@@ -73,10 +73,10 @@ impl Arena {
     pub(super) fn end_recording(&self, ledger: &Ledger) {
         let mut state = self.recording.borrow_mut();
         if let Some(recorder) = state.recorder.take() {
-            let stats = Stats {
+            let stats = self.with_routed(Stats {
                 bookkeeping_bytes: self.bookkeeping_bytes(ledger),
                 ..ledger.stats
-            };
+            });
             let trace = self.store().trace.take().unwrap_or_default();
             state.finished = Some(Box::new(recorder.finish(stats, trace)));
             if self.budget.is_none() {

@@ -18,7 +18,13 @@ impl Arena {
     /// Learns or trims now, or else when the open cycle ends.
     pub(crate) fn request_size(&self, request: SizeRequest) -> Result<()> {
         self.check_not_frozen("change its size")?;
-        let capacity = self.stats().capacity;
+        if matches!(request, SizeRequest::Trim) {
+            self.trim_routed();
+        }
+        self.collect_mail();
+        self.release_parked();
+        self.drop_retired();
+        let capacity = self.capacity();
         let mut sizing = self.sizing.borrow_mut();
         if self.guards.get() > 0 {
             sizing.deferred = Some(request);

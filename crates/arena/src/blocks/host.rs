@@ -5,7 +5,7 @@ use std::alloc::{self, Layout};
 use std::fmt;
 use std::ptr::NonNull;
 
-use crate::{BlockSource, Result, out_of_memory};
+use crate::{BlockSource, Result, out_of_memory, routing};
 
 /// A cache line, and the widest SIMD vector.
 pub(crate) const ALIGNMENT: usize = 64;
@@ -21,8 +21,9 @@ fn padded_layout(bytes: usize) -> Option<Layout> {
 /// Takes memory that has `bytes` from its first aligned address on. An over-aligned `malloc` is
 /// several times slower, and fragments glibc's heap.
 pub(super) fn allocate_padded(bytes: usize) -> Option<NonNull<u8>> {
+    let layout = padded_layout(bytes)?;
     // SAFETY: the layout's size is not zero.
-    NonNull::new(unsafe { alloc::alloc(padded_layout(bytes)?) })
+    NonNull::new(routing::unrouted(|| unsafe { alloc::alloc(layout) }))
 }
 
 /// # Safety

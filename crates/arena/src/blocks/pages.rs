@@ -6,9 +6,9 @@ use std::{fmt, io};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-pub(super) const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Whether [`discard`] does anything on this system.
-pub(super) const CAN_DISCARD: bool = cfg!(all(target_os = "linux", not(miri)));
+pub(crate) const CAN_DISCARD: bool = cfg!(all(target_os = "linux", not(miri)));
 
 /// An anonymous mapping. Dropping it returns its pages at once, whatever the state of the heap.
 pub(super) struct Pages {
@@ -57,7 +57,7 @@ impl Pages {
 }
 
 /// The size of an ordinary page, where pages [can be discarded](CAN_DISCARD).
-pub(super) fn page_size() -> usize {
+pub(crate) fn page_size() -> usize {
     #[cfg(all(target_os = "linux", not(miri)))]
     // SAFETY: the call only reads a constant of the system.
     if let Ok(size) = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) {
@@ -89,7 +89,7 @@ pub(crate) unsafe fn discard(start: NonNull<u8>, bytes: usize) {
 }
 
 /// Keeps huge pages out of a mapping, so that touching a byte makes one small page resident.
-pub(super) fn refuse_huge_pages(_start: NonNull<u8>, _bytes: usize) {
+pub(crate) fn refuse_huge_pages(_start: NonNull<u8>, _bytes: usize) {
     #[cfg(all(target_os = "linux", not(miri)))]
     // SAFETY: this advice changes no content.
     unsafe {
@@ -132,6 +132,15 @@ pub(crate) fn lock(_start: NonNull<u8>, _bytes: usize) -> io::Result<()> {
         return Err(io::Error::last_os_error());
     }
     Ok(())
+}
+
+/// Undoes [`lock`], so that the pages can be discarded.
+pub(crate) fn unlock(_start: NonNull<u8>, _bytes: usize) {
+    #[cfg(unix)]
+    // SAFETY: the call changes no content.
+    unsafe {
+        libc::munlock(_start.as_ptr().cast(), _bytes);
+    }
 }
 
 /// The bytes that the process may lock, if that is limited.

@@ -17,6 +17,13 @@ impl Recording {
             return "This workspace sends every array to the heap, so there is nothing to draw. \
                     Use `Config::planned()`, without the bypass debug mode."
                 .to_owned();
+        } else if self.is_routed {
+            return format!(
+                "This cycle was routed. Its allocations have required {}, which \
+                 `Config::learning()` grows to and `Config::strict({required})` fixes. An allocator \
+                 sees only sizes, so each shape is in bytes, and each line is the call of `route`.",
+                Bytes(required)
+            );
         } else if self.buffers.is_empty() {
             return "This cycle took nothing from the workspace. Make arrays in it with an `_in` \
                     constructor or `within(&scope)`."

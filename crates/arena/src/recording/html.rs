@@ -165,9 +165,14 @@ impl Page<'_> {
             recording.rows(fallbacks.map(|one| (one.site, recording.sites[one.site].bytes)));
         let (alive, idle) = (recording.alive_rows(), recording.idle_rows());
 
-        let note = "These results went to the heap, and will on every cycle. Use \
-                    <code>within(&amp;scope)</code> on an operand, or <code>assign</code> into an \
-                    array that is not shared.";
+        let note = if recording.is_routed {
+            "These went to the heap. For those of <code>route</code> the workspace had no room: \
+             raise its size or its limit."
+        } else {
+            "These results went to the heap, and will on every cycle. Use \
+             <code>within(&amp;scope)</code> on an operand, or <code>assign</code> into an array \
+             that is not shared."
+        };
         self.table(f, ["fallbacks", "Heap fallbacks", note], &fallbacks, |_| {
             FALLBACK
         })?;
@@ -191,7 +196,15 @@ impl Page<'_> {
             Bytes(peak)
         );
         if let earlier @ 1.. = peak.saturating_sub(total(&alive)) {
-            note += &format!(" Leases from earlier cycles hold {} of it.", Bytes(earlier));
+            let holders = if recording.is_routed {
+                "Allocations"
+            } else {
+                "Leases"
+            };
+            note += &format!(
+                " {holders} from earlier cycles hold {} of it.",
+                Bytes(earlier)
+            );
         }
         self.table(f, ["peak", "Alive at the peak", &note], &alive, |op| {
             chart.colour_of_op(op)

@@ -28,7 +28,7 @@ pub use self::footprint::{Footprint, describe};
 pub use self::groups::ArrayGroup;
 pub(crate) use self::layers::Layers;
 pub use self::layers::{Label, LayerHint};
-pub(crate) use self::recorder::Recorder;
+pub(crate) use self::recorder::{MOST_EVENTS, Recorder};
 pub use self::tradeoff::Tradeoff;
 use crate::Stats;
 use crate::config::WorkspaceKind;
@@ -57,6 +57,8 @@ pub struct Recording {
     live: Vec<usize>,
     /// The cycle went on after the record was full.
     is_cut: bool,
+    /// It has allocations of `Workspace::route`.
+    is_routed: bool,
     /// What the graph did with the buffers.
     trace: Trace,
     layers: Layers,

@@ -9,7 +9,7 @@ use crate::placer::{Placer, Range};
 use crate::raw::Request;
 
 /// A million buffers, which makes a page of some 30 MB.
-const MOST_EVENTS: usize = 2_000_000;
+pub(crate) const MOST_EVENTS: usize = 2_000_000;
 
 pub(crate) struct Recorder {
     recording: Recording,
@@ -33,6 +33,7 @@ impl Recorder {
                 fallbacks: Vec::new(),
                 live: Vec::new(),
                 is_cut: false,
+                is_routed: false,
                 trace: Trace::default(),
                 layers: Layers::default(),
                 beside: Footprint::default(),
@@ -90,6 +91,10 @@ impl Recorder {
             let site = self.site(request, false);
             self.recording.fallbacks.push(Fallback { site, time });
         }
+    }
+
+    pub(crate) fn note_routing(&mut self) {
+        self.recording.is_routed = true;
     }
 
     /// An op may look at its operands before it allocates, so a use lasts until an op ends.

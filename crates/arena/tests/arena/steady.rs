@@ -9,7 +9,7 @@ use std::{mem, thread};
 
 use allocator_api2::vec::Vec as RecordVec;
 use ndspace_arena::raw::{Home, NodeAllocator, SharedBuffer};
-use ndspace_arena::{Config, Scope, Spill};
+use ndspace_arena::{Config, Routed, Scope, Spill};
 
 use crate::support::*;
 
@@ -32,7 +32,7 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: Routed<Counting> = Routed::new(Counting);
 
 /// How often this thread allocates in `body`.
 pub fn allocations(body: impl FnOnce()) -> usize {
