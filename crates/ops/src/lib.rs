@@ -29,6 +29,7 @@
 //! Element-wise ops and optimiser updates are formulas over [`Arithmetic`] and [`Real`].
 //! Another back end implements those traits and calls `eval` to get the same ops.
 
+mod adam_8bit;
 mod bit_mask;
 mod element;
 mod formula;
@@ -52,6 +53,7 @@ pub use {
     bit_mask::*, image::*, matmul::*, optim::*, reduce::*, sequence::*, softmax::*, tiled_loss::*,
 };
 
+pub use adam_8bit::*;
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
 pub use fuse::*;

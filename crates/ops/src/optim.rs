@@ -307,7 +307,7 @@ pub(crate) fn sgd_kernel<S: FloatSimd>(
 }
 
 #[inline(always)]
-fn splat_all<R: Real, const N: usize>(context: R, values: [f64; N]) -> [R; N] {
+pub(crate) fn splat_all<R: Real, const N: usize>(context: R, values: [f64; N]) -> [R; N] {
     let mut splats = [context; N];
     for i in 0..N {
         splats[i] = context.constant(values[i]);

@@ -1,7 +1,7 @@
 //! Optimiser updates. The parameter and its state exist.
 
 use ndspace_arena::Result;
-use ndspace_ops::{self as ops, AdamStep, SgdStep};
+use ndspace_ops::{self as ops, AdamStep, CodedMoment, SgdStep};
 
 use super::{CpuKernel, Output, PlainView, ScratchView};
 
@@ -17,6 +17,27 @@ impl CpuKernel for AdamCall<'_> {
         let (step, grad, [param, m, v]) = (self.step, self.grad, self.state);
         with_float!(grad.dtype(), T => {
             ops::adam::<T>(step, param.values(), grad.values(), m.values(), v.values());
+        });
+        Ok(())
+    }
+}
+
+pub(crate) struct Adam8BitCall<'a> {
+    pub(crate) step: &'a AdamStep,
+    pub(crate) grad: PlainView<'a>,
+    pub(crate) param: Output<'a>,
+    /// The codes and the scales of the first moment, and of the second.
+    pub(crate) moments: [[Output<'a>; 2]; 2],
+}
+
+impl CpuKernel for Adam8BitCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        with_float!(self.grad.dtype(), T => {
+            let moments = self.moments.map(|[codes, scales]| CodedMoment {
+                codes: codes.values(),
+                scales: scales.values(),
+            });
+            ops::adam_8bit::<T>(self.step, self.param.values(), self.grad.values(), moments);
         });
         Ok(())
     }
@@ -53,6 +74,24 @@ mod cuda {
                 let constants = self.step.constants(T::DTYPE).map(T::from_f64);
                 let parameters = parameters![grad.len(), Parameter::of(&constants), grad, param, m, v];
                 cuda.launch("adam", T::DTYPE, LaunchGrid::each(grad.len()), parameters)
+            })
+        }
+    }
+
+    impl CudaKernel for Adam8BitCall<'_> {
+        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+            let (grad, param) = (self.grad, self.param);
+            let [[m_codes, m_scales], [v_codes, v_scales]] = self.moments;
+            let blocks = grad.len().div_ceil(ops::MOMENT_BLOCK);
+            let grid = LaunchGrid::teams(blocks, ops::MOMENT_BLOCK as u32);
+            with_float!(grad.dtype(), T => {
+                let constants = self.step.constants(T::DTYPE).map(T::from_f64);
+                let for_codes = self.step.code_constants(T::DTYPE).map(T::from_f64);
+                let parameters = parameters![
+                    grad.len(), Parameter::of(&constants), Parameter::of(&for_codes),
+                    grad, param, m_codes, m_scales, v_codes, v_scales
+                ];
+                cuda.launch("adam_8bit", T::DTYPE, grid, parameters)
             })
         }
     }

@@ -1,13 +1,14 @@
 //! Optimiser updates, each one pass over a parameter and its state.
 
 use ndspace_arena::Result;
-use ndspace_ops::{AdamStep, Float, SgdStep};
+pub use ndspace_ops::MOMENT_BLOCK;
+use ndspace_ops::{AdamStep, Element, Float, SgdStep};
 
 use crate::{
     Array,
     backend::{
         Output,
-        optim::{AdamCall, SgdCall},
+        optim::{Adam8BitCall, AdamCall, SgdCall},
     },
     bail,
     context::OpContext,
@@ -33,6 +34,47 @@ pub fn adam<T: Float>(
     })
 }
 
+/// As [`adam`], with each moment as codes in the parameter's shape and a scale for each
+/// [`MOMENT_BLOCK`] of them.
+#[track_caller]
+pub fn adam_8bit<T: Float>(
+    step: &AdamStep,
+    grad: &Array<'_, T>,
+    param: &mut Array<'static, T>,
+    [m_codes, v_codes]: &mut [Array<'static, u8>; 2],
+    [m_scales, v_scales]: &mut [Array<'static, T>; 2],
+) -> Result<()> {
+    let context = OpContext::of("adam", grad);
+    let blocks = grad.len().div_ceil(MOMENT_BLOCK);
+    for scales in [&*m_scales, &*v_scales] {
+        context.admit(scales)?;
+        if scales.len() != blocks {
+            bail!(
+                Shape,
+                "adam: shape {:?} needs {blocks} scales, not {}",
+                grad.shape(),
+                scales.len()
+            );
+        }
+    }
+    let moments = [
+        [
+            updated(&context, grad, m_codes)?,
+            m_scales.dense_output("adam")?,
+        ],
+        [
+            updated(&context, grad, v_codes)?,
+            v_scales.dense_output("adam")?,
+        ],
+    ];
+    context.run(Adam8BitCall {
+        step,
+        grad: grad.dense(&context)?.as_view(),
+        param: updated(&context, grad, param)?,
+        moments,
+    })
+}
+
 /// One step of gradient descent on a parameter and, with momentum, its velocity.
 #[track_caller]
 pub fn sgd<T: Float>(
@@ -55,10 +97,10 @@ pub fn sgd<T: Float>(
 
 #[inline(always)]
 #[track_caller]
-fn updated<'a, T: Float>(
+fn updated<'a, T: Float, U: Element>(
     context: &OpContext<'_>,
     grad: &Array<'_, T>,
-    state: &'a mut Array<'static, T>,
+    state: &'a mut Array<'static, U>,
 ) -> Result<Output<'a>> {
     context.admit(state)?;
     if state.dims() != grad.dims() {
