@@ -9,9 +9,9 @@ use ndspace_arena::raw::{SharedBuffer, describe};
 use ndspace_array::raw;
 
 use crate::{
-    Array, Element, Float, Footprint, Recording,
+    AnyArray, Array, Element, Float, Footprint, Recording, Workspace,
     autograd::Grads,
-    model::{Module, Name, with_value},
+    model::{Module, Name},
     optim::Optimizer,
 };
 
@@ -56,7 +56,7 @@ impl Process {
     pub fn model<T: Float>(mut self, model: &(impl Module<T> + ?Sized)) -> Self {
         let mut bytes = 0;
         model.visit(Name::ROOT, &mut |name, param| {
-            bytes += with_value!(param.any_value(), array => self.count(array));
+            bytes += self.count(param.stored());
             bytes += param.widened_copy().map_or(0, |copy| self.count(copy));
             let names = self.names.entry(param.id()).or_default();
             names.push(name.to_string());
@@ -77,11 +77,17 @@ impl Process {
 
     /// Adds the arrays of [`Optimizer::state`]. An optimiser without that method adds nothing, and
     /// the page says that its state is not counted; give its arrays to [`array`](Self::array).
+    ///
+    /// What it keeps for [`backward_step`](crate::optim::Adam::backward_step) counts as gradients.
     pub fn optimizer<T: Float>(mut self, optimizer: &(impl Optimizer<T> + ?Sized)) -> Self {
         if let Ok(state) = optimizer.state() {
-            let arrays = state.params.iter().flat_map(|(_, arrays)| arrays.values());
-            let bytes: usize = arrays.map(|array| self.count(array)).sum();
+            let arrays = (0..state.params.len()).flat_map(|index| state.arrays(index));
+            let bytes: usize = arrays.map(|(_, array)| self.count(array)).sum();
             *self.beside.optimizer.get_or_insert(0) += bytes;
+            if let Some(gradients) = state.built_in.and_then(|it| it.gradients) {
+                let bytes: usize = gradients.iter().map(|sum| self.count(sum)).sum();
+                *self.beside.gradients.get_or_insert(0) += bytes;
+            }
         }
         self
     }
@@ -93,6 +99,13 @@ impl Process {
         self
     }
 
+    /// The memory of this process, with what `workspace` holds now. It needs no recording.
+    pub fn footprint(self, workspace: &Workspace) -> Footprint {
+        let (mut footprint, stats) = (self.beside, workspace.stats());
+        (footprint.workspace, footprint.bookkeeping) = (stats.held_bytes, stats.bookkeeping_bytes);
+        footprint
+    }
+
     /// `recording`, with this process in its page and in its [footprint](Recording::footprint).
     pub fn describe(self, mut recording: Recording) -> Recording {
         describe(&mut recording, self.beside, &self.names);
@@ -100,7 +113,7 @@ impl Process {
     }
 
     /// The bytes of the array's buffer, unless they were counted before.
-    fn count<T: Element>(&mut self, array: &Array<'_, T>) -> usize {
+    fn count<'s>(&mut self, array: impl Into<AnyArray<'s>>) -> usize {
         let (storage, _) = raw::split(array.into());
         let buffer = storage.buffer();
         match self.counted.entry(buffer.key()) {

@@ -47,6 +47,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("pooling f64", images::pooling::<f64>),
     ("batch norm f32", images::batch_norm::<f32>),
     ("batch norm f64", images::batch_norm::<f64>),
+    ("8-bit moments f32", training::eight_bit_moments::<f32>),
+    ("8-bit moments f64", training::eight_bit_moments::<f64>),
     ("training f32", training::steps::<f32>),
     ("training f64", training::steps::<f64>),
 ];

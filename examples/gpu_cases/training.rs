@@ -1,6 +1,6 @@
 //! Whole steps in a workspace: layers, the backward pass and every optimiser.
 
-use ndspace::{Float, prelude::*};
+use ndspace::{Float, optim::Moments, prelude::*};
 
 use super::Run;
 
@@ -63,4 +63,26 @@ pub fn bad_input(run: &mut Run) -> Result<()> {
     let refused =
         [loss, taken].map(|read| read.is_err_and(|error| error.kind() == ErrorKind::Index));
     run.exact("the refusals", &run.vector(&refused)?)
+}
+
+/// Updates inside the backward pass, with 8-bit moments whose last block is short.
+pub fn eight_bit_moments<T: Float>(run: &mut Run) -> Result<()> {
+    let start = run.random::<T>([4100], 1.0)?;
+    let mut weight = Param::new(start);
+    let mut adam = Adam::with_moments(&weight, 0.01, Moments::EightBit)?.weight_decay(0.1);
+    let workspace = Workspace::new(&Config::learning().on(&run.device))?;
+    for _ in 0..3 {
+        let slope = run.random::<T>([4100], 1.0)?;
+        adam.backward_step(&mut weight, &workspace.enter(), |weight, scope| {
+            (Tape::train(scope).param(weight) * &slope).sum()
+        })?;
+        // Where the last bit tips a code, a step differs by up to a few hundredths of the rate.
+        let epsilon = if size_of::<T>() == 4 {
+            f32::EPSILON.into()
+        } else {
+            f64::EPSILON
+        };
+        run.close("8-bit adam", weight.value(), 3e-4 / epsilon)?;
+    }
+    Ok(())
 }

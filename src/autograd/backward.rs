@@ -9,9 +9,10 @@ use super::{
     Grads,
     frontier::Frontier,
     graph::{Edges, Producer},
+    pending::{Pending, Sum},
     saved::SavedArrays,
 };
-use crate::{Array, Element, Float, Result, Scope};
+use crate::{Array, Element, Float, Result, Scope, model::Param};
 
 /// What an [`Op`](super::Op)'s backward rule reads from and gives gradients to.
 ///
@@ -27,7 +28,43 @@ pub struct Backward<'a, 's, T: Float = f32> {
 /// Where a backward pass adds up gradients.
 pub(super) struct Sums<'a, 's, T: Float> {
     pub(super) frontier: &'a mut Frontier<'s, T>,
-    pub(super) grads: Option<&'a mut Grads<T>>,
+    pub(super) params: Option<ParamSums<'a, 's, T>>,
+}
+
+/// Where the gradients of parameters go.
+pub(super) enum ParamSums<'a, 's, T: Float> {
+    Grads(&'a mut Grads<T>),
+    Pending(&'a mut Pending<'s, T>),
+}
+
+impl<'s, T: Float> ParamSums<'_, 's, T> {
+    #[inline]
+    pub(super) fn reborrow(&mut self) -> ParamSums<'_, 's, T> {
+        match self {
+            Self::Grads(grads) => ParamSums::Grads(grads),
+            Self::Pending(pending) => ParamSums::Pending(pending),
+        }
+    }
+
+    /// The memory of `param`'s gradient, and whether it holds one to add to. The caller fills it.
+    #[inline]
+    #[track_caller]
+    fn slot(&mut self, param: &'s Param<T>) -> Result<(Sum<'_, 's, T>, bool)> {
+        match self {
+            Self::Grads(grads) => (grads.slot(param)).map(|(sum, filled)| (Sum::Heap(sum), filled)),
+            Self::Pending(pending) => pending.slot(param),
+        }
+    }
+}
+
+/// Runs `body` on either kind of [`Sum`]. A closure would lose the user's line.
+macro_rules! with_sum {
+    ($sum:ident => $body:expr) => {
+        match $sum {
+            Sum::Heap($sum) => $body,
+            Sum::Scope($sum) => $body,
+        }
+    };
 }
 
 impl<'s, T: Float> Sums<'_, 's, T> {
@@ -40,7 +77,7 @@ impl<'s, T: Float> Sums<'_, 's, T> {
         grad: Array<'s, T>,
         scope: &Scope,
     ) -> Result<()> {
-        match (source, &mut self.grads) {
+        match (source, &mut self.params) {
             (Producer::Node(node), _) => {
                 let sum = (self.frontier.gradient(node)).map_err(|_| out_of_memory(scope))?;
                 *sum = Some(match sum.take() {
@@ -49,10 +86,18 @@ impl<'s, T: Float> Sums<'_, 's, T> {
                 });
                 Ok(())
             }
-            (Producer::Param(param), Some(grads)) => match grads.slot(param)? {
-                (sum, true) => sum.add_scaled(T::ONE, &grad),
-                (sum, false) => sum.assign(&grad),
-            },
+            (Producer::Param(param), Some(params)) => {
+                if let ParamSums::Pending(pending) = params
+                    && pending.adopt(param, &grad)?
+                {
+                    return Ok(());
+                }
+                let (sum, filled) = params.slot(param)?;
+                with_sum!(sum => match filled {
+                    true => sum.add_scaled(T::ONE, &grad),
+                    false => sum.assign(&grad),
+                })
+            }
             (Producer::Unrecorded, _) => Err(out_of_memory(scope)),
             _ => Ok(()),
         }
@@ -99,7 +144,7 @@ impl<'s, T: Float> Backward<'_, 's, T> {
     #[inline]
     pub fn needs(&self, input: usize) -> bool {
         match self.inputs.source(input) {
-            Producer::Param(_) => self.sums.grads.is_some(),
+            Producer::Param(_) => self.sums.params.is_some(),
             source => source.needs_gradient(),
         }
     }
@@ -117,7 +162,7 @@ impl<'s, T: Float> Backward<'_, 's, T> {
             return Ok(());
         }
         if let Producer::Param(param) = self.inputs.source(input) {
-            grad = raw::sum_to(grad, raw::shape_of(param.value()))?;
+            grad = raw::sum_to(grad, param.cell().shape())?;
         } else if !grad.shape().iter().eq(self.inputs.shape(input)) {
             let shape = raw::Shape::new("backward", self.inputs.shape(input))?;
             grad = raw::sum_to(grad, &shape)?;
@@ -132,13 +177,13 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         if !self.needs(input) {
             return Ok(());
         }
-        match (self.inputs.source(input), &mut self.sums.grads) {
-            (Producer::Param(param), Some(grads))
-                if matches!((a.shape(), b.shape(), param.value().shape()),
+        match (self.inputs.source(input), &mut self.sums.params) {
+            (Producer::Param(param), Some(params))
+                if matches!((a.shape(), b.shape(), param.shape()),
                     ([rows, _], [_, columns], [height, width]) if (rows, columns) == (height, width)) =>
             {
-                let (sum, filled) = grads.slot(param)?;
-                raw::matmul_into(sum, a, b, filled)
+                let (sum, filled) = params.slot(param)?;
+                with_sum!(sum => raw::matmul_into(sum, a, b, filled))
             }
             _ => self.give(input, a.matmul(b)?),
         }
@@ -156,7 +201,7 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         add: impl FnOnce(&mut Array<'_, T>) -> Result<()>,
     ) -> Result<()> {
         let (shape, scope) = (self.inputs.shape(input), self.scope);
-        match (self.inputs.source(input), &mut self.sums.grads) {
+        match (self.inputs.source(input), &mut self.sums.params) {
             (Producer::Node(node), _) => {
                 let sum = (self.sums.frontier.gradient(node)).map_err(|_| out_of_memory(scope))?;
                 match sum {
@@ -164,16 +209,18 @@ impl<'s, T: Float> Backward<'_, 's, T> {
                     None => keeping_shape(sum.insert(like.new_zeros(shape)?), add),
                 }
             }
-            (Producer::Param(param), Some(grads)) => {
-                let (sum, filled) = grads.slot(param)?;
-                if !filled {
-                    sum.assign(T::ZERO)?;
-                }
-                let outcome = keeping_shape(sum, add);
-                if sum.shape() != shape {
-                    *sum = param.zeros_like()?;
-                }
-                outcome
+            (Producer::Param(param), Some(params)) => {
+                let (sum, filled) = params.slot(param)?;
+                with_sum!(sum => {
+                    if !filled {
+                        sum.assign(T::ZERO)?;
+                    }
+                    let outcome = keeping_shape(sum, add);
+                    if sum.shape() != shape {
+                        *sum = param.zeros_like()?;
+                    }
+                    outcome
+                })
             }
             (Producer::Unrecorded, _) => Err(out_of_memory(scope)),
             _ => Ok(()),

@@ -157,7 +157,7 @@ impl<'s, T: Float> Edges<'s, T> {
             Self::One { dims, rank, .. } => &slice::from_ref(dims)[input][..usize::from(*rank)],
             Self::Many(edges, dims) => {
                 if let Producer::Param(param) = edges[input].source {
-                    return param.value().shape();
+                    return param.shape();
                 }
                 let start = input.checked_sub(1).map_or(0, |at| edges[at].dims_end);
                 &dims[start..edges[input].dims_end]

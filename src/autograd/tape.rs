@@ -1,7 +1,7 @@
 use super::{
     Var,
     draws::Draws,
-    graph::{NodeRef, Producer},
+    graph::{NodeRef, Producer, next_order},
 };
 use crate::{Array, Float, Rng, Scope, model::Param};
 
@@ -122,8 +122,9 @@ impl<'s> Tape<'s> {
             Producer::Constant
         };
         Var {
+            value: param.within(self.scope, next_order),
             source,
-            ..self.input(param.value())
+            tape: self,
         }
     }
 

@@ -5,12 +5,13 @@ use ndspace_array::{bail, raw};
 
 use super::{
     Backward, Grads, LayerSpan, Var,
-    backward::Sums,
+    backward::{ParamSums, Sums},
     frontier::Frontier,
     graph::{NodeRef, Producer, Step},
+    pending::{HeapGradients, Pending, Update},
     recompute::remake::take_restored,
 };
-use crate::{Array, Error, ErrorKind, Float, Result};
+use crate::{Array, Error, ErrorKind, Float, Result, Scope};
 
 /// Empties the gradients unless the pass ends well or never wrote to them. A guard, because a
 /// user's rule may panic.
@@ -30,11 +31,7 @@ impl<'a, T: Float> AllOrNothing<'a, T> {
 
     fn commit(mut self) -> Result<()> {
         if (self.grads.take()).is_some_and(|grads| grads.writes() == self.writes_before) {
-            bail!(
-                Gradient,
-                "backward: no parameter got a gradient, so this step would train nothing; \
-                 use `Tape::train`, and check that the model is not frozen"
-            );
+            return Err(nothing_trains());
         }
         Ok(())
     }
@@ -57,13 +54,7 @@ pub(super) fn differentiate<'s, T: Float, const N: usize>(
     grads: Option<&mut Grads<T>>,
     wanted: [&Var<'s, T>; N],
 ) -> Result<[Array<'s, T>; N]> {
-    if loss.value.len() != 1 {
-        bail!(
-            Gradient,
-            "backward: the loss has shape {:?}, not one element; call `mean` or `sum` first",
-            loss.shape()
-        );
-    }
+    require_one_element(&loss)?;
     for (at, input) in wanted.iter().enumerate() {
         match input.source {
             Producer::Node(_) => {}
@@ -75,12 +66,14 @@ pub(super) fn differentiate<'s, T: Float, const N: usize>(
         }
     }
     let (mut pass, mut found) = (AllOrNothing::new(grads), [const { None }; N]);
-    walk(loss, pass.grads.as_deref_mut(), &mut |node, grad| {
+    let params = pass.grads.as_deref_mut().map(ParamSums::Grads);
+    walk(loss, params, &mut |node, grad, _| {
         for (found, input) in found.iter_mut().zip(wanted) {
             if matches!(&input.source, Producer::Node(wanted) if wanted.order() == node.order()) {
                 *found = Some(grad.clone());
             }
         }
+        Ok(())
     })?;
     for (found, input) in found.iter_mut().zip(wanted) {
         if found.is_none() {
@@ -91,11 +84,52 @@ pub(super) fn differentiate<'s, T: Float, const N: usize>(
     Ok(found.map(|grad| grad.expect("filled above")))
 }
 
+/// Differentiates `loss`, and gives `update` each parameter of `pass` as soon as its gradient is
+/// complete. The gradients of lent values are left in `heap` instead. Returns the loss in `scope`.
+#[track_caller]
+pub(crate) fn update_in_backward<'s, 'w: 's, T: Float>(
+    loss: Var<'s, T>,
+    (pass, scope): (u64, &'w Scope),
+    heap: &'s mut HeapGradients<T>,
+    update: &mut Update<'_, T>,
+) -> Result<Array<'w, T>> {
+    require_one_element(&loss)?;
+    // A copy, since the loss could be a view of a parameter or of a large array.
+    let value = loss.value.copy()?.leverage_to(scope)?;
+    let mut pending = Pending::new(pass, loss.tape.scope(), heap);
+    let params = Some(ParamSums::Pending(&mut pending));
+    walk(loss, params, &mut |node, _, params| match params {
+        Some(ParamSums::Pending(pending)) => pending.update_from(node.order() + 1, update),
+        _ => Ok(()),
+    })?;
+    if !pending.has_any {
+        return Err(nothing_trains());
+    }
+    pending.update_from(0, update)?;
+    Ok(value)
+}
+
+#[inline]
+fn require_one_element<T: Float>(loss: &Var<'_, T>) -> Result<()> {
+    if loss.value.len() != 1 {
+        bail!(
+            Gradient,
+            "backward: the loss has shape {:?}, not one element; call `mean` or `sum` first",
+            loss.shape()
+        );
+    }
+    Ok(())
+}
+
+/// Is shown each node with its gradient, before the node's rule runs.
+type Observer<'a, 's, T> =
+    dyn FnMut(&NodeRef<'s, T>, &Array<'s, T>, &mut Option<ParamSums<'_, 's, T>>) -> Result<()> + 'a;
+
 #[track_caller]
 fn walk<'s, T: Float>(
     loss: Var<'s, T>,
-    mut grads: Option<&mut Grads<T>>,
-    observe: &mut dyn FnMut(&NodeRef<'s, T>, &Array<'s, T>),
+    mut params: Option<ParamSums<'_, 's, T>>,
+    observe: &mut Observer<'_, 's, T>,
 ) -> Result<()> {
     let Var {
         value,
@@ -106,7 +140,7 @@ fn walk<'s, T: Float>(
     drop(value);
     let mut sums = Sums {
         frontier: &mut frontier,
-        grads: grads.as_deref_mut(),
+        params: params.as_mut().map(ParamSums::reborrow),
     };
     sums.add(&source, Array::ones_in(shape, tape.scope())?, tape.scope())?;
     drop(source);
@@ -117,7 +151,7 @@ fn walk<'s, T: Float>(
                 "backward: an op's rule ignored an error of `Backward`; pass it on with `?`"
             );
         };
-        observe(&handle, &dy);
+        observe(&handle, &dy, &mut params)?;
         if handle.head().is_leaf {
             continue;
         }
@@ -132,7 +166,7 @@ fn walk<'s, T: Float>(
             saved: &mut node.saved,
             sums: Sums {
                 frontier: &mut frontier,
-                grads: grads.as_deref_mut(),
+                params: params.as_mut().map(ParamSums::reborrow),
             },
         };
         match &node.step {
@@ -149,5 +183,12 @@ fn walk<'s, T: Float>(
 #[cold]
 pub(super) fn freed() -> Error {
     let message = "backward: an earlier call has freed this graph; add the losses and call it once";
+    Error::new(ErrorKind::Gradient, message)
+}
+
+#[cold]
+fn nothing_trains() -> Error {
+    let message = "backward: no parameter got a gradient, so this step would train nothing; \
+                   use `Tape::train`, and check that the model is not frozen";
     Error::new(ErrorKind::Gradient, message)
 }

@@ -4,10 +4,16 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use ndspace_array::bail;
 
-use crate::{Float, Result, files::Safetensors, optim::OptimizerState};
+use crate::{
+    Float, Result,
+    files::Safetensors,
+    optim::{GROUP_PREFIX, Moments, OptimizerState},
+};
 
-/// The format that this release writes. It reads this one and all before.
-const VERSION: u64 = 1;
+/// The newest format. This release reads it and all before, and writes the oldest that will do.
+const VERSION: u64 = 2;
+const MOMENTS_KEY: &str = "moments";
+const EIGHT_BIT: &str = "8bit";
 const VERSION_KEY: &str = "ndspace.checkpoint";
 const NOTE: &str = "note.";
 
@@ -56,13 +62,20 @@ impl From<u64> for Progress {
 pub(super) fn write<T: Float>(
     progress: &Progress,
     state: &OptimizerState<T>,
+    has_narrow_weights: bool,
 ) -> BTreeMap<String, String> {
+    let version = if state.is_uniform() && !has_narrow_weights {
+        1
+    } else {
+        VERSION
+    };
     let mut text = BTreeMap::from([
-        (VERSION_KEY.into(), VERSION.to_string()),
+        (VERSION_KEY.into(), version.to_string()),
         ("position".into(), progress.position.to_string()),
         ("optimizer".into(), state.kind.clone()),
         ("steps".into(), state.steps.to_string()),
     ]);
+    text.extend(is_eight_bit(state).then(|| (MOMENTS_KEY.into(), EIGHT_BIT.into())));
     text.extend(progress.seed.map(|seed| ("seed".into(), seed.to_string())));
     text.extend(
         progress
@@ -109,8 +122,36 @@ pub(super) fn progress(file: &Safetensors) -> Result<Progress> {
     })
 }
 
-pub(super) fn optimizer_kind(file: &Safetensors) -> Result<String> {
-    required(file, "optimizer")
+/// Whether the file's version has moments for all parameters, frozen or not.
+pub(super) fn has_every_moment(file: &Safetensors) -> bool {
+    matches!(optional::<u64>(file, VERSION_KEY), Ok(Some(1)))
+}
+
+/// How the file's optimiser differs from that of `state`, if it does.
+pub(super) fn other_optimizer<T: Float>(
+    file: &Safetensors,
+    state: &OptimizerState<T>,
+) -> Result<Option<String>> {
+    let kind: String = required(file, "optimizer")?;
+    let moments: Option<String> = optional(file, MOMENTS_KEY)?;
+    let remedy = |moments| format!("make the optimiser with `Moments::{moments:?}`");
+    Ok(match (moments.as_deref(), is_eight_bit(state)) {
+        _ if kind != state.kind => Some(format!("its optimiser is {kind:?}, not {:?}", state.kind)),
+        (None, false) | (Some(EIGHT_BIT), true) => None,
+        (None, true) => Some(format!(
+            "its moments are not 8-bit; {}",
+            remedy(Moments::Full)
+        )),
+        (Some(EIGHT_BIT), _) => Some(format!(
+            "its moments are 8-bit; {}",
+            remedy(Moments::EightBit)
+        )),
+        (Some(other), _) => Some(format!("its moments are {other:?}, which is no known form")),
+    })
+}
+
+fn is_eight_bit<T: Float>(state: &OptimizerState<T>) -> bool {
+    (state.built_in.as_ref()).is_some_and(|it| it.format.precision == Moments::EightBit)
 }
 
 /// Replaces the step count and the settings in `state` by the file's.
@@ -119,6 +160,18 @@ pub(super) fn read_optimizer<T: Float>(
     state: &mut OptimizerState<T>,
 ) -> Result<()> {
     state.steps = required(file, "steps")?;
+    if state.built_in.is_some() {
+        // The optimiser compares the file's groups with its own.
+        state
+            .settings
+            .retain(|name, _| !name.starts_with(GROUP_PREFIX));
+        let saved = file
+            .metadata()
+            .keys()
+            .filter_map(|key| key.strip_prefix("optimizer."));
+        let groups = saved.filter(|name| name.starts_with(GROUP_PREFIX));
+        state.settings.extend(groups.map(|name| (name.into(), 0.0)));
+    }
     for (name, value) in &mut state.settings {
         *value = required(file, &format!("optimizer.{name}"))?;
     }

@@ -35,9 +35,9 @@ use ndspace_array::bail;
 
 use self::tensors::{Differences, Types};
 use crate::{
-    Error, ErrorKind, Float, Result,
+    Float, Result,
     files::{Safetensors, Source},
-    nn::Module,
+    nn::{Module, Name},
     optim::Optimizer,
 };
 
@@ -83,7 +83,12 @@ impl Checkpoint {
         let state = optimizer.state()?;
         let mut arrays = optimizer::arrays(model, &state)?;
         arrays.extend(model::arrays(model, MODEL));
-        Safetensors::save_with_metadata(file, arrays, &metadata::write(&progress.into(), &state))
+        let mut has_narrow_weights = false;
+        model.visit(Name::ROOT, &mut |_, param| {
+            has_narrow_weights |= param.dtype() != T::DTYPE
+        });
+        let text = metadata::write(&progress.into(), &state, has_narrow_weights);
+        Safetensors::save_with_metadata(file, arrays, &text)
     }
 
     /// [Restores](Self::restore) the run in `file`. It gives `None` only if there is no such file.
@@ -122,25 +127,25 @@ impl Checkpoint {
     ///
     /// Each array goes to the device of the one that it replaces. Names, shapes and types must
     /// match exactly, and the error lists the differences. After an error nothing has changed.
+    ///
+    /// For that, the old arrays stay until all new ones are read, but for the zeros of an optimiser
+    /// that has not taken a step.
     pub fn restore<T: Float>(
         &mut self,
         model: &mut (impl Module<T> + ?Sized),
         optimizer: &mut (impl Optimizer<T> + ?Sized),
     ) -> Result<u64> {
         let file = &mut self.file;
-        let (mut weights, mut state) = (model::arrays(model, MODEL), optimizer.state()?);
+        let (mut weights, state) = (model::arrays(model, MODEL), optimizer.state()?);
         let mut differences = Differences::default();
         differences.compare(file, MODEL, &weights, Types::Same);
         optimizer::compare(file, model, &state, &mut differences)?;
         differences.into_result(file)?;
 
-        metadata::read_optimizer(file, &mut state)?;
-        optimizer::read(file, model, &mut state)?;
+        let state = optimizer::read(file, model, optimizer, state)?;
         model::read::<T>(file, &mut weights)?;
         // The last step that can fail.
-        optimizer.set_state(state).map_err(|error| {
-            Error::new(ErrorKind::Format, format!("{}: {error:?}", file.name()))
-        })?;
+        optimizer::install(file, optimizer, state)?;
         model::install(model, weights);
         Ok(self.progress.position)
     }

@@ -5,12 +5,14 @@
 
 mod module;
 mod name;
+mod once_array;
 mod param;
 mod state;
+mod value_cell;
 
 pub use module::Module;
 pub(crate) use module::{try_visit, try_visit_mut, try_visit_state};
 pub use name::Name;
 pub use param::Param;
-pub(crate) use param::{Role, Value, with_value};
+pub(crate) use param::{Role, Value};
 pub use state::State;

@@ -9,7 +9,10 @@ use std::{
 
 use ndspace_array::bail;
 
-use crate::{AnyArray, Array, DType, Device, Element, Float, Operand, Result, ViewMut, bf16, f16};
+use super::value_cell::ValueCell;
+use crate::{
+    AnyArray, Array, DType, Device, Element, Float, Operand, Result, Scope, ViewMut, bf16, f16,
+};
 
 /// An array that training updates. It lives outside every scope.
 ///
@@ -46,29 +49,37 @@ pub(crate) enum Role {
 }
 
 /// A parameter's array, in the type in which it is stored.
-#[derive(Clone)]
 pub(crate) enum Value<T> {
-    Full(Array<'static, T>),
+    Full(ValueCell<T>),
     F16(Array<'static, f16>),
     BF16(Array<'static, bf16>),
 }
 
-/// `with_value!(value, array => body)` compiles `body` for each type of a [`Value`].
+/// `with_value!(value, array => body)` compiles `body` for each type of a [`Value`]. After `mut`, it
+/// can write to the array.
 macro_rules! with_value {
+    (mut $value:expr, $array:ident => $body:expr) => {
+        with_value!($value, cell => &mut **cell, $array => $body)
+    };
     ($value:expr, $array:ident => $body:expr) => {
+        with_value!($value, cell => &cell.share(), $array => $body)
+    };
+    ($value:expr, $cell:ident => $full:expr, $array:ident => $body:expr) => {
         match $value {
-            $crate::model::Value::Full($array) => $body,
-            $crate::model::Value::F16($array) => $body,
-            $crate::model::Value::BF16($array) => $body,
+            Value::Full($cell) => {
+                let $array = $full;
+                $body
+            }
+            Value::F16($array) => $body,
+            Value::BF16($array) => $body,
         }
     };
 }
-pub(crate) use with_value;
 
 impl<T: Float> Param<T> {
     /// A trainable parameter that starts at `value`.
     pub fn new(value: Array<'static, T>) -> Self {
-        Self::holding(Value::Full(value), true)
+        Self::holding(Value::Full(ValueCell::new(value)), true)
     }
 
     fn holding(value: Value<T>, trainable: bool) -> Self {
@@ -87,6 +98,9 @@ impl<T: Float> Param<T> {
     /// For a parameter that is [stored in 16 bits](Self::freeze_as), this makes an `f32` copy and
     /// keeps it until the next write, as [`Tape::param`](crate::autograd::Tape::param) does.
     /// [`stored`](Self::stored) and [`shape`](Self::shape) make none.
+    ///
+    /// Within [`backward_step`](crate::optim::Adam::backward_step), it delays this parameter's update
+    /// until the pass is over.
     ///
     /// # Panics
     /// If there is no memory for that copy.
@@ -128,8 +142,13 @@ impl<T: Float> Param<T> {
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
-        with_value!(&self.value, array => array.shape())
+        match &self.value {
+            Value::Full(cell) => cell.shape(),
+            Value::F16(array) => array.shape(),
+            Value::BF16(array) => array.shape(),
+        }
     }
 
     /// Where the value is.
@@ -158,7 +177,7 @@ impl<T: Float> Param<T> {
             self.value = match dtype {
                 DType::F16 => Value::F16(self.converted()?),
                 DType::BF16 => Value::BF16(self.converted()?),
-                _ => Value::Full(self.converted()?),
+                _ => Value::Full(ValueCell::new(self.converted()?)),
             };
         }
         (self.widened, self.trainable) = (OnceLock::new(), false);
@@ -192,7 +211,7 @@ impl<T: Float> Param<T> {
         }
         let mut wide = self.converted::<T>()?;
         change(&mut wide)?;
-        with_value!(self.any_value_mut(), array => wide.cast().map(|new| *array = new))
+        with_value!(mut self.any_value_mut(), array => wide.cast().map(|new| *array = new))
     }
 
     /// The value, for an update in place. Its shape stays as it is.
@@ -227,11 +246,36 @@ impl<T: Float> Param<T> {
     #[inline]
     pub(crate) fn value_mut(&mut self) -> &mut Array<'static, T> {
         if !matches!(self.value, Value::Full(_)) {
-            *self.any_value_mut() = Value::Full(self.widen());
+            *self.any_value_mut() = Value::Full(ValueCell::new(self.widen()));
         }
         match &mut self.value {
             Value::Full(value) => value,
             _ => unreachable!("it was just widened"),
+        }
+    }
+
+    /// The value in `scope`, for the nodes from `order()` on. It does not hold up an update.
+    #[inline]
+    pub(crate) fn within<'s>(&self, scope: &'s Scope, order: impl FnOnce() -> u64) -> Array<'s, T> {
+        match &self.value {
+            Value::Full(cell) => cell.within(scope, order),
+            _ => self.widened().within(scope),
+        }
+    }
+
+    /// The value of a trainable parameter.
+    #[inline]
+    pub(crate) fn cell(&self) -> &ValueCell<T> {
+        match &self.value {
+            Value::Full(cell) => cell,
+            _ => unreachable!("a value in 16 bits is frozen"),
+        }
+    }
+
+    /// If it is trainable, lets `pass` update the parameter while a graph borrows it.
+    pub(crate) fn enrol(&mut self, pass: u64, index: usize) {
+        if let (Value::Full(cell), true) = (&mut self.value, self.trainable) {
+            cell.enrol(pass, index);
         }
     }
 
@@ -247,7 +291,7 @@ impl<T: Float> Param<T> {
 
     /// Replaces the value by one of the same shape and [type](Self::dtype).
     pub(crate) fn set_stored(&mut self, value: AnyArray<'static>) {
-        with_value!(self.any_value_mut(), array => {
+        with_value!(mut self.any_value_mut(), array => {
             *array = value.downcast().expect("it has the parameter's type");
         });
     }
@@ -268,7 +312,7 @@ impl<T: Float> Param<T> {
     }
 
     pub(crate) fn zeros_like(&self) -> Result<Array<'static, T>> {
-        self.value().zeros_like()?.detach()
+        self.cell().share().zeros_like()
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -289,9 +333,14 @@ fn check_storable<T: Float>(dtype: DType) -> Result<()> {
 
 impl<T: Float> Clone for Param<T> {
     fn clone(&self) -> Self {
+        let value = match &self.value {
+            Value::Full(cell) => Value::Full(ValueCell::new(cell.share())),
+            Value::F16(array) => Value::F16(array.clone()),
+            Value::BF16(array) => Value::BF16(array.clone()),
+        };
         Self {
             role: self.role,
-            ..Self::holding(self.value.clone(), self.trainable)
+            ..Self::holding(value, self.trainable)
         }
     }
 }

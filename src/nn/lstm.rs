@@ -81,7 +81,7 @@ impl<T: Float> LstmCell<T> {
         c: &Var<'s, T>,
     ) -> Result<(Var<'s, T>, Var<'s, T>)> {
         let _span = LayerSpan::of(self, x.tape().scope());
-        let hidden = self.bias_hh.value().len() / 4;
+        let hidden = self.bias_hh.shape().iter().product::<usize>() / 4;
         if !matches!(*x.shape(), [_, rows, _] if h.shape() == [rows, hidden] && c.shape() == h.shape())
         {
             bail!(

@@ -1,10 +1,16 @@
 use ndspace_array::raw::{self, AdamStep};
 
 use super::{
-    Optimizer, OptimizerState,
-    slots::{Slots, require},
+    Group, Moments, Optimizer, OptimizerState,
+    group::Rates,
+    moments::{Averages, MomentFormat},
+    slots::{Slot, Slots, UpdateRule, require},
 };
-use crate::{Float, Result, autograd::Grads, nn::Module};
+use crate::{
+    Array, Float, Result, Scope,
+    autograd::{Grads, Param, Var},
+    nn::Module,
+};
 
 /// PyTorch's names for the first and the second moment.
 const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
@@ -37,7 +43,19 @@ pub struct Adam<T: Float = f32> {
 
 impl<T: Float> Adam<T> {
     /// An optimiser for `model`, with betas 0.9 and 0.999, epsilon 1e-8 and no weight decay.
+    ///
+    /// Only trainable parameters get moments. One that is unfrozen later gets them at the next step.
     pub fn new(model: &(impl Module<T> + ?Sized), lr: f64) -> Result<Self> {
+        Self::with_moments(model, lr, Moments::Full)
+    }
+
+    /// As [`new`](Self::new), with the moments stored in this way.
+    #[doc(alias("AdamW8bit", "Adam8bit"))]
+    pub fn with_moments(
+        model: &(impl Module<T> + ?Sized),
+        lr: f64,
+        moments: Moments,
+    ) -> Result<Self> {
         require("the learning rate", lr, f64::INFINITY)?;
         let settings = AdamStep {
             lr,
@@ -47,9 +65,13 @@ impl<T: Float> Adam<T> {
             weight_decay: 0.0,
             step: 0,
         };
+        let format = MomentFormat {
+            names: &MOMENTS,
+            precision: moments,
+        };
         Ok(Self {
             settings,
-            slots: Slots::new(model, MOMENTS.len())?,
+            slots: Slots::new(model, format)?,
         })
     }
 
@@ -73,29 +95,101 @@ impl<T: Float> Adam<T> {
         self.settings.weight_decay = decay;
         self
     }
+
+    /// Gives the settings of `group` to the parameters that `matches` picks by name and value.
+    ///
+    /// # Errors
+    ///
+    /// If it picks none, or one that is in another group.
+    pub fn group(
+        mut self,
+        model: &(impl Module<T> + ?Sized),
+        group: Group,
+        matches: impl FnMut(&str, &Param<T>) -> bool,
+    ) -> Result<Self> {
+        self.slots.add_group(model, group, matches).map(|()| self)
+    }
+
+    /// Takes a whole step without a [`Grads`], and returns the loss. `loss` runs the forward pass, and
+    /// the backward pass updates each parameter as soon as its gradient is complete. The result is
+    /// that of [`Var::backward`] and then [`step`](Optimizer::step), bit for bit.
+    ///
+    /// A gradient lies in the workspace, until the backward pass is back where the forward pass first
+    /// gave its parameter to [`Tape::param`](crate::autograd::Tape::param). Two kinds lie in buffers
+    /// that the optimiser keeps instead: one larger than half of the workspace's
+    /// [budget](crate::Config::budget), and one whose [`Param::value`] was read by `loss`.
+    ///
+    /// No gradient outlives the call, so none can be accumulated, clipped by a joint norm, or
+    /// averaged among replicas. The closure's second argument is `scope`; its type lets the closure
+    /// use arrays from outside.
+    ///
+    /// ```
+    /// # use ndspace::prelude::*;
+    /// # let mut model = Linear::new(4, 1, &mut Init::new(0, &Device::cpu()))?;
+    /// # let (x, y) = (Array::ones([8, 4])?, Array::ones([8, 1])?);
+    /// let workspace = Workspace::new(&Config::learning().budget(1 << 20))?;
+    /// let mut adam = Adam::new(&model, 1e-3)?;
+    /// let loss = adam.backward_step(&mut model, &workspace.enter(), |model, scope| {
+    ///     model.forward(&Tape::train(scope).input(&x))?.mse(&y)
+    /// })?;
+    /// assert!(loss > 0.0 && adam.steps() == 1);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of `backward` and `step`. After an error of `loss`, no parameter has changed. An error or
+    /// a panic in the backward pass leaves the parameters nearest to the loss updated, each with its
+    /// moments, and the others as they were; the error says how many. [`steps`](Optimizer::steps) does
+    /// not count such a step, and training can go on.
+    #[doc(alias("LOMO", "minimize", "optimizer_in_backward"))]
+    #[track_caller]
+    pub fn backward_step<'w, M: Module<T> + ?Sized>(
+        &mut self,
+        model: &mut M,
+        scope: &'w Scope,
+        loss: impl for<'s> FnOnce(&'s M, &'s &'w Scope) -> Result<Var<'s, T>>,
+    ) -> Result<T> {
+        self.slots.backward_step(self.rule()?, model, scope, loss)
+    }
+
+    fn rule(&self) -> Result<(Rates, impl UpdateRule<T> + use<T>)> {
+        let settings @ AdamStep {
+            lr, weight_decay, ..
+        } = self.settings;
+        require("Adam's beta1", settings.beta1, 1.0)?;
+        require("Adam's beta2", settings.beta2, 1.0)?;
+        require("Adam's epsilon", settings.eps, f64::INFINITY)?;
+        let rule = move |Rates { lr, weight_decay },
+                         grad: &Array<'_, T>,
+                         param: &mut Array<'static, T>,
+                         slot: &mut Slot<T>| {
+            let step = &AdamStep {
+                lr,
+                weight_decay,
+                step: slot.steps,
+                ..settings
+            };
+            match &mut slot.averages {
+                Averages::Coded(it) => {
+                    raw::adam_8bit(step, grad, param, &mut it.codes, &mut it.scales)
+                }
+                Averages::Full(moments) => {
+                    let [m, v] = &mut moments[..] else {
+                        unreachable!("Adam has two moments")
+                    };
+                    raw::adam(step, grad, [param, m, v])
+                }
+                Averages::Absent => unreachable!("an update has its moments"),
+            }
+        };
+        Ok((Rates::new(lr, weight_decay)?, rule))
+    }
 }
 
 impl<T: Float> Optimizer<T> for Adam<T> {
     fn step(&mut self, model: &mut dyn Module<T>, grads: &mut Grads<T>) -> Result<()> {
-        let settings = self.settings;
-        require("Adam's beta1", settings.beta1, 1.0)?;
-        require("Adam's beta2", settings.beta2, 1.0)?;
-        require("Adam's epsilon", settings.eps, f64::INFINITY)?;
-        require("the weight decay", settings.weight_decay, f64::INFINITY)?;
-        self.slots
-            .step(settings.lr, model, grads, |grad, param, slot| {
-                let [m, v] = &mut slot.moments[..] else {
-                    unreachable!("Adam has two moments")
-                };
-                raw::adam(
-                    &AdamStep {
-                        step: slot.steps,
-                        ..settings
-                    },
-                    grad,
-                    [param, m, v],
-                )
-            })
+        self.slots.step(self.rule()?, model, grads)
     }
 
     fn lr(&self) -> f64 {
@@ -118,9 +212,7 @@ impl<T: Float> Optimizer<T> for Adam<T> {
             ("eps", self.settings.eps),
             ("weight_decay", self.settings.weight_decay),
         ];
-        Ok(self
-            .slots
-            .export(&MOMENTS, OptimizerState::new("adam", &settings)))
+        self.slots.export(OptimizerState::new("adam", &settings))
     }
 
     fn set_state(&mut self, state: OptimizerState<T>) -> Result<()> {
@@ -133,7 +225,7 @@ impl<T: Float> Optimizer<T> for Adam<T> {
             weight_decay: setting("weight_decay", f64::INFINITY)?,
             ..self.settings
         };
-        self.slots.import(&MOMENTS, state)?;
+        self.slots.import(self.slots.format(), &state)?;
         self.settings = settings;
         Ok(())
     }

@@ -1,12 +1,22 @@
-//! Optimisers and learning-rate schedules. Updates are in place and need no scope.
+//! Optimisers and learning-rate schedules. Updates are in place.
+//!
+//! [`Optimizer::step`] takes the gradients of a whole backward pass. [`Adam::backward_step`] and
+//! [`Sgd::backward_step`] update each parameter during that pass, and keep no gradients.
 
 mod adam;
+mod backward_step;
+mod group;
+mod moments;
 mod schedule;
 mod sgd;
 mod slots;
 mod state;
 
 pub use adam::Adam;
+pub use group::Group;
+pub(crate) use group::SETTING_PREFIX as GROUP_PREFIX;
+pub(crate) use moments::ArrayForm;
+pub use moments::Moments;
 use ndspace_array::bail;
 pub use schedule::{Cosine, MultiStep, Schedule, WarmUp};
 pub use sgd::Sgd;

@@ -1,17 +1,26 @@
 use ndspace_array::raw::{self, SgdStep};
 
 use super::{
-    Optimizer, OptimizerState,
-    slots::{Slots, require},
+    Group, Moments, Optimizer, OptimizerState,
+    group::Rates,
+    moments::{Averages, MomentFormat},
+    slots::{Slot, Slots, UpdateRule, require},
 };
-use crate::{Float, Result, autograd::Grads, nn::Module};
+use crate::{
+    Array, Float, Result, Scope,
+    autograd::{Grads, Param, Var},
+    nn::Module,
+};
 
-/// PyTorch's name for the velocity, if there is one.
-fn moments(momentum: f64) -> &'static [&'static str] {
-    if momentum > 0.0 {
-        &["momentum_buffer"]
-    } else {
-        &[]
+/// The velocity under PyTorch's name, if there is one.
+fn format(momentum: f64) -> MomentFormat {
+    MomentFormat {
+        names: if momentum > 0.0 {
+            &["momentum_buffer"]
+        } else {
+            &[]
+        },
+        precision: Moments::Full,
     }
 }
 
@@ -57,7 +66,7 @@ impl<T: Float> Sgd<T> {
         };
         Ok(Self {
             settings,
-            slots: Slots::new(model, moments(momentum).len())?,
+            slots: Slots::new(model, format(momentum))?,
         })
     }
 
@@ -67,16 +76,61 @@ impl<T: Float> Sgd<T> {
         self.settings.weight_decay = decay;
         self
     }
+
+    /// Adds a parameter group, as [`Adam::group`](super::Adam::group) does.
+    pub fn group(
+        mut self,
+        model: &(impl Module<T> + ?Sized),
+        group: Group,
+        matches: impl FnMut(&str, &Param<T>) -> bool,
+    ) -> Result<Self> {
+        self.slots.add_group(model, group, matches).map(|()| self)
+    }
+
+    /// Takes a whole step without a [`Grads`], as [`Adam::backward_step`](super::Adam::backward_step)
+    /// does, and returns the loss.
+    #[track_caller]
+    pub fn backward_step<'w, M: Module<T> + ?Sized>(
+        &mut self,
+        model: &mut M,
+        scope: &'w Scope,
+        loss: impl for<'s> FnOnce(&'s M, &'s &'w Scope) -> Result<Var<'s, T>>,
+    ) -> Result<T> {
+        self.slots.backward_step(self.rule()?, model, scope, loss)
+    }
+
+    fn rule(&self) -> Result<(Rates, impl UpdateRule<T> + use<T>)> {
+        let SgdStep {
+            lr,
+            momentum,
+            weight_decay,
+        } = self.settings;
+        let rule = move |Rates { lr, weight_decay },
+                         grad: &Array<'_, T>,
+                         param: &mut Array<'static, T>,
+                         slot: &mut Slot<T>| {
+            let velocity = match &mut slot.averages {
+                Averages::Full(moments) => moments.first_mut(),
+                _ => None,
+            };
+            raw::sgd(
+                &SgdStep {
+                    lr,
+                    momentum,
+                    weight_decay,
+                },
+                grad,
+                param,
+                velocity,
+            )
+        };
+        Ok((Rates::new(lr, weight_decay)?, rule))
+    }
 }
 
 impl<T: Float> Optimizer<T> for Sgd<T> {
     fn step(&mut self, model: &mut dyn Module<T>, grads: &mut Grads<T>) -> Result<()> {
-        let settings = &self.settings;
-        require("the weight decay", settings.weight_decay, f64::INFINITY)?;
-        self.slots
-            .step(settings.lr, model, grads, |grad, param, slot| {
-                raw::sgd(settings, grad, param, slot.moments.first_mut())
-            })
+        self.slots.step(self.rule()?, model, grads)
     }
 
     fn lr(&self) -> f64 {
@@ -102,9 +156,7 @@ impl<T: Float> Optimizer<T> for Sgd<T> {
             ("momentum", momentum),
             ("weight_decay", weight_decay),
         ];
-        Ok(self
-            .slots
-            .export(moments(momentum), OptimizerState::new("sgd", &settings)))
+        self.slots.export(OptimizerState::new("sgd", &settings))
     }
 
     fn set_state(&mut self, state: OptimizerState<T>) -> Result<()> {
@@ -113,7 +165,7 @@ impl<T: Float> Optimizer<T> for Sgd<T> {
             momentum: state.setting("sgd", "momentum", 1.0)?,
             weight_decay: state.setting("sgd", "weight_decay", f64::INFINITY)?,
         };
-        self.slots.import(moments(settings.momentum), state)?;
+        self.slots.import(format(settings.momentum), &state)?;
         self.settings = settings;
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! The count covers the whole process, so the cases run one by one, without the test harness and
 //! its threads.
 
+mod backward_step;
 mod budgets;
 mod counter;
 #[path = "../common/epoch.rs"]
@@ -36,6 +37,10 @@ const CASES: &[Case] = &[
     (
         "plans for training and validation",
         plans::training_and_validation,
+    ),
+    (
+        "updates inside the backward pass",
+        backward_step::tied_within_a_budget,
     ),
     ("steps under a budget", budgets::recomputing),
     #[cfg(target_os = "linux")]

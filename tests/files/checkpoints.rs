@@ -106,7 +106,7 @@ fn a_failed_restore_names_its_cause_and_changes_nothing() -> Result<()> {
         assert_eq!((bits(&net), format!("{adam:?}")), before);
     };
     for (key, value, cause) in [
-        ("ndspace.checkpoint", "2", "version 2 is newer"),
+        ("ndspace.checkpoint", "3", "version 3 is newer"),
         ("position", "-1", "\"position\" cannot be \"-1\""),
         ("optimizer", "sgd", "its optimiser is \"sgd\", not \"adam\""),
         ("optimizer.beta2", "1.5", "beta2"),

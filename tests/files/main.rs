@@ -7,3 +7,4 @@ mod models;
 mod python;
 mod reader;
 mod support;
+mod version_2;

@@ -1,6 +1,7 @@
 //! Autograd, optimisers and the loader, as a user sees them.
 
 mod autograd;
+mod backward_step;
 mod budgets;
 #[path = "../common/errors.rs"]
 mod errors;
@@ -12,6 +13,7 @@ mod loader;
 mod lora;
 mod losses;
 mod numerics;
+mod optimiser_state;
 mod optimisers;
 mod recompute;
 mod reports;

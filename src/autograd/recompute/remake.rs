@@ -14,7 +14,7 @@ use crate::{
     autograd::{
         LayerSpan,
         backward::out_of_memory,
-        graph::{List, Node, NodeRef, Producer, Step, list, push},
+        graph::{List, Node, NodeRef, Producer, Step, list, next_order, push},
         saved::{Kept, Saved},
         walk::freed,
     },
@@ -183,7 +183,7 @@ fn run_again<'s, T: Float>(node: &Node<'s, T>, tracker: Tracker<'s>) -> Result<(
             (RecipeInput::Evictable(value, form), _) => {
                 raw::join(value.get().ok_or_else(freed)?, form.geometry(), scope)
             }
-            (RecipeInput::Param, Producer::Param(param)) => param.value().within(scope).into(),
+            (RecipeInput::Param, Producer::Param(param)) => param.within(scope, next_order).into(),
             (RecipeInput::Param, _) => return Err(freed()),
         };
         arrays.push((array, source.needs_gradient()));

@@ -66,6 +66,11 @@ impl<'s> Tracker<'s> {
         self.0.arena().budget.is_some()
     }
 
+    /// The workspace's budget in bytes, if values may be evicted.
+    pub fn budget(self) -> Option<usize> {
+        (self.0.workspace().config().budget).filter(|_| self.evicts())
+    }
+
     /// Whether the buffer lies in this workspace.
     pub fn owns(self, buffer: &SharedBuffer<'_>) -> bool {
         buffer.is_attached() && buffer.lies_in(Home::of(self.0))
