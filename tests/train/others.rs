@@ -53,6 +53,19 @@ fn regression_comes_near_the_variance_of_its_noise() {
 }
 
 #[test]
+fn the_server_answers_what_fits_its_pool_and_refuses_the_rest() {
+    let output = stdout(&mut example("server", ""));
+    for fact in [
+        "14400 values: 1.1",
+        "larger than the whole pool",
+        "not whole points",
+        "loans 40",
+    ] {
+        assert!(output.contains(fact), "{output} lacks {fact}");
+    }
+}
+
+#[test]
 fn the_solver_converges_at_second_order() {
     let [coarse, fine] = ["--size 15", "--size 31"]
         .map(|flags| number(&stdout(&mut example("solver", flags)), "error"));
