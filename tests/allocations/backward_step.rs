@@ -31,7 +31,7 @@ pub fn tied_within_a_budget() -> Result<()> {
                 let tape = Tape::train(scope);
                 let x = model.table.forward(tape, &ids)?.through(&model.body)?;
                 let x = x * tape.param(&model.gain) + tape.input(model.gain.value());
-                x.mse(model.table.forward(tape, &ids)?)
+                (x - model.table.forward(tape, &ids)?).square()?.mean()
             })
             .map(drop)
         })?;
