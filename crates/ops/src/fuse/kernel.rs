@@ -281,7 +281,9 @@ unsafe fn run_blocks<S: FloatSimd>(
 
         for turn in 0..count {
             for instruction in instructions {
-                let [first, second, third] = instruction.operands.map(usize::from);
+                // Any call here, as to an `array::map` that is not inlined, would spill the accumulator.
+                let [first, second, third] = instruction.operands;
+                let (first, second, third) = (first as usize, second as usize, third as usize);
                 if first != usize::from(ACCUMULATOR) {
                     update!(_, a = places[first] => a);
                 }

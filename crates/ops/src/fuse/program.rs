@@ -146,26 +146,31 @@ impl FusedProgram {
     }
 
     /// The instructions, in order.
+    #[inline]
     pub fn instructions(&self) -> &[Instruction] {
         &self.instructions
     }
 
     /// The values of the first places.
+    #[inline]
     pub fn numbers(&self) -> &[f64] {
         &self.numbers
     }
 
     /// How many inputs follow the numbers.
+    #[inline]
     pub fn inputs(&self) -> usize {
         self.inputs
     }
 
     /// Whether the result depends on that input.
+    #[inline]
     pub fn reads(&self, input: usize) -> bool {
         self.is_read[input]
     }
 
     /// How many places there are in all.
+    #[inline]
     pub fn places(&self) -> usize {
         self.places
     }
