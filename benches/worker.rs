@@ -1,5 +1,9 @@
 //! ndspace's side of `peers/compare.py`, which starts it with `serve`.
 
+#[path = "shared/expressions.rs"]
+mod expressions;
+#[path = "ours/fused.rs"]
+mod fused;
 #[allow(dead_code)]
 #[path = "../examples/gpt2/model.rs"]
 mod gpt2;
@@ -83,6 +87,8 @@ fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
             generate(config, folder, first.parse()?, length.parse()?)
         }
         ["add", len] => arrays::add(config, len.parse()?),
+        ["eight", function, len, way] => fused::eight(config, function, len.parse()?, way),
+        ["chain", len, "fused"] => fused::chain(config, len.parse()?),
         ["chain", len, way] => arrays::chain(config, len.parse()?, way == "in-place"),
         ["allocate", bytes, live] => memory::allocate(config, bytes.parse()?, live.parse()?),
         _ => Err(format!("unknown job {words:?}").into()),

@@ -83,13 +83,14 @@ impl Job for Eight {
     }
 }
 
+/// The peak of resident memory, less the pages of the program's own code.
 fn peak_resident() -> Outcome<usize> {
     let status = fs::read_to_string("/proc/self/status")?;
-    let figure = status
-        .split_once("VmHWM:")
-        .and_then(|(_, rest)| rest.split_whitespace().next());
-    Ok(figure
-        .ok_or("no VmHWM in /proc/self/status")?
-        .parse::<usize>()?
-        << 10)
+    let bytes = |key| {
+        let rest = status.split_once(key).map(|(_, rest)| rest);
+        let kib = rest.and_then(|rest| rest.split_whitespace().next()?.parse::<usize>().ok());
+        kib.map(|kib| kib << 10)
+            .ok_or(format!("no {key} in /proc/self/status"))
+    };
+    Ok(bytes("VmHWM:")? - bytes("RssFile:")?)
 }

@@ -13,6 +13,9 @@ struct Devices;
 #[doc = include_str!("../../docs/files.md")]
 struct Files;
 
+#[doc = include_str!("../../docs/fuse.md")]
+struct Fuse;
+
 #[doc = include_str!("../../docs/training.md")]
 struct Training;
 

@@ -27,6 +27,8 @@ ODD_SHAPES = ["257×511×383", "67×131×93"]
 FORMS = ["NN", "NT", "TN", "TT"]
 BUFFER_SIZES = [64, 4 << 10, 64 << 10, 1 << 20]
 LIVE_BUFFERS = [1, 1000]
+FUSED_FUNCTIONS = ["sqrt", "exp", "tanh"]
+FUSED_LENGTH = 6_000_000
 
 
 def problem(libraries: Libraries, folder: Path, model: str) -> Path:
@@ -154,6 +156,31 @@ def elementwise(libraries: Libraries, _: Path) -> Rows:
     yield "chain in place", measure("chain in place", ("chain", 1 << 24, "in-place"), 3, 1)
 
 
+def fused(libraries: Libraries, _: Path) -> Rows:
+    """Eight ops beside a plain loop, with their memory, and the chain beside ndarray."""
+    for function in FUSED_FUNCTIONS:
+        job = ("eight", function, FUSED_LENGTH)
+        sides = {
+            "ndspace": libraries.ndspace("learning").new(*job, "fused"),
+            "op by op": libraries.ndspace("learning").new(*job, "separate"),
+            "loop": libraries.baselines().new(*job),
+        }
+        if function == FUSED_FUNCTIONS[0]:
+            counts = {name: sides[name].memory() for name in ["ndspace", "op by op"]}
+        check(function, sides, tolerance=1e-5)
+        yield function, take_turns(sides, 11, fixed_steps=1)
+    for n, kind in enumerate(["live", "resident"]):
+        yield kind, {"result": 4 * FUSED_LENGTH} | {name: both[n] for name, both in counts.items()}
+    sides = {
+        "ndspace": libraries.ndspace("learning").new("chain", 1 << 24, "fused"),
+        "op by op": libraries.ndspace("learning").new("chain", 1 << 24, "in-place"),
+        "ndarray": libraries.baselines("ndarray").new("chain", 1 << 24, "borrowed"),
+        "ndarray in place": libraries.baselines("ndarray").new("chain", 1 << 24, "in-place"),
+    }
+    check("the fused chain", sides, tolerance=1e-6)
+    yield "chain", take_turns(sides, 3, fixed_steps=1)
+
+
 def allocation(libraries: Libraries, _: Path) -> Rows:
     """Freeing the oldest buffer and allocating another."""
     for live in LIVE_BUFFERS:
@@ -186,5 +213,6 @@ def threads(libraries: Libraries, folder: Path) -> Rows:
 
 
 SECTIONS: dict[str, Callable[[Libraries, Path], Rows]] = {
-    section.__name__: section for section in [steps, memory, drift, gpt2, matmul, elementwise, allocation, threads]
+    section.__name__: section
+    for section in [steps, memory, drift, gpt2, matmul, elementwise, fused, allocation, threads]
 }

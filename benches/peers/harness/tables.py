@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from .results import Figures, Run
-from .sections import FORMS, LARGE_SHAPE, LIVE_BUFFERS, operations
+from .sections import FORMS, FUSED_FUNCTIONS, LARGE_SHAPE, LIVE_BUFFERS, operations
 from .targets import JUDGES, MODEL_NAMES, PEERS, fastest_peer
 
 
@@ -116,6 +116,23 @@ def elementwise(figures: Figures) -> str:
     return against(figures, "Work", names, sides)
 
 
+def fused(figures: Figures) -> str:
+    """The times, and the memory as a multiple of the result's."""
+    names = {name: f"Eight ops, with `{name}`" for name in FUSED_FUNCTIONS} | {"chain": "The chain"}
+    sides = {
+        "op by op": "Op by op, it takes",
+        "loop": "A plain loop",
+        "ndarray": "ndarray on a tuned glibc",
+        "ndarray in place": "The same, in place",
+    }
+    rows = (
+        [name, *(f"{figures[kind][side] / figures[kind]['result']:.3f}×" for side in ["ndspace", "op by op"])]
+        for kind, name in [("live", "The workspace's peak"), ("resident", "The rise in resident memory")]
+    )
+    memory = table([f"Eight ops, over their result of {size(figures['live']['result'])}", "Fused", "Op by op"], rows)
+    return f"{against({work: figures[work] for work in names}, 'Work', names, sides)}\n\n{memory}"
+
+
 def allocation(figures: Figures) -> str:
     """By size and by the count of live buffers."""
 
@@ -176,5 +193,5 @@ def machines(native: Run, avx2: Run) -> str:
 # The tables that each section's figures fill.
 TABLES: dict[str, list[Callable[[Figures], str]]] = {
     "steps": [steps, gains],
-    **{write.__name__: [write] for write in [memory, gpt2, matmul, elementwise, allocation, threads]},
+    **{write.__name__: [write] for write in [memory, gpt2, matmul, elementwise, fused, allocation, threads]},
 }

@@ -74,6 +74,16 @@ def elementwise(figures: Figures) -> Iterator[Verdict]:
         yield at_least("A chain of 64 ops, 16 M elements", 3, name, worst(figures, ["chain"], peer))
 
 
+def fused(figures: Figures) -> Iterator[Verdict]:
+    """Memory is judged by what is resident."""
+    work = "Eight fused ops, 6 M elements"
+    yield at_least(work, 0.8, "a plain loop", worst(figures, ["sqrt"], "loop"))
+    yield at_least(f"{work}, with `exp` or `tanh`", 1, "a plain loop", worst(figures, ["exp", "tanh"], "loop"))
+    ratio = figures["resident"]["ndspace"] / figures["resident"]["result"]
+    yield Verdict(f"{work}, memory", "At most 1.02× the result", f"{ratio:.3f}×", ratio <= 1.02)
+    yield at_least("The chain of 64 ops, fused", 4, "ndarray on a tuned glibc", worst(figures, ["chain"], "ndarray"))
+
+
 def allocation(figures: Figures) -> Iterator[Verdict]:
     """Each by its worst size."""
     for live in LIVE_BUFFERS:
@@ -100,4 +110,4 @@ def drift(figures: Figures) -> Iterator[Verdict]:
     yield Verdict("The MLP's step 5,000 over step 100", "At most 1.05× the time", f"{ratio:.2f}×", ratio <= 1.05)
 
 
-JUDGES = {judge.__name__: judge for judge in [steps, gpt2, matmul, elementwise, allocation, threads, drift]}
+JUDGES = {judge.__name__: judge for judge in [steps, gpt2, matmul, elementwise, fused, allocation, threads, drift]}

@@ -1,9 +1,12 @@
 //! ndarray's, the allocators' and the hardware's side of `compare.py`.
 
 mod allocators;
+#[path = "../../../shared/expressions.rs"]
+mod expressions;
 mod hardware;
 #[path = "../../../shared/job.rs"]
 mod job;
+mod loops;
 #[path = "../../../shared/patterns.rs"]
 mod patterns;
 #[path = "../../../shared/serve.rs"]
@@ -36,6 +39,7 @@ fn main() -> Outcome<()> {
             let in_place = way == "in-place";
             elementwise(len.parse()?, move |a, b| chain!(a, b, in_place))
         }
+        ["eight", function, len] => loops::eight(function, len.parse()?),
         ["malloc", bytes, live] => allocate::<Libc>(bytes.parse()?, live.parse()?),
         ["mimalloc", bytes, live] => allocate::<Mimalloc>(bytes.parse()?, live.parse()?),
         ["fma", operations] => hardware::fma(operations.parse()?),
