@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 OPEN_TRAIT = "users may implement it"
@@ -11,13 +12,18 @@ ARGUMENT_NAME = re.compile(r"(\(|, )(mut )?[a-z_]\w*: ")
 Member = tuple[str, str]
 
 
-def members(listing: str) -> set[Member]:
-    found, item = set(), ""
+def lines_of(listing: str) -> Iterator[Member]:
+    item = ""
     for line in listing.splitlines():
-        if not line.startswith(" "):
+        if line.startswith(" "):
+            yield item, line.strip()
+        else:
             item = line
-            continue
-        member = line.strip()
+
+
+def members(listing: str) -> set[Member]:
+    found = set()
+    for item, member in lines_of(listing):
         if re.search(r"\bfn \w", member):
             member = ARGUMENT_NAME.sub(r"\1", member).replace("(mut self", "(self")
         # A `const fn` also keeps the promise of a plain one.

@@ -1,10 +1,13 @@
-"""Prints the public API of `ndspace`, one member a line, from the pages that rustdoc wrote.
+"""Prints the public API of a crate, one member a line, from the pages that rustdoc wrote.
 
 Rustdoc's JSON needs nightly Rust and leaves out what is re-exported from the inner crates, which
 is most of the API. The pages hold exactly what users see.
 
 A compatible change only adds lines. So what may grow is split into its members, and what may not,
 such as an exhaustive enum or the bounds of a trait that users implement, stays on one line.
+
+The arguments are the folder of pages, the manifest, and optionally a listing made without features.
+What that lacks is marked.
 """
 
 import html
@@ -12,6 +15,8 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from compare_api import lines_of
 
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
@@ -121,13 +126,16 @@ def features(manifest: Path) -> Iterator[str]:
 
 
 def main() -> None:
-    root, manifest = map(Path, sys.argv[1:])
+    root, manifest, *bare = map(Path, sys.argv[1:])
+    without_features = set(lines_of(bare[0].read_text(encoding="utf-8"))) if bare else None
     items = {"Cargo.toml": set(features(manifest))}
     for file in sorted(root.rglob("*.html")):
         name = [] if file.stem == "index" else [file.stem.split(".")[-1]]
         path = "::".join([root.name, *file.relative_to(root).parent.parts, *name])
         items.setdefault(path, set()).update(members(file))
     for path, lines in items.items():
+        if without_features is not None:
+            lines = {line if (path, line) in without_features else f"with a feature: {line}" for line in lines}
         if lines:
             print(path, *(f"    {line}" for line in sorted(lines)), sep="\n")
 

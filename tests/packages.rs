@@ -1,6 +1,6 @@
-//! The packages leave no suite out, and keep the README's first command quick.
+//! The packages leave no suite out, and keep the README's first command and the arena light.
 
-use std::{fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -38,4 +38,26 @@ fn the_train_example_builds_no_tool_of_the_tests() {
     for name in ["criterion", "ndarray", "proptest", "rayon", "regex"] {
         assert!(!builds(name), "the example builds {name}");
     }
+}
+
+#[test]
+fn the_arena_alone_has_at_most_eight_dependencies() {
+    let dependencies = |features: &str| {
+        let output = Command::new(env!("CARGO"))
+            .args(["tree", "--offline", "--prefix=none", "--edges=normal,build"])
+            .args(["--package=ndspace-arena", "--features", features])
+            .current_dir(ROOT)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let tree = String::from_utf8(output.stdout).unwrap();
+        let names = tree
+            .lines()
+            .skip(1)
+            .filter_map(|line| line.split(' ').next());
+        BTreeSet::from_iter(names.map(str::to_owned))
+    };
+    let alone = dependencies("");
+    assert!((1..=8).contains(&alone.len()), "{alone:?}");
+    assert!(dependencies("mapped-files,reports,tracing").len() > 8);
 }

@@ -54,3 +54,9 @@ struct CompilerErrors;
 
 #[doc = include_str!("../../docs/numpy-pytorch.md")]
 struct NumpyPytorch;
+
+#[doc = include_str!("../../docs/realtime.md")]
+struct RealTime;
+
+#[doc = include_str!("../../docs/arena.md")]
+struct Arena;

@@ -10,6 +10,8 @@ mod counter;
 mod epoch;
 mod examples;
 mod fine_tuning;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod frozen;
 mod fuse;
 mod images;
 mod plans;
@@ -46,6 +48,13 @@ const CASES: &[Case] = &[
     #[cfg(target_os = "linux")]
     ("resident memory under a budget", budgets::resident_growth),
     ("plain and fused losses with options", fine_tuning::losses),
+    #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+    (
+        "frozen cycles, with no system call or page fault either",
+        frozen::quiet_cycles,
+    ),
+    #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+    ("unfrozen or shared cycles do make them", frozen::controls),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("fused expressions, alike on any threads", fuse::same_bits),
@@ -67,6 +76,8 @@ fn main() -> Result<()> {
     if std::env::args().any(|argument| argument == "--list") {
         return Ok(());
     }
+    #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+    frozen::run_if_asked()?;
     for (name, case) in CASES {
         case()?;
         println!("test {name} ... ok");

@@ -1,8 +1,10 @@
-//! What a plan costs and saves on cycles of 10,000 buffers, against the online placer.
+//! What a plan costs and saves on cycles of 10,000 buffers, against the online placer, and
+//! what each packing effort does to the pause after a first cycle.
 
 use std::mem::MaybeUninit;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use ndspace_arena::pack::Effort;
 use ndspace_arena::{Config, Result, Workspace};
 
 const BUFFERS: usize = 10_000;
@@ -56,6 +58,31 @@ fn main() -> Result<()> {
             let (stats, each) = (workspace.stats(), steady * 1e9 / BUFFERS as f64);
             let ratio = stats.capacity as f64 / stats.peak_live_bytes as f64;
             println!("{name:<21} {kind:<8}  {first_end:>12.1}  {ratio:>12.3}  {each:>11.1}");
+        }
+    }
+    efforts(&cycles[1].1)
+}
+
+fn efforts(cycle: &Cycle) -> Result<()> {
+    let with = |effort| Config::planned().packing_effort(effort);
+    println!("\nbuffers  effort      pause ms  block / peak");
+    for buffers in [1000, BUFFERS] {
+        for (name, config) in [
+            ("default", Config::planned()),
+            ("5 ms", with(Effort::Time(Duration::from_millis(5)))),
+            ("no steps", with(Effort::Steps(0))),
+            ("no plan", Config::learning()),
+        ] {
+            let mut runs = Vec::new();
+            for _ in 0..5 {
+                let workspace = Workspace::new(&config)?;
+                let pause = 1e3 * run(&workspace, &cycle[..buffers].to_vec())?.1;
+                let stats = workspace.stats();
+                runs.push((pause, stats.capacity as f64 / stats.peak_live_bytes as f64));
+            }
+            runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let (pause, ratio) = runs[runs.len() / 2];
+            println!("{buffers:>7}  {name:<10}  {pause:>8.2}  {ratio:>12.3}");
         }
     }
     Ok(())

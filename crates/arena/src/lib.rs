@@ -80,6 +80,8 @@ mod blocks;
 mod bookkeeping;
 mod budget;
 mod buffers;
+#[cfg(all(target_os = "linux", not(miri)))]
+mod code_pages;
 mod config;
 mod debug;
 #[cfg(feature = "reports")]

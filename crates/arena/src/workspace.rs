@@ -146,8 +146,10 @@ impl Workspace {
     /// plans, waits or logs.
     ///
     /// It ends learning, makes the block resident, and reserves resident bookkeeping for twice the
-    /// buffers that were alive at once, or for [`reserve_buffers`](Config::reserve_buffers). After
-    /// that, a request that does not fit and a heap fallback are errors, which were made ahead.
+    /// buffers that were alive at once, or for [`reserve_buffers`](Config::reserve_buffers). On Linux
+    /// it also maps the program's code.
+    ///
+    /// After that, a request that does not fit and a heap fallback are errors, which were made ahead.
     /// [`learn`](Self::learn) and [`trim`](Self::trim) fail. A debug mode that leaves the workspace
     /// no block also leaves it unfrozen.
     ///

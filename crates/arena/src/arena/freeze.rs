@@ -64,6 +64,8 @@ impl Arena {
         }
         drop(ledger);
         self.prefault_routed();
+        #[cfg(all(target_os = "linux", not(miri)))]
+        crate::code_pages::prefault();
         (self.refusals).get_or_init(|| Box::new(Refusals::new(&WorkspaceName(self.id()))));
         self.publish();
         Ok(())
