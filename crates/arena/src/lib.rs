@@ -20,6 +20,7 @@
 //! | Keep collections in a scope | [`allocator_api2`] |
 //! | Choose a size and a limit | [`Config`], [`Stats`] |
 //! | Share one bound among threads | [`WorkspacePool`] |
+//! | Serve other code's allocations | [`Routed`], [`Workspace::route`] |
 //! | Meet deadlines | [`Workspace::freeze`] |
 //! | Supply the memory yourself | [`BlockSource`] |
 //! | Pack buffers of known lifetimes | [`pack`] |
