@@ -1,6 +1,6 @@
 //! Copies, formulas, casts and views.
 
-use ndspace::{Element, Float, Number, prelude::*};
+use ndspace::{Element, Float, Number, bf16, f16, prelude::*};
 use ndspace_array::raw::{self, Binary, Keeps, Unary};
 
 use super::Run;
@@ -105,6 +105,8 @@ pub fn logic(run: &mut Run) -> Result<()> {
         run.exact("cast", &x.cast::<i64>()?)?;
         run.exact("cast", &x.cast::<f32>()?)?;
         run.exact("cast", &x.cast::<f64>()?)?;
+        run.exact("cast", &x.cast::<f16>()?)?;
+        run.exact("cast", &x.cast::<bf16>()?)?;
         let column = x.insert_axis(1)?;
         run.exact("equal", &x.equal(&column)?)?;
         run.exact("not_equal", &x.not_equal(&column)?)?;
@@ -122,7 +124,8 @@ pub fn logic(run: &mut Run) -> Result<()> {
         run.exact("take", &x.take(0, &picks)?)
     }
     let cases = [
-        of::<bool>, of::<u8>, of::<i32>, of::<u32>, of::<i64>, of::<f32>, of::<f64>,
+        of::<bool>, of::<u8>, of::<i32>, of::<u32>, of::<i64>, of::<f32>, of::<f64>, of::<f16>,
+        of::<bf16>,
     ];
     cases.iter().try_for_each(|case| case(run))
 }

@@ -6,6 +6,7 @@
 
 mod elementwise;
 mod fuse;
+mod halves;
 mod images;
 mod losses;
 mod products;
@@ -14,6 +15,7 @@ mod run;
 mod sequences;
 mod training;
 
+use ndspace::{bf16, f16};
 pub use run::{Case, Run, compare};
 
 /// Every case, by name.
@@ -37,6 +39,11 @@ pub const CASES: &[(&str, Case)] = &[
     ("take and scatter", reductions::indexing),
     ("matmul f32", products::matmul::<f32>),
     ("matmul f64", products::matmul::<f64>),
+    ("rounding to f16", halves::casts::<f16>),
+    ("rounding to bf16", halves::casts::<bf16>),
+    ("matmul f16", halves::products::<f16>),
+    ("matmul bf16", halves::products::<bf16>),
+    ("adapters on 16 bits", halves::lora),
     ("loading", training::loading),
     ("bad labels and indices", training::bad_input),
     ("sequences f32", sequences::kernels::<f32>),

@@ -1,12 +1,16 @@
 //! Matrix products in every layout.
 
-use ndspace::{Float, prelude::*};
+use ndspace::{Element, Float, prelude::*};
 use ndspace_array::raw;
 
 use super::Run;
 
 /// A matrix stored by rows, by columns, with padded rows, with gaps, and as one repeated row.
-fn layouts<T: Float>(run: &mut Run, rows: usize, cols: usize) -> Result<[Array<'static, T>; 5]> {
+pub fn layouts<T: Element>(
+    run: &mut Run,
+    rows: usize,
+    cols: usize,
+) -> Result<[Array<'static, T>; 5]> {
     Ok([
         run.random([rows, cols], 1.0)?,
         run.random([cols, rows], 1.0)?.t(),

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use ndspace::{DType, Element, prelude::*};
+use ndspace::{Element, prelude::*};
 
 pub type Case = fn(&mut Run) -> Result<()>;
 

@@ -13,6 +13,7 @@ mod fine_tuning;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod frozen;
 mod fuse;
+mod halves;
 mod images;
 mod plans;
 mod replicas;
@@ -55,6 +56,7 @@ const CASES: &[Case] = &[
     ),
     #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
     ("unfrozen or shared cycles do make them", frozen::controls),
+    ("adapters on weights in 16 bits", halves::lora_and_decoding),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("fused expressions, alike on any threads", fuse::same_bits),
