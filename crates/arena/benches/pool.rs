@@ -13,7 +13,6 @@ use ndspace_arena::{Config, Result, Scope, Workspace, WorkspacePool};
 const MIB: usize = 1 << 20;
 const LIMIT: usize = 256 * MIB;
 const THREADS: u64 = 16;
-const REQUESTS_PER_THREAD: usize = 150;
 /// How long a request keeps its bytes, so that requests overlap however few cores there are.
 const HOLD: Duration = Duration::from_millis(2);
 
@@ -21,9 +20,13 @@ const SIDES: [&str; 3] = ["pool", "a workspace per thread", "heap"];
 /// Sizes are spread evenly over their logarithms, or evenly over the bytes.
 const MIXES: [&str; 2] = ["mostly small", "mostly large"];
 
+fn requests_per_thread(mix: &str) -> usize {
+    if mix == MIXES[0] { 150 } else { 20 }
+}
+
 fn sizes(mix: &str, seed: u64) -> impl Iterator<Item = usize> {
     let (mut state, is_logarithmic) = (seed, mix == MIXES[0]);
-    (0..REQUESTS_PER_THREAD).map(move |_| {
+    (0..requests_per_thread(mix)).map(move |_| {
         state = (state ^ state >> 29)
             .wrapping_mul(0x5851_F42D_4C95_7F2D)
             .wrapping_add(0x1405_7B7E_F767_814F);
@@ -78,7 +81,7 @@ fn measure(mix: &str, side: &str) -> Result<bool> {
         let workers: Vec<_> = (1..=THREADS).map(spawn).collect();
         workers.into_iter().map(|it| it.join().unwrap()).collect()
     });
-    let rate = (THREADS as usize * REQUESTS_PER_THREAD) as f64 / start.elapsed().as_secs_f64();
+    let rate = (THREADS as usize * requests_per_thread(mix)) as f64 / start.elapsed().as_secs_f64();
     let (resident, longest) = (peak_resident_bytes()?, waits?.into_iter().max());
     println!(
         "| {mix} | {side} | {:.1} MiB | {rate:.0} | {:.0?} |",

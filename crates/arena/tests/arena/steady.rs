@@ -9,7 +9,7 @@ use std::{mem, thread};
 
 use allocator_api2::vec::Vec as RecordVec;
 use ndspace_arena::raw::{Home, NodeAllocator, SharedBuffer};
-use ndspace_arena::{Config, Routed, Scope, Spill};
+use ndspace_arena::{Config, Routed, Scope, Spill, WorkspacePool};
 
 use crate::support::*;
 
@@ -117,4 +117,17 @@ fn a_waiting_ring_and_its_reader_allocate_nothing() {
         let written = allocations(|| (0..STEPS).for_each(write));
         assert_eq!((written, reader.join().unwrap()), (0, 0));
     });
+}
+
+#[test]
+fn a_request_that_gets_an_idle_workspace_allocates_nothing() {
+    crate::callbacks::subscribe();
+    let pool = WorkspacePool::new(MIB);
+    let serve = |bytes| {
+        let mut workspace = pool.acquire(bytes).unwrap();
+        drop(take(&workspace.enter().unwrap(), bytes));
+    };
+    let requests = || [MIB / 2, 640, 576].into_iter().for_each(serve);
+    assert!(allocations(requests) > 0);
+    assert_eq!(allocations(|| (0..10).for_each(|_| requests())), 0);
 }
