@@ -223,6 +223,8 @@ fn a_large_neighbour_does_not_make_coded_steps_large() {
         eps: 0.0,
         ..ADAM
     };
+    // The step that full moments take when a gradient comes after a long silence.
+    let largest = 0.01 * (1.0 - 0.9) / 0.001_f32.sqrt();
     let (mut coded, mut random) = (Coded::new(vec![0.0_f32; 16]), Random(12));
     for count in 1..=500 {
         let mut grad = random.floats::<f32>(16, -1.0, 1.0);
@@ -230,7 +232,7 @@ fn a_large_neighbour_does_not_make_coded_steps_large() {
         let before = coded.param.clone();
         coded.step(&step(count), &grad);
         for (new, old) in coded.param.iter().zip(before) {
-            assert!((new - old).abs() < 1.5 * 0.01, "{count}: {old} to {new}");
+            assert!((new - old).abs() < largest, "{count}: {old} to {new}");
         }
     }
 }
