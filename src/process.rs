@@ -62,7 +62,7 @@ impl Process {
             names.push(name.to_string());
         });
         model.visit_state(Name::ROOT, &mut |_, state| {
-            bytes += self.count(&state.value());
+            bytes += self.count(state.value());
         });
         *self.beside.parameters.get_or_insert(0) += bytes;
         self

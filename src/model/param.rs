@@ -1,6 +1,7 @@
 use std::{
     any::Any,
     fmt,
+    marker::PhantomData,
     sync::{
         OnceLock,
         atomic::{AtomicU64, Ordering},
@@ -36,6 +37,8 @@ pub struct Param<T = f32> {
     /// Never set for a value in 16 bits.
     trainable: bool,
     role: Role,
+    /// Keeps the bound of `Unpin`, which the box in `value` would lift.
+    element: PhantomData<T>,
 }
 
 /// What a parameter is to its layer, for changes to a whole model, which shows only parameters.
@@ -50,7 +53,7 @@ pub(crate) enum Role {
 
 /// A parameter's array, in the type in which it is stored.
 pub(crate) enum Value<T> {
-    Full(ValueCell<T>),
+    Full(Box<ValueCell<T>>),
     F16(Array<'static, f16>),
     BF16(Array<'static, bf16>),
 }
@@ -59,7 +62,7 @@ pub(crate) enum Value<T> {
 /// can write to the array.
 macro_rules! with_value {
     (mut $value:expr, $array:ident => $body:expr) => {
-        with_value!($value, cell => &mut **cell, $array => $body)
+        with_value!($value, cell => &mut ***cell, $array => $body)
     };
     ($value:expr, $array:ident => $body:expr) => {
         with_value!($value, cell => &cell.share(), $array => $body)
@@ -90,6 +93,7 @@ impl<T: Float> Param<T> {
             widened: OnceLock::new(),
             trainable,
             role: Role::Other,
+            element: PhantomData,
         }
     }
 

@@ -38,7 +38,8 @@ pub(crate) struct Enrolment {
 }
 
 impl<T: Float> ValueCell<T> {
-    pub(crate) fn new(value: Array<'static, T>) -> Self {
+    /// It is boxed, since it has room for the array twice.
+    pub(crate) fn new(value: Array<'static, T>) -> Box<Self> {
         let cell = Self {
             shape: *raw::shape_of(&value),
             readable: OnceArray::new(),
@@ -48,7 +49,7 @@ impl<T: Float> ValueCell<T> {
             }),
         };
         cell.readable.get_or_init(|| value);
-        cell
+        Box::new(cell)
     }
 
     #[inline]

@@ -208,8 +208,8 @@ fn coded_moments_follow_changes_smaller_than_a_code() {
             &mut v,
         );
     }
-    for i in 0..3 {
-        let ratio = coded.decode(i)[1] / f64::from(v[i]);
+    for (i, v) in v.into_iter().enumerate() {
+        let ratio = coded.decode(i)[1] / f64::from(v);
         assert!((0.8..1.25).contains(&ratio), "{i}: {ratio}");
     }
     assert_eq!(coded.decode(2)[0], 0.0);
