@@ -90,8 +90,8 @@ pub mod prelude {
         module,
         nn::{
             AvgPool2d, BatchNorm, Conv2d, ConvOptions, Dropout, Embedding, Flatten, Gelu, Init,
-            Layer, LayerNorm, Linear, LstmCell, MaxPool2d, Mean, Module, MultiHeadAttention, Name,
-            PoolOptions, Recompute, Relu, Sequential, Sigmoid, State, Swish, Tanh,
+            Layer, LayerNorm, Linear, LstmCell, MaxPool2d, Mean, Mode, Module, MultiHeadAttention,
+            Name, PoolOptions, Recompute, Relu, Sequential, Sigmoid, State, Swish, Tanh,
         },
         optim::{Adam, Cosine, MultiStep, Optimizer, Schedule, Sgd},
         parallel::{self, Replica},

@@ -3,7 +3,10 @@ use super::{
     draws::Draws,
     graph::{NodeRef, Producer, next_order},
 };
-use crate::{Array, Float, Rng, Scope, model::Param};
+use crate::{
+    Array, Float, Rng, Scope,
+    model::{Mode, Param},
+};
 
 /// The start of a forward pass: a scope, a mode and a seed for dropout.
 ///
@@ -81,6 +84,15 @@ impl<'s> Tape<'s> {
     /// Whether this is a [`train`](Self::train) pass.
     pub fn is_training(self) -> bool {
         self.training
+    }
+
+    /// Whether a layer in `mode` acts as in training, in this pass.
+    pub fn is_training_in(self, mode: Mode) -> bool {
+        match mode {
+            Mode::Follow => self.training,
+            Mode::Eval => false,
+            Mode::Train => true,
+        }
     }
 
     /// Whether a [`Recompute`](crate::nn::Recompute) is running its layer for the second time. A

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Name, Param, State};
+use super::{Mode, Name, Param, State};
 use crate::{DType, Float, Result};
 
 /// Something that holds parameters. [`module!`](crate::module) implements it for a struct.
@@ -13,6 +13,18 @@ pub trait Module<T: Float = f32> {
 
     /// Shows `f` every [`State`], always in the same order.
     fn visit_state(&self, _at: Name<'_>, _f: &mut dyn FnMut(Name<'_>, &State<T>)) {}
+
+    /// Shows `f` every layer's [`Mode`], under a name such as `bn1.mode`.
+    ///
+    /// [`module!`](crate::module) passes this on to the fields. A module that is written by hand and
+    /// holds other layers must do so too, or [`set_mode`](Self::set_mode) does not reach them.
+    fn visit_mode(&mut self, _at: Name<'_>, _f: &mut dyn FnMut(Name<'_>, &mut Mode)) {}
+
+    /// Sets the mode of every layer in here.
+    #[doc(alias("eval", "train"))]
+    fn set_mode(&mut self, mode: Mode) {
+        self.visit_mode(Name::ROOT, &mut |_, each| *each = mode);
+    }
 
     /// The number of elements in all parameters. One that has several names counts once.
     fn param_count(&self) -> usize {
@@ -114,6 +126,14 @@ macro_rules! module {
             ) {
                 $($crate::nn::Module::visit_state(&self.$field, at.field($crate::module!(@name $field $($rename)?)), f);)*
             }
+
+            fn visit_mode(
+                &mut self,
+                at: $crate::nn::Name<'_>,
+                f: &mut dyn FnMut($crate::nn::Name<'_>, &mut $crate::nn::Mode),
+            ) {
+                $($crate::nn::Module::<$t>::visit_mode(&mut self.$field, at.field($crate::module!(@name $field $($rename)?)), f);)*
+            }
         }
     };
 }
@@ -138,6 +158,16 @@ impl<T: Float> Module<T> for State<T> {
     }
 }
 
+impl<T: Float> Module<T> for Mode {
+    fn visit(&self, _: Name<'_>, _: &mut dyn FnMut(Name<'_>, &Param<T>)) {}
+
+    fn visit_mut(&mut self, _: Name<'_>, _: &mut dyn FnMut(Name<'_>, &mut Param<T>)) {}
+
+    fn visit_mode(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Mode)) {
+        f(at, self);
+    }
+}
+
 /// Implements `Module` for a container, from its numbered items and the name of each.
 macro_rules! container {
     ([$($generics:tt)*] $container:ty, |$this:ident| $items:expr, $items_mut:expr, |$at:ident, $i:pat_param| $name:expr) => {
@@ -155,6 +185,11 @@ macro_rules! container {
             fn visit_state(&self, $at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &State<T>)) {
                 let $this = self;
                 $items.enumerate().for_each(|($i, item)| item.visit_state($name, f));
+            }
+
+            fn visit_mode(&mut self, $at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Mode)) {
+                let $this = self;
+                $items_mut.enumerate().for_each(|($i, item)| item.visit_mode($name, f));
             }
         }
     };

@@ -1,6 +1,6 @@
 use ndspace_array::{bail, raw};
 
-use super::{Init, Layer, State};
+use super::{Init, Layer, Mode, State};
 use crate::{
     Float, Result,
     autograd::{LayerSpan, Param, Var},
@@ -9,7 +9,7 @@ use crate::{
 /// Batch normalisation of `[batch, channels, ..]`, as PyTorch's `BatchNorm1d` and `BatchNorm2d`.
 ///
 /// A training pass uses the batch's statistics and moves the running ones towards them, also if
-/// the layer is frozen. Any other pass uses the running ones.
+/// the layer is frozen. Any other pass uses the running ones, and so does a layer in [`Mode::Eval`].
 #[derive(Clone, Debug)]
 pub struct BatchNorm<T: Float = f32> {
     /// The factor of each channel.
@@ -20,10 +20,11 @@ pub struct BatchNorm<T: Float = f32> {
     pub running_mean: State<T>,
     /// The running unbiased variance of each channel.
     pub running_var: State<T>,
+    mode: Mode,
     momentum: f64,
     eps: f64,
 }
-crate::module!(BatchNorm<T> { weight, bias, running_mean, running_var; skip momentum, eps });
+crate::module!(BatchNorm<T> { weight, bias, running_mean, running_var, mode; skip momentum, eps });
 
 impl<T: Float> BatchNorm<T> {
     /// A layer for this many channels, with momentum 0.1 and epsilon 1e-5.
@@ -39,6 +40,7 @@ impl<T: Float> BatchNorm<T> {
             running_var: state(1.0)?,
             weight: init.full([channels], 1.0)?,
             bias: init.full([channels], 0.0)?,
+            mode: Mode::Follow,
             momentum: 0.1,
             eps: 1e-5,
         })
@@ -64,7 +66,7 @@ impl<T: Float> Layer<T> for BatchNorm<T> {
         let (tape, momentum) = (x.tape(), self.momentum);
         let (weight, bias) = (tape.param(&self.weight), tape.param(&self.bias));
         let (mean, variance) = (self.running_mean.value(), self.running_var.value());
-        if !tape.is_training() || x.value().is_empty() {
+        if !tape.is_training_in(self.mode) || x.value().is_empty() {
             return x.batch_norm_by([&mean, &variance], &weight, &bias, self.eps);
         }
         if !(0.0..=1.0).contains(&momentum) {

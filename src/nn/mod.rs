@@ -57,5 +57,5 @@ pub use sequential::Sequential;
 pub(crate) use crate::model::{try_visit, try_visit_mut, try_visit_state};
 pub use crate::{
     metric::Mean,
-    model::{Module, Name, State},
+    model::{Mode, Module, Name, State},
 };

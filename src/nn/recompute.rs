@@ -1,4 +1,4 @@
-use super::{Layer, Module, Name, State};
+use super::{Layer, Mode, Module, Name, State};
 use crate::{
     Float, Result,
     autograd::{Function, LayerSpan, Param, Var},
@@ -24,6 +24,10 @@ impl<T: Float, L: Module<T>> Module<T> for Recompute<L> {
 
     fn visit_state(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &State<T>)) {
         self.0.visit_state(at, f);
+    }
+
+    fn visit_mode(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Mode)) {
+        self.0.visit_mode(at, f);
     }
 }
 

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::{Layer, Module, Name, State};
+use super::{Layer, Mode, Module, Name, State};
 use crate::{
     Float, Result,
     autograd::{LayerSpan, Param, Var},
@@ -38,6 +38,10 @@ impl<T: Float> Module<T> for Sequential<T> {
 
     fn visit_state(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &State<T>)) {
         self.layers.visit_state(at, f);
+    }
+
+    fn visit_mode(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Mode)) {
+        self.layers.visit_mode(at, f);
     }
 }
 

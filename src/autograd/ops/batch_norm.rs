@@ -85,7 +85,7 @@ impl<'s, T: Float> Var<'s, T> {
                 Shape,
                 "batch_norm: shape {:?} has 1 value per channel, which gives no variance; \
                  train on larger batches (`Loader::drop_last` leaves out a short one), or use \
-                 `Tape::eval`",
+                 `Tape::eval` or `set_mode(Mode::Eval)`",
                 self.shape()
             );
         }

@@ -4,6 +4,7 @@ use super::per_element;
 use crate::{
     Array, Float, Result,
     autograd::{Backward, Forward, Op, Var},
+    model::Mode,
 };
 
 /// The mask is drawn again from the key, so it takes no memory.
@@ -31,13 +32,18 @@ impl<T: Float> Var<'_, T> {
     /// In evaluation it does nothing. The mask follows [`Tape::seed`](crate::autograd::Tape::seed).
     #[track_caller]
     pub fn dropout(&self, rate: f64) -> Result<Self> {
+        self.dropout_in(Mode::Follow, rate)
+    }
+
+    #[track_caller]
+    pub(crate) fn dropout_in(&self, mode: Mode, rate: f64) -> Result<Self> {
         if !(0.0..=1.0).contains(&rate) {
             bail!(
                 Argument,
                 "dropout: the rate must lie between 0 and 1, not {rate}"
             );
         }
-        if rate == 0.0 || !self.tape().is_training() {
+        if rate == 0.0 || !self.tape().is_training_in(mode) {
             return Ok(self.clone());
         }
         DropoutOp {
