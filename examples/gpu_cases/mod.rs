@@ -48,6 +48,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("bad labels and indices", training::bad_input),
     ("sequences f32", sequences::kernels::<f32>),
     ("sequences f64", sequences::kernels::<f64>),
+    ("padded attention f32", sequences::padded_groups::<f32>),
+    ("padded attention f64", sequences::padded_groups::<f64>),
     ("convolution f32", images::convolution::<f32>),
     ("convolution f64", images::convolution::<f64>),
     ("pooling f32", images::pooling::<f32>),

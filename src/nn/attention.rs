@@ -2,7 +2,7 @@ use ndspace_array::bail;
 
 use super::{Init, Layer, Linear};
 use crate::{
-    Float, Mask, Result,
+    Array, Float, Mask, Result,
     autograd::{LayerSpan, Param, Var},
 };
 
@@ -51,11 +51,22 @@ impl<T: Float> MultiHeadAttention<T> {
             ..self
         }
     }
-}
 
-impl<T: Float> Layer<T> for MultiHeadAttention<T> {
+    /// As [`forward`](Layer::forward), where no position sees one at which `keep` is false. That has
+    /// the shape `[.., positions]`, and is the opposite of PyTorch's `key_padding_mask`.
+    ///
+    /// A position that sees none gives the bias of [`out_proj`](Self::out_proj).
     #[track_caller]
-    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+    pub fn forward_padded<'s>(
+        &'s self,
+        x: &Var<'s, T>,
+        keep: &Array<'s, bool>,
+    ) -> Result<Var<'s, T>> {
+        self.attend(x, Some(keep))
+    }
+
+    #[track_caller]
+    fn attend<'s>(&'s self, x: &Var<'s, T>, keep: Option<&Array<'s, bool>>) -> Result<Var<'s, T>> {
         let _span = LayerSpan::of(self, x.tape().scope());
         let &[ref batch @ .., positions, width] = x.shape() else {
             bail!(
@@ -64,11 +75,15 @@ impl<T: Float> Layer<T> for MultiHeadAttention<T> {
                 x.shape()
             );
         };
-        let tape = x.tape();
-        let (weight, bias) = (
-            tape.param(&self.in_proj_weight),
-            tape.param(&self.in_proj_bias),
-        );
+        if let Some(keep) = keep.filter(|keep| keep.shape() != &x.shape()[..x.ndim() - 1]) {
+            bail!(
+                Shape,
+                "attention: the padding mask has shape {:?}, but the input {:?}; \
+                 it needs all of the input's axes but the last",
+                keep.shape(),
+                x.shape()
+            );
+        }
         let by_head = [
             batch.iter().product(),
             positions,
@@ -76,9 +91,20 @@ impl<T: Float> Layer<T> for MultiHeadAttention<T> {
             self.heads,
             width / self.heads,
         ];
-        let stacked = x.linear(&weight, Some(&bias))?.reshape(by_head)?;
-        let mixed = stacked.self_attention(self.mask)?.reshape(x.shape())?;
+        let keep = keep.map(|keep| keep.within(x.tape().scope()).reshape(&by_head[..2]));
+        let stacked = (x.linear_by(&self.in_proj_weight, false, Some(&self.in_proj_bias))?)
+            .reshape(by_head)?;
+        let mixed = stacked
+            .self_attention(self.mask, keep.transpose()?.as_ref())?
+            .reshape(x.shape())?;
         drop(stacked);
         mixed.through(&self.out_proj)
+    }
+}
+
+impl<T: Float> Layer<T> for MultiHeadAttention<T> {
+    #[track_caller]
+    fn forward<'s>(&'s self, x: &Var<'s, T>) -> Result<Var<'s, T>> {
+        self.attend(x, None)
     }
 }

@@ -25,3 +25,24 @@ pub fn losses() -> Result<()> {
     }
     Ok(())
 }
+
+pub fn padding_and_modes() -> Result<()> {
+    let init = &mut Init::new(0, &Device::cpu());
+    let (layer, mut norm) = (
+        MultiHeadAttention::new(8, 2, init)?,
+        BatchNorm::new(4, init)?,
+    );
+    norm.freeze();
+    norm.set_mode(Mode::Eval);
+    let (mut grads, x) = (Grads::new(&layer)?, Array::ones([2, 4, 5, 8])?);
+    let keep = Array::from_fn([5, 4, 2], |at| at % 3 > 0)?.t();
+    let workspace = Workspace::new(&Config::learning())?;
+    assert_steady(|| {
+        workspace.scoped(|scope| {
+            let q = (layer.forward_padded(&Tape::train(scope).input(&x), &keep)?).through(&norm)?;
+            let shared = q.slice(1, ..2)?;
+            let y = q.padded_attention(&shared, &shared, Mask::Causal, &keep.index(1, 0)?)?;
+            y.mean()?.backward(&mut grads)
+        })
+    })
+}

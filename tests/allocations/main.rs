@@ -57,6 +57,10 @@ const CASES: &[Case] = &[
     #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
     ("unfrozen or shared cycles do make them", frozen::controls),
     ("adapters on weights in 16 bits", halves::lora_and_decoding),
+    (
+        "padded and grouped attention, and layers with a mode",
+        fine_tuning::padding_and_modes,
+    ),
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("fused expressions, alike on any threads", fuse::same_bits),

@@ -21,12 +21,12 @@ fn gradients() {
     });
 }
 
-type Way<M, const N: usize> = for<'s> fn(&'s M, [&Var<'s, f64>; N]) -> Result<Var<'s, f64>>;
+pub type Way<M, const N: usize> = for<'s> fn(&'s M, [&Var<'s, f64>; N]) -> Result<Var<'s, f64>>;
 
 /// Checks that two ways to compute something give the same values, and the same gradients to the
 /// parameters of `layer` and to random inputs of these shapes.
 #[track_caller]
-fn assert_agree<M: Module<f64>, const N: usize>(
+pub fn assert_agree<M: Module<f64>, const N: usize>(
     layer: &M,
     shapes: [&[usize]; N],
     ways: [Way<M, N>; 2],

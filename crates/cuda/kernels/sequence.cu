@@ -81,17 +81,20 @@ KERNEL(layer_norm_grad)(u64 rows, u64 cols, u32 team_size, T eps, const T* x, co
   }
 }
 
-// Turns rows of scores into weights. Each head has `queries` rows.
-KERNEL(attention_weights)(u64 rows, u64 queries, u64 keys, u32 team_size, bool causal, T scale, T* scores) {
+// Turns rows of scores into weights. Each head has `queries` rows. `keep` may be null, or has a row
+// for every `run` rows of scores.
+KERNEL(attention_weights)(u64 rows, u64 queries, u64 keys, u32 team_size, bool causal, const bool* keep, u64 run,
+                          T scale, T* scores) {
   Team team(team_size);
-  u64 start = team.item * keys, len = team.item < rows ? keys : 0;
+  u64 start = team.item * keys, len = team.item < rows ? keys : 0, kept = team.item / run * keys;
   u64 seen = causal && len > 0 ? keys - queries + 1 + team.item % queries : len;
+  auto sees = [=](u64 i) { return i < seen && (!keep || keep[kept + i]); };
   T largest = -infinity(), sum = 0;
-  FOR_SHARE(i, team, seen) largest = maximum(largest, scores[start + i]);
+  FOR_SHARE(i, team, seen) if (sees(i)) largest = maximum(largest, scores[start + i]);
   largest = team.fold(largest, [](T a, T b) { return maximum(a, b); });
-  FOR_SHARE(i, team, seen) sum += scores[start + i] = exp((scores[start + i] - largest) * scale);
+  FOR_SHARE(i, team, seen) if (sees(i)) sum += scores[start + i] = exp((scores[start + i] - largest) * scale);
   T share = 1 / team.sum(sum);
-  FOR_SHARE(i, team, len) scores[start + i] = i < seen ? scores[start + i] * share : T(0);
+  FOR_SHARE(i, team, len) scores[start + i] = sees(i) ? scores[start + i] * share : T(0);
 }
 
 // Turns the gradient of the weights into that of the unscaled scores.

@@ -272,3 +272,27 @@ fn losses_with_options_are_made_again() -> Result<()> {
         Ok(total)
     })
 }
+
+#[test]
+fn padded_and_grouped_attention_is_made_again() -> Result<()> {
+    let model = || {
+        let init = &mut Init::new(0, &Device::cpu());
+        (0..12)
+            .map(|_| MultiHeadAttention::new(32, 2, init))
+            .collect()
+    };
+    let x = Array::rand([2, 2, 40, 32], &mut Rng::seed(0))?;
+    sweep(
+        &[0.5],
+        model,
+        |layers: &Vec<MultiHeadAttention>, tape, _| {
+            let keep = Array::from_fn_in([2, 2, 40], |at| at % 50 > 9, tape.scope())?;
+            let y = layers.iter().try_fold(tape.input(&x), |x, layer| {
+                let q = layer.forward_padded(&x, &keep)? + x;
+                let shared = q.slice(1, ..1)?;
+                q.padded_attention(&shared, &shared, Mask::Causal, &keep)
+            })?;
+            y.square()?.mean()
+        },
+    )
+}

@@ -2,26 +2,39 @@
 //! and [`ScoresCall`]s.
 
 use ndspace_arena::Result;
-use ndspace_ops::{self as ops, Float, Head, HeadScratch};
+use ndspace_ops::{self as ops, Float, Head};
 
 use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView, matmul::Matrices};
 
-/// Queries, keys and values, shaped `[.., positions, width]` with the same leading axes. None is
-/// empty, and the strides of the last two axes are not negative.
+/// Queries, keys and values, shaped `[.., positions, width]`. None is empty, and the strides of the
+/// last two axes are not negative.
+///
+/// The heads of the queries are split evenly, and in order, among those of the keys and values, and
+/// among the rows of `keep`.
 pub(crate) struct Heads<'a> {
     pub(crate) qkv: [PlainView<'a>; 3],
     pub(crate) causal: bool,
+    /// Shaped `[.., keys]`.
+    pub(crate) keep: Option<PlainView<'a>>,
 }
 
 impl<'a> Heads<'a> {
+    /// How many heads the queries have, and how many the keys.
+    fn counts(&self) -> [usize; 2] {
+        [0, 1].map(|which| self.qkv[which].shape().iter().rev().skip(2).product())
+    }
+
     /// The head of each number.
     fn each<T: Float>(&self) -> impl Fn(usize) -> Head<'a, T> + Sync + use<'a, T> {
         let ([q, k, v], causal) = (self.qkv.each_ref().map(Matrices::of), self.causal);
+        let ([heads, key_heads], keys) = (self.counts(), k.first().rows);
+        let keep = self.keep.as_ref().map(PlainView::values::<bool>);
         move |n| Head {
             q: q.get(n),
-            k: k.get(n),
-            v: v.get(n),
+            k: k.get(n / (heads / key_heads)),
+            v: v.get(n / (heads / key_heads)),
             causal,
+            keep: keep.map(|keep| &keep[n / (heads / (keep.len() / keys)) * keys..][..keys]),
         }
     }
 
@@ -30,24 +43,6 @@ impl<'a> Heads<'a> {
             let dy = dy.map(|dy| Matrices::of(dy).first());
             ScratchSize::of::<T>(self.each::<T>()(0).scratch_len(dy.as_ref()))
         })
-    }
-
-    /// Shares the heads between threads, each with its part of the outputs.
-    fn for_each<T: Float, const N: usize>(
-        &self,
-        dy: Option<&Matrices<'_, T>>,
-        outputs: [Output<'_>; N],
-        scratch: ScratchView<'_>,
-        run: impl Fn(usize, Head<'_, T>, [&mut [T]; N], &mut HeadScratch<'_, T>) + Sync,
-    ) {
-        let (queries, head) = (self.qkv[0].shape(), self.each());
-        head(0).share(
-            queries[..queries.len() - 2].iter().product(),
-            dy.map(Matrices::first).as_ref(),
-            outputs.map(Output::values),
-            scratch.slots(),
-            |n, outputs, scratch| run(n, head(n), outputs, scratch),
-        );
     }
 }
 
@@ -64,8 +59,9 @@ impl CpuKernel for AttentionCall<'_> {
 
     fn run(self, scratch: ScratchView<'_>) -> Result<()> {
         with_float!(self.out.dtype(), T => {
-            self.heads.for_each::<T, 1>(None, [self.out], scratch, |_, head, [out], scratch| {
-                head.forward(out, scratch);
+            let ([heads, _], head) = (self.heads.counts(), self.heads.each::<T>());
+            head(0).share(heads, None, [self.out.values()], scratch.slots(), |n, [out], scratch| {
+                head(n).forward(out, scratch);
             });
         });
         Ok(())
@@ -85,13 +81,27 @@ impl CpuKernel for AttentionGradCall<'_> {
     }
 
     fn run(self, scratch: ScratchView<'_>) -> Result<()> {
-        with_float!(self.dy.dtype(), T => {
-            let dy = Matrices::<T>::of(&self.dy);
-            self.heads.for_each(Some(&dy), self.grads, scratch, |n, head, grads, scratch| {
-                head.backward(&dy.get(n), grads, scratch);
-            });
-        });
+        with_float!(self.dy.dtype(), T => self.run_as::<T>(scratch));
         Ok(())
+    }
+}
+
+impl AttentionGradCall<'_> {
+    /// The heads that share their keys add to the same gradients, so one thread takes them all.
+    fn run_as<T: Float>(self, scratch: ScratchView<'_>) {
+        let ([heads, groups], head) = (self.heads.counts(), self.heads.each::<T>());
+        let (dy, size) = (Matrices::<T>::of(&self.dy), heads / groups);
+        head(0).share(
+            groups,
+            Some(&dy.first()),
+            self.grads.map(Output::values),
+            scratch.slots(),
+            |group, [dq, dk, dv], scratch| {
+                for (n, dq) in (group * size..).zip(dq.chunks_exact_mut(dq.len() / size)) {
+                    head(n).backward(&dy.get(n), [dq, dk, dv], scratch);
+                }
+            },
+        );
     }
 }
 
@@ -100,6 +110,8 @@ impl CpuKernel for AttentionGradCall<'_> {
 pub(crate) struct SelfAttentionCall<'a> {
     pub(crate) stacked: PlainView<'a>,
     pub(crate) causal: bool,
+    /// Shaped `[sequences, positions]`.
+    pub(crate) keep: Option<PlainView<'a>>,
     pub(crate) dy: Option<PlainView<'a>>,
     pub(crate) out: Output<'a>,
 }
@@ -110,6 +122,7 @@ impl<'a> SelfAttentionCall<'a> {
             stacked: self.stacked.values(),
             shape: [0, 1, 3, 4].map(|axis| self.stacked.shape()[axis]),
             causal: self.causal,
+            keep: self.keep.as_ref().map(PlainView::values),
         };
         (attention, self.dy.as_ref().map(PlainView::values))
     }
@@ -135,7 +148,7 @@ impl CpuKernel for SelfAttentionCall<'_> {
     }
 }
 
-/// Rewrites `[.., queries, keys]` in place, between the products of an attention that is composed.
+/// Rewrites `[.., keys]` in place, between the products of an attention that is composed.
 #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
 pub(crate) struct ScoresCall<'a> {
     pub(crate) pass: ScoresPass<'a>,
@@ -146,8 +159,13 @@ pub(crate) struct ScoresCall<'a> {
 
 #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
 pub(crate) enum ScoresPass<'a> {
-    /// From the products of queries and keys to the weights.
-    Weights { causal: bool },
+    /// From the products of queries and keys to the weights. Each head has `queries` rows, and the
+    /// rows are split evenly among those of `keep`.
+    Weights {
+        queries: usize,
+        causal: bool,
+        keep: Option<PlainView<'a>>,
+    },
     /// From the gradient of these weights to that of the products.
     Grad { weights: PlainView<'a> },
 }
@@ -177,7 +195,7 @@ mod cuda {
     impl CudaKernel for ScoresCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
             let (dtype, scores) = (self.scores.dtype(), self.scores);
-            let &[.., queries, keys] = &**scores.layout.shape() else {
+            let &[.., keys] = &**scores.layout.shape() else {
                 unreachable!("scores are matrices");
             };
             let RowTeams {
@@ -185,8 +203,14 @@ mod cuda {
             } = RowTeams::new(scores.len(), keys);
             let scale = Parameter::float(dtype, self.scale);
             match self.pass {
-                ScoresPass::Weights { causal } => {
-                    let parameters = parameters![rows, queries, keys, team, causal, scale, scores];
+                ScoresPass::Weights {
+                    queries,
+                    causal,
+                    keep,
+                } => {
+                    let run = keep.map_or(rows, |keep| rows / (keep.len() / keys));
+                    let parameters =
+                        parameters![rows, queries, keys, team, causal, keep, run, scale, scores];
                     cuda.launch("attention_weights", dtype, grid, parameters)
                 }
                 ScoresPass::Grad { weights } => {

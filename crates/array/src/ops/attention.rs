@@ -1,5 +1,7 @@
 //! Scaled dot-product attention.
 
+use std::borrow::Cow;
+
 use ndspace_arena::Result;
 use ndspace_ops::Float;
 
@@ -24,16 +26,57 @@ pub enum Mask {
     Causal,
 }
 
+/// A [`Mask`], and which keys are not padding.
+pub type Masks<'a, 's> = (Mask, Option<&'a Array<'s, bool>>);
+
 impl<T: Float> Array<'_, T> {
-    /// `softmax(self · keysᵀ / √width) · values`, where all three are `[.., positions, width]` with
-    /// the same leading axes.
+    /// `softmax(self · keysᵀ / √width) · values`, where all three are `[.., heads, positions, width]`
+    /// with the same leading axes, or `[positions, width]`.
+    ///
+    /// The keys and values may have fewer heads, which then divide those of the queries. Each serves
+    /// a group of neighbouring heads, as under PyTorch's `enable_gqa`, and is not copied.
     ///
     /// On the CPU the scores of only 32 queries exist at a time, in the backward pass too.
     #[doc(alias = "scaled_dot_product_attention")]
     #[track_caller]
     pub fn attention(&self, keys: &Self, values: &Self, mask: Mask) -> Result<Self> {
+        self.attend(keys, values, (mask, None))
+    }
+}
+
+impl<'s, T: Float> Array<'s, T> {
+    /// As [`attention`](Self::attention), where no query sees a key at which `keep` is false. A query
+    /// that sees no key gives zeros.
+    ///
+    /// `keep` is `[batch, keys]` for queries of `[batch, heads, positions, width]`. In general it has
+    /// any number of the queries' first axes, and then one for the keys.
+    ///
+    /// ```
+    /// # use {ndspace_arena::*, ndspace_array::*};
+    /// let ids = Array::from_slice([2, 2], &[7u32, 9, 4, 0])?; // 0 is padding
+    /// let x = Array::from_slice([2, 1, 2, 1], &[1.0f32, 1.0, 3.0, 8.0])?;
+    /// let y = x.padded_attention(&x, &x, Mask::None, &ids.not_equal(0)?)?;
+    /// assert_eq!(y.to_vec()?, [1.0, 1.0, 3.0, 3.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias("attention_mask", "key_padding_mask"))]
+    #[track_caller]
+    pub fn padded_attention(
+        &self,
+        keys: &Self,
+        values: &Self,
+        mask: Mask,
+        keep: &Array<'s, bool>,
+    ) -> Result<Self> {
+        self.attend(keys, values, (mask, Some(keep)))
+    }
+
+    #[track_caller]
+    pub(super) fn attend(&self, keys: &Self, values: &Self, masks: Masks<'_, 's>) -> Result<Self> {
         let context = OpContext::of("attention", self).and(keys)?.and(values)?;
-        let mut out = context.full(&result_shape([self, keys, values], mask)?, T::ZERO)?;
+        let shape = result_shape([self, keys, values], masks)?;
+        let (context, keep) = with_padding(context, masks)?;
+        let (masks, mut out) = ((masks.0, keep.as_deref()), context.full(&shape, T::ZERO)?);
         if !out.is_empty() && !keys.is_empty() {
             let (q, k, v) = (
                 forwards(&context, self)?,
@@ -42,10 +85,10 @@ impl<T: Float> Array<'_, T> {
             );
             let qkv = [&*q, &*k, &*v];
             if context.device.is_cpu() {
-                let (heads, out) = (heads(qkv, mask), out.output(context.op)?);
+                let (heads, out) = (heads(qkv, masks), out.output(context.op)?);
                 context.run(AttentionCall { heads, out })?;
             } else {
-                composed::attention(&context, qkv, mask, &mut out)?;
+                composed::attention(&context, qkv, masks, &mut out)?;
             }
         }
         Ok(out)
@@ -56,11 +99,13 @@ impl<T: Float> Array<'_, T> {
 #[track_caller]
 pub fn attention_grad<'s, T: Float>(
     [q, k, v]: [&Array<'s, T>; 3],
-    mask: Mask,
+    masks: Masks<'_, 's>,
     dy: &Array<'s, T>,
 ) -> Result<[Array<'s, T>; 3]> {
     let context = OpContext::of("attention", dy).and(q)?.and(k)?.and(v)?;
-    let shape = result_shape([q, k, v], mask)?;
+    let shape = result_shape([q, k, v], masks)?;
+    let (context, keep) = with_padding(context, masks)?;
+    let masks = (masks.0, keep.as_deref());
     if shape != *dy.dims() {
         bail!(
             Shape,
@@ -80,12 +125,12 @@ pub fn attention_grad<'s, T: Float>(
         if context.device.is_cpu() {
             let [dq, dk, dv] = &mut grads;
             context.run(AttentionGradCall {
-                heads: heads(qkv, mask),
+                heads: heads(qkv, masks),
                 dy: dy.as_view(),
                 grads: [dq.output(op)?, dk.output(op)?, dv.output(op)?],
             })?;
         } else {
-            composed::attention_grad(&context, qkv, mask, &dy, &mut grads)?;
+            composed::attention_grad(&context, qkv, masks, &dy, &mut grads)?;
         }
     }
     Ok(grads)
@@ -93,10 +138,12 @@ pub fn attention_grad<'s, T: Float>(
 
 /// Attention of queries, keys and values stacked as `[sequences, positions, 3, heads, width]`, as
 /// `[sequences, positions, heads, width]`. Given that result's gradient, it gives that of `stacked`.
+///
+/// A padding mask is `[sequences, positions]`.
 #[track_caller]
 pub fn self_attention<'s, T: Float>(
     stacked: &Array<'s, T>,
-    mask: Mask,
+    masks: Masks<'_, 's>,
     dy: Option<&Array<'s, T>>,
 ) -> Result<Array<'s, T>> {
     let context = dy
@@ -118,6 +165,15 @@ pub fn self_attention<'s, T: Float>(
             dy.map(Array::shape)
         ),
     };
+    if let Some(keep) = masks.1.filter(|keep| keep.shape() != &shape[..2]) {
+        bail!(
+            Shape,
+            "attention: the padding mask has shape {:?}, not {:?}",
+            keep.shape(),
+            &shape[..2]
+        );
+    }
+    let (context, keep) = with_padding(context, masks)?;
     let shape = Shape::new(context.op, dy.map_or(&shape, |_| stacked.shape()))?;
     if stacked.is_empty() {
         return context.full(&shape, T::ZERO);
@@ -127,33 +183,56 @@ pub fn self_attention<'s, T: Float>(
         dy.map(|dy| dy.dense(&context)).transpose()?,
     );
     if !context.device.is_cpu() {
-        return composed::self_attention(&stacked, mask, dy.as_deref());
+        return composed::self_attention(&stacked, (masks.0, keep.as_deref()), dy.as_deref());
     }
     context.compute(&shape, |out| {
         context.run(SelfAttentionCall {
             stacked: stacked.as_view(),
-            causal: mask == Mask::Causal,
+            causal: masks.0 == Mask::Causal,
+            keep: keep.as_deref().map(Array::as_view),
             dy: dy.as_deref().map(Array::as_view),
             out,
         })
     })
 }
 
-fn heads<'a, T: Float>(qkv: [&'a Array<'_, T>; 3], mask: Mask) -> Heads<'a> {
+/// Adds any padding mask to the operands of `context`, and makes it contiguous.
+fn with_padding<'a, 's>(
+    context: OpContext<'s>,
+    (_, keep): Masks<'a, 's>,
+) -> Result<(OpContext<'s>, Option<Cow<'a, Array<'s, bool>>>)> {
+    let context = keep.into_iter().try_fold(context, OpContext::and)?;
+    let keep = keep.map(|keep| keep.dense(&context)).transpose()?;
+    Ok((context, keep))
+}
+
+fn heads<'a, T: Float>(qkv: [&'a Array<'_, T>; 3], (mask, keep): Masks<'a, '_>) -> Heads<'a> {
     Heads {
         qkv: qkv.map(Array::as_view),
         causal: mask == Mask::Causal,
+        keep: keep.map(Array::as_view),
     }
 }
 
-fn result_shape<T: Float>(qkv: [&Array<'_, T>; 3], mask: Mask) -> Result<Shape> {
+/// Whether these leading axes are the same, but that the keys' heads may divide the queries'.
+fn heads_fit(queries: &[usize], keys: &[usize]) -> bool {
+    match (queries, keys) {
+        ([batch @ .., heads], [k_batch @ .., k_heads]) => {
+            batch == k_batch && heads.is_multiple_of(*k_heads)
+        }
+        _ => queries == keys,
+    }
+}
+
+fn result_shape<T: Float>(qkv: [&Array<'_, T>; 3], (mask, keep): Masks<'_, '_>) -> Result<Shape> {
     let [q, k, v] = qkv.map(Array::shape);
     if let (
         [batch @ .., queries, width],
         [k_batch @ .., keys, k_width],
         [v_batch @ .., values, v_width],
     ) = (q, k, v)
-        && (batch, batch, width, keys) == (k_batch, v_batch, k_width, values)
+        && (k_batch, width, keys) == (v_batch, k_width, values)
+        && heads_fit(batch, k_batch)
         && *width > 0
     {
         if mask == Mask::Causal && queries > keys {
@@ -162,11 +241,21 @@ fn result_shape<T: Float>(qkv: [&Array<'_, T>; 3], mask: Mask) -> Result<Shape> 
                 "attention: {queries} queries but only {keys} keys; a causal mask needs a key for each query"
             );
         }
+        if let Some(keep) = keep.map(Array::shape)
+            && !matches!(keep, [first @ .., last] if last == keys && batch.starts_with(first))
+        {
+            bail!(
+                Shape,
+                "attention: a padding mask of shape {keep:?} does not fit queries {q:?} and keys {k:?}; \
+                 it needs the first axes of the queries and then one of {keys}, as in [batch, keys]"
+            );
+        }
         return Shape::joined("attention", &[batch, &[*queries, *v_width]]);
     }
     bail!(
         Shape,
         "attention: queries {q:?}, keys {k:?} and values {v:?} do not fit; they must be [.., n, d], \
-         [.., m, d] and [.., m, e], with the same leading axes and d at least 1"
+         [.., m, d] and [.., m, e], with d at least 1 and the same leading axes, except that the \
+         heads of the keys and values may be any divisor of the queries'"
     )
 }

@@ -4,71 +4,118 @@
 use ndspace_arena::Result;
 use ndspace_ops::Float;
 
-use super::{Mask, attention, matmul::matmul_into};
+use super::{
+    Mask,
+    attention::{self, Masks},
+    matmul::matmul_into,
+};
 use crate::{
     Array,
     backend::attention::{ScoresCall, ScoresPass},
     context::OpContext,
+    geometry::{Layout, Shape},
 };
 
+/// `out` is row-major.
 pub(super) fn attention<'s, T: Float>(
     context: &OpContext<'s>,
     [q, k, v]: [&Array<'s, T>; 3],
-    mask: Mask,
+    masks: Masks<'_, 's>,
     out: &mut Array<'s, T>,
 ) -> Result<()> {
-    matmul_into(out, &weights(context, q, k, mask)?, v, false)
+    let (weights, _) = weights(context, q, k, masks)?;
+    grouped_product(out, &weights, v)
 }
 
+/// The gradients are row-major.
 pub(super) fn attention_grad<'s, T: Float>(
     context: &OpContext<'s>,
     [q, k, v]: [&Array<'s, T>; 3],
-    mask: Mask,
+    masks: Masks<'_, 's>,
     dy: &Array<'s, T>,
     [dq, dk, dv]: &mut [Array<'s, T>; 3],
 ) -> Result<()> {
-    let weights = weights(context, q, k, mask)?;
-    matmul_into(dv, &transposed(context, &weights)?, dy, false)?;
+    let ((weights, q), dy) = (weights(context, q, k, masks)?, grouped(context, dy, k)?);
+    matmul_into(dv, &transposed(context, &weights)?, &dy, false)?;
     let mut scores = dy.matmul(&transposed(context, v)?)?;
     context.run(ScoresCall {
         pass: ScoresPass::Grad {
             weights: weights.as_view(),
         },
-        scale: scale(q),
+        scale: scale(&q),
         scores: scores.output(context.op)?,
     })?;
-    matmul_into(dq, &scores, k, false)?;
-    matmul_into(dk, &transposed(context, &scores)?, q, false)
+    grouped_product(dq, &scores, k)?;
+    matmul_into(dk, &transposed(context, &scores)?, &q, false)
 }
 
 pub(super) fn self_attention<'s, T: Float>(
     stacked: &Array<'s, T>,
-    mask: Mask,
+    masks: Masks<'_, 's>,
     dy: Option<&Array<'s, T>>,
 ) -> Result<Array<'s, T>> {
     let heads = |which| stacked.index(2, which)?.swap_axes(1, 2);
     let (q, k, v) = (heads(0)?, heads(1)?, heads(2)?);
     let Some(dy) = dy else {
-        return q.attention(&k, &v, mask)?.swap_axes(1, 2)?.contiguous();
+        return q.attend(&k, &v, masks)?.swap_axes(1, 2)?.contiguous();
     };
-    let grads = attention::attention_grad([&q, &k, &v], mask, &dy.swap_axes(1, 2)?)?;
+    let grads = attention::attention_grad([&q, &k, &v], masks, &dy.swap_axes(1, 2)?)?;
     let [dq, dk, dv] = grads.map(|grad| grad.swap_axes(1, 2));
     Array::stack(2, &[dq?, dk?, dv?])
 }
 
+/// The weights and the queries, both [`grouped`].
 fn weights<'s, T: Float>(
     context: &OpContext<'s>,
     q: &Array<'s, T>,
     k: &Array<'s, T>,
-    mask: Mask,
-) -> Result<Array<'s, T>> {
-    let (mut scores, causal) = (q.matmul(&transposed(context, k)?)?, mask == Mask::Causal);
+    (mask, keep): Masks<'_, 's>,
+) -> Result<(Array<'s, T>, Array<'s, T>)> {
+    let pass = ScoresPass::Weights {
+        queries: q.shape()[q.ndim() - 2],
+        causal: mask == Mask::Causal,
+        keep: keep.map(Array::as_view),
+    };
+    let q = grouped(context, q, k)?;
+    let mut scores = q.matmul(&transposed(context, k)?)?;
     context.run(ScoresCall {
-        pass: ScoresPass::Weights { causal },
-        scale: scale(q),
+        pass,
+        scale: scale(&q),
         scores: scores.output(context.op)?,
     })?;
-    Ok(scores)
+    Ok((scores, q))
+}
+
+/// The shape of `x` with the leading axes of `k`, so that the heads of a group are one tall matrix.
+fn grouped_shape<T: Float>(x: &Array<'_, T>, k: &Array<'_, T>) -> Result<Shape> {
+    let (leading, width) = (&k.shape()[..k.ndim() - 2], x.shape()[x.ndim() - 1]);
+    let rows = x.len() / width / leading.iter().product::<usize>();
+    Shape::joined("attention", &[leading, &[rows, width]])
+}
+
+fn grouped<'s, T: Float>(
+    context: &OpContext<'s>,
+    x: &Array<'s, T>,
+    k: &Array<'s, T>,
+) -> Result<Array<'s, T>> {
+    let shape = grouped_shape(x, k)?;
+    match shape == *x.dims() {
+        true => Ok(x.clone()),
+        false => x.dense(context)?.reshape(shape),
+    }
+}
+
+/// Writes `a · b`, where `a` is [`grouped`] and `out` is not.
+fn grouped_product<'s, T: Float>(
+    out: &mut Array<'s, T>,
+    a: &Array<'s, T>,
+    b: &Array<'s, T>,
+) -> Result<()> {
+    let layout = out.layout;
+    out.layout = Layout::row_major(&grouped_shape(out, b)?);
+    let outcome = matmul_into(out, a, b, false);
+    out.layout = layout;
+    outcome
 }
 
 fn scale<T: Float>(q: &Array<'_, T>) -> f64 {

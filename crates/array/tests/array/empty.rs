@@ -63,9 +63,9 @@ fn products_and_sequences() -> Result<()> {
     let (x, none) = (zeros([HUGE, 0, 2]), zeros([0]));
     assert_eq!(x.matmul(&zeros([2, 2]))?, x);
     assert_eq!(x.attention(&x, &x, Mask::Causal)?, x);
-    assert_eq!(raw::attention_grad([&x; 3], Mask::None, &x)?[1], x);
+    assert_eq!(raw::attention_grad([&x; 3], (Mask::None, None), &x)?[1], x);
     let stacked = zeros([HUGE, 0, 3, 1, 2]);
-    assert!(raw::self_attention(&stacked, Mask::None, None)?.is_empty());
+    assert!(raw::self_attention(&stacked, (Mask::None, None), None)?.is_empty());
     let rows = zeros([HUGE, 0]);
     assert_eq!(rows.layer_norm(&none, &none, 1e-5)?, rows);
     assert_eq!(raw::layer_norm_grad([&rows, &none, &rows], 1e-5)?[0], rows);

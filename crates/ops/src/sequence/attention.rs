@@ -37,6 +37,8 @@ pub struct Head<'a, T> {
     pub v: Matrix<'a, T>,
     /// The queries are the last positions of the keys' sequence, and none sees a later key.
     pub causal: bool,
+    /// For each key, whether any query may see it. A query that sees none gives zeros.
+    pub keep: Option<&'a [bool]>,
 }
 
 /// Working space for heads of one geometry.
@@ -199,7 +201,13 @@ impl<'a, T: Float> Head<'a, T> {
     }
 
     fn blocks(&self) -> impl Iterator<Item = QueryBlock<'a, T>> {
-        let Self { q, k, v, causal } = *self;
+        let Self {
+            q,
+            k,
+            v,
+            causal,
+            keep,
+        } = *self;
         (0..q.rows).step_by(BLOCK).map(move |start| {
             let rows = start..q.rows.min(start + BLOCK);
             let seen = if causal {
@@ -212,6 +220,7 @@ impl<'a, T: Float> Head<'a, T> {
                 k: rows_of(&k, 0..seen),
                 v: rows_of(&v, 0..seen),
                 causal,
+                keep: keep.map(|keep| &keep[..seen]),
             };
             QueryBlock { rows, head }
         })
@@ -225,8 +234,31 @@ impl<'a, T: Float> Head<'a, T> {
         } else {
             keys
         };
-        (AttentionKernels::active().weights)(scores, keys, first_sees, self.scale());
+        // The queries that see no key come first, since each sees all that the last one did.
+        let blind = self.keep.map_or(0, |keep| {
+            hide(scores, keep);
+            match keep.iter().position(|&kept| kept) {
+                Some(first) => (first + 1).saturating_sub(first_sees),
+                None => queries,
+            }
+        });
+        let (zeros, rest) = scores.split_at_mut(blind * keys);
+        zeros.fill(T::ZERO);
+        (AttentionKernels::active().weights)(rest, keys, first_sees + blind, self.scale());
         dense(scores, queries, keys)
+    }
+}
+
+/// Sets the scores of the keys that are not kept to -∞. Padding comes in runs, so each is one fill.
+fn hide<T: Float>(scores: &mut [T], keep: &[bool]) {
+    let mut start = 0;
+    for run in keep.chunk_by(|a, b| a == b) {
+        if !run[0] {
+            for row in scores.chunks_exact_mut(keep.len()) {
+                row[start..][..run.len()].fill(T::from_f64(f64::NEG_INFINITY));
+            }
+        }
+        start += run.len();
     }
 }
 

@@ -19,6 +19,8 @@ pub struct StackedHeads<'a, T> {
     pub shape: [usize; 4],
     /// Whether no position sees a later one.
     pub causal: bool,
+    /// Shaped `[sequences, positions]`: whether any position may see that one.
+    pub keep: Option<&'a [bool]>,
 }
 
 /// An output whose rows the heads write side by side.
@@ -132,11 +134,13 @@ impl<'a, T: Float> StackedHeads<'a, T> {
 
     fn head(&self, n: usize) -> Head<'a, T> {
         let [q, k, v] = [0, 1, 2].map(|which| self.matrix(self.stacked, 3, which, n));
+        let [_, positions, heads, _] = self.shape;
         Head {
             q,
             k,
             v,
             causal: self.causal,
+            keep: (self.keep).map(|keep| &keep[n / heads * positions..][..positions]),
         }
     }
 

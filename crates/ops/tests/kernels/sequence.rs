@@ -97,6 +97,7 @@ fn attention() {
             k: matrix(&k),
             v: matrix(&v),
             causal,
+            keep: None,
         };
         let scratch = &mut HeadScratch {
             scores: &mut vec![f32::NAN; 2 * head.scores_len()],

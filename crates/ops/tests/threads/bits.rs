@@ -138,6 +138,7 @@ fn self_attention() {
         stacked,
         shape,
         causal: true,
+        keep: Some(&Vec::from_iter((0..5 * 67).map(|at| at % 50 > 9))),
     };
     assert_same_bits("forward", || {
         output(len, |out| {
@@ -333,6 +334,7 @@ fn attention_heads() {
         k: nth(n + 1),
         v: nth(n + 2),
         causal: true,
+        keep: None,
     };
     let (first, dy) = (head(0), nth(count + 2));
     assert_same_bits("forward", || {
