@@ -6,7 +6,7 @@
 
 #[path = "budget/models.rs"]
 mod models;
-#[path = "budget/resnet.rs"]
+#[path = "models/resnet.rs"]
 mod resnet;
 
 use std::{fs, io, time::Instant};

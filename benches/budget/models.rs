@@ -7,11 +7,11 @@ mod transformer;
 use ndspace::prelude::*;
 
 use self::transformer::{Size, Transformer};
-use crate::resnet::resnet18;
+use crate::resnet::ResNet18;
 
 pub enum Model {
     Transformer(Box<Transformer>, Array<'static, u32>),
-    ResNet(Sequential, Array<'static>, Array<'static, u32>),
+    ResNet(Box<ResNet18>, Array<'static>, Array<'static, u32>),
     /// One matrix, by which a state is multiplied 10,000 times.
     Chain(Param),
 }
@@ -33,7 +33,7 @@ impl Model {
                 Self::Transformer(Box::new(Transformer::new(&size, init)?), windows)
             }
             "resnet18" => Self::ResNet(
-                resnet18(init)?,
+                Box::new(ResNet18::new(init)?),
                 Array::randn([16, 3, 224, 224], rng)?,
                 Array::from_fn([16], |_| rng.below(1000) as u32)?,
             ),

@@ -8,7 +8,7 @@ import sys
 
 from .fixture import Fixture
 
-MODULES = ["ops", "losses", "sequences", "images", "gpt2"]
+MODULES = ["ops", "losses", "attention", "sequences", "images", "gpt2"]
 
 for name in sys.argv[1:] or MODULES:
     fixture = Fixture(name)
