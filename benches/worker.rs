@@ -5,7 +5,7 @@ mod expressions;
 #[path = "ours/fused.rs"]
 mod fused;
 #[allow(dead_code)]
-#[path = "../examples/gpt2/model.rs"]
+#[path = "../examples/gpt2/model/mod.rs"]
 mod gpt2;
 #[path = "shared/job.rs"]
 mod job;
@@ -61,7 +61,7 @@ fn factors(file: &str, form: &str) -> Result<[Array<'static>; 2]> {
 
 /// Generates `length` tokens from `first`, one a step, and then starts again.
 fn generate(config: &Config, folder: &str, first: u32, length: usize) -> Outcome<Box<dyn Job>> {
-    let model = gpt2::Gpt2::load(folder.as_ref(), &Device::cpu())?;
+    let model = gpt2::Gpt2::load(folder.as_ref(), ndspace::DType::F32, &Device::cpu())?;
     let workspace = Workspace::new(config)?;
     // The cache outlasts each request, so its scope stays open for the life of the process.
     let outer = &*Box::leak(Box::new(Workspace::new(&Config::bypass())?.enter()));

@@ -7,6 +7,8 @@
 
 #[path = "shared/exit.rs"]
 mod exit;
+#[path = "shared/flags.rs"]
+mod shared_flags;
 #[path = "shared/size.rs"]
 mod size;
 mod train {

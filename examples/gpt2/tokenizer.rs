@@ -54,28 +54,20 @@ impl Tokenizer {
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let mut tokens = Vec::new();
+        let mut ids = Vec::new();
         for (n, mut rest) in text.split(END_OF_TEXT).enumerate() {
-            tokens.extend((n > 0).then(|| END_OF_TEXT.into()));
+            if n > 0 {
+                ids.push(self.id(END_OF_TEXT.as_bytes())?);
+            }
             while !rest.is_empty() {
                 let word;
                 (word, rest) = rest.split_at(word_len(rest));
-                tokens.extend(self.merge(word));
+                for token in self.merge(word) {
+                    ids.push(self.id(&token)?);
+                }
             }
         }
-        let missing = |token| {
-            Error::new(
-                ErrorKind::Format,
-                format!(
-                    "vocab.json lacks the token {:?}",
-                    String::from_utf8_lossy(token)
-                ),
-            )
-        };
-        tokens
-            .iter()
-            .map(|token| self.ids.get(token).copied().ok_or_else(|| missing(token)))
-            .collect()
+        Ok(ids)
     }
 
     /// A token's bytes, which may be a part of a character.
@@ -83,6 +75,16 @@ impl Tokenizer {
         self.bytes
             .get(&id)
             .map_or("\u{fffd}".as_bytes(), Vec::as_slice)
+    }
+
+    fn id(&self, token: &[u8]) -> Result<u32> {
+        self.ids.get(token).copied().ok_or_else(|| {
+            let token = String::from_utf8_lossy(token);
+            Error::new(
+                ErrorKind::Format,
+                format!("vocab.json lacks the token {token:?}"),
+            )
+        })
     }
 
     fn merge(&self, word: &str) -> Vec<Vec<u8>> {

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Command, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{CommandFactory, Parser, ValueEnum};
 use ndspace::{checkpoint::Progress, files::Decimal, prelude::*};
+
+use crate::shared_flags::{count, parse};
 
 /// Trains a classifier, by default on handwritten digits.
 #[derive(Parser)]
@@ -94,7 +96,7 @@ struct Widths(Vec<usize>);
 impl Flags {
     /// The flags, and the checkpoint that `--resume` names.
     pub fn read() -> Result<(Self, Option<Checkpoint>)> {
-        let flags = Self::parse_as(Self::command())?;
+        let flags = parse::<Self>(Self::command())?;
         let Some(file) = &flags.resume else {
             return Ok((flags, None));
         };
@@ -109,7 +111,7 @@ impl Flags {
             command = command.mut_arg("seed", |flag| flag.default_value(seed.to_string()));
         }
         let blame = |error| Error::new(ErrorKind::Format, format!("{}: {error}", file.display()));
-        Ok((Self::parse_as(command).map_err(blame)?, Some(checkpoint)))
+        Ok((parse(command).map_err(blame)?, Some(checkpoint)))
     }
 
     /// The widths of the hidden linear layers.
@@ -137,30 +139,6 @@ impl Flags {
         let Self { epochs, lr, .. } = self;
         format!("--epochs {epochs}\n--lr {lr}\n{epochs_done} epochs and {steps_done} steps done")
     }
-
-    fn parse_as(command: Command) -> Result<Self> {
-        let flags = command
-            .try_get_matches()
-            .and_then(|matches| Self::from_arg_matches(&matches));
-        flags.map_err(|error| {
-            if !error.use_stderr() {
-                error.exit(); // --help
-            }
-            let text = error.to_string();
-            let cause = text
-                .trim_start_matches("error: ")
-                .split("\n\n")
-                .next()
-                .unwrap_or_default();
-            let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
-            Error::new(ErrorKind::Argument, format!("{cause}; see --help"))
-        })
-    }
-}
-
-fn count(text: &str) -> Result<usize, &'static str> {
-    let count = text.trim().parse().ok().filter(|&count| count > 0);
-    count.ok_or("expected a whole number above 0")
 }
 
 fn widths(text: &str) -> Result<Widths, &'static str> {

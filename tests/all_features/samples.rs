@@ -19,6 +19,9 @@ struct Fuse;
 #[doc = include_str!("../../docs/training.md")]
 struct Training;
 
+#[doc = include_str!("../../docs/finetuning.md")]
+struct Finetuning;
+
 #[doc = include_str!("../../docs/ops.md")]
 struct Ops;
 

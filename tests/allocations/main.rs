@@ -64,6 +64,7 @@ const CASES: &[Case] = &[
     ("the char_model example", examples::char_model),
     ("the gpt2 example", examples::gpt2),
     ("fused expressions, alike on any threads", fuse::same_bits),
+    ("the finetune example", examples::finetune),
     ("the solver example", examples::solver),
     (
         "a CNN with batch normalisation, training and evaluating",

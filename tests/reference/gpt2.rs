@@ -1,10 +1,10 @@
 #[allow(dead_code)]
-#[path = "../../examples/gpt2/model.rs"]
+#[path = "../../examples/gpt2/model/mod.rs"]
 mod model;
 
 use std::collections::HashSet;
 
-use ndspace::prelude::*;
+use ndspace::{DType, prelude::*};
 
 use crate::harness::{Fixture, fixtures};
 
@@ -19,7 +19,7 @@ fn a_tiny_model_generates_what_transformers_does() -> Result<()> {
         HashSet::<_>::from_iter(&want).len() > 5,
         "the reference must not be stuck: {want:?}"
     );
-    let model = model::Gpt2::load(&fixtures().join("tiny-gpt2"), &Device::cpu())?;
+    let model = model::Gpt2::load(&fixtures().join("tiny-gpt2"), DType::F32, &Device::cpu())?;
     let (outer, inner) = (
         Workspace::new(&Config::learning())?.enter(),
         Workspace::new(&Config::learning())?,

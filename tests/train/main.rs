@@ -6,6 +6,7 @@ mod cnn;
 mod data;
 #[path = "../common/examples.rs"]
 mod examples;
+mod finetune;
 mod others;
 mod report;
 mod resume;
