@@ -6,6 +6,7 @@ mod nd4j_sizing;
 mod nd4j_weaknesses;
 mod programs;
 mod rules;
+mod steady;
 mod stealing;
 mod support;
 mod tasks;
