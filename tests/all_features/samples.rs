@@ -16,6 +16,9 @@ struct Files;
 #[doc = include_str!("../../docs/fuse.md")]
 struct Fuse;
 
+#[doc = include_str!("../../docs/half.md")]
+struct Half;
+
 #[doc = include_str!("../../docs/training.md")]
 struct Training;
 

@@ -13,8 +13,9 @@ import numpy as np
 from huggingface_hub import snapshot_download
 from safetensors.numpy import save_file
 
-from .libraries import Libraries
-from .timing import Sides, check, take_turns
+from . import decoding
+from .libraries import ROOT, Libraries, build
+from .timing import Sides, Timed, check, take_turns
 
 Rows = Iterator[tuple[str, dict[str, float]]]
 
@@ -24,6 +25,7 @@ LOSSES_CHECKED = 10
 MLP_SHAPES = ["64×784×256", "256×64×784", "64×256×128", "64×128×10"]
 LARGE_SHAPE = "1024×1024×1024"
 ODD_SHAPES = ["257×511×383", "67×131×93"]
+FEW_ROWS = ["2×2048×2048", "4×2048×2048", "8×2048×2048", "12×2048×2048", "16×2048×2048", "16×768×3072"]
 FORMS = ["NN", "NT", "TN", "TT"]
 BUFFER_SIZES = [64, 4 << 10, 64 << 10, 1 << 20]
 LIVE_BUFFERS = [1, 1000]
@@ -106,11 +108,47 @@ def gpt2(libraries: Libraries, _: Path) -> Rows:
         sides[f"candle, {layout}"] = libraries.candle().new(*job, layout)
     check("distilgpt2", sides, 12, tolerance=0)
     sides |= {f"read, {streams}": libraries.baselines().new("read", size, streams) for streams in [1, 2, 4, 8]}
-    times, best = take_turns(sides, 17, fixed_steps=2), dict[str, float]()
+    yield "distilgpt2", fastest_variants(take_turns(sides, 17, fixed_steps=2)) | {"bytes": size}
+
+
+def half(libraries: Libraries, folder: Path) -> Rows:
+    """A token of distilgpt2 from 16-bit weights, in the `gpt2` example and in llama.cpp."""
+    decoding.require_llama()
+    files = ["config.json", "model.safetensors", "vocab.json", "merges.txt"]
+    weights = Path(snapshot_download("distilbert/distilgpt2", allow_patterns=files))
+    program = build(ROOT, "", "--example=gpt2")
+    ours = {stored: decoding.Example(program, weights, stored, libraries.environment) for stored in ["bf16", "f32"]}
+    theirs = {stored: decoding.write_gguf(weights, stored, folder / f"{stored}.gguf") for stored in ["f16", "bf16"]}
+    # Rounding may change a token, so the conversion is checked where there is none.
+    exact = decoding.Llama(decoding.write_gguf(weights, "f32", folder / "f32.gguf"))
+    want, got = (side.text("The old lighthouse keeper", 12) for side in (ours["f32"], exact))
+    if got != want:
+        sys.exit(f"llama.cpp writes {got!r}, but ndspace {want!r}; the section was not written")
+    sides: dict[str, Timed] = {"ndspace": ours["bf16"], "ndspace f32": ours["f32"], "llama.cpp f32": exact}
+    for stored, file in theirs.items():
+        sides |= {f"llama.cpp {stored}, {flash}": decoding.Llama(file, flash) for flash in [False, True]}
+    times = fastest_variants(take_turns(sides, 5, fixed_steps=1))
+    libraries.versions.add(f"llama.cpp b{exact.build}")
+    yield "distilgpt2", times
+
+
+def fastest_variants(times: dict[str, float]) -> dict[str, float]:
+    """The least time of each side, whose variants are named `side, variant`."""
+    best: dict[str, float] = {}
     for variant, seconds in times.items():
         name = variant.split(",")[0]
         best[name] = min(seconds, best.get(name, seconds))
-    yield "distilgpt2", best | {"bytes": size}
+    return best
+
+
+def few_rows(libraries: Libraries, folder: Path) -> Rows:
+    """A few rows against a large matrix, in both of its layouts."""
+    for shape in FEW_ROWS:
+        for form in FORMS[:2]:
+            job = "matmul", factors(folder, shape, form), form
+            sides = {"ndspace": libraries.ndspace().new(*job), "MKL": libraries.python("torch").new(*job)}
+            check(f"{shape} {form}", sides, tolerance=1e-3)
+            yield f"{shape} {form}", take_turns(sides, 25, 0.004)
 
 
 def operations(shape: str) -> int:
@@ -214,5 +252,5 @@ def threads(libraries: Libraries, folder: Path) -> Rows:
 
 SECTIONS: dict[str, Callable[[Libraries, Path], Rows]] = {
     section.__name__: section
-    for section in [steps, memory, drift, gpt2, matmul, elementwise, fused, allocation, threads]
+    for section in [steps, memory, drift, gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]
 }

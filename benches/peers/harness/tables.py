@@ -91,6 +91,24 @@ def gpt2(figures: Figures) -> str:
     return table(["Side", "A token", "Over ndspace", "GB/s"], rows)
 
 
+def half(figures: Figures) -> str:
+    """The time of a token, by the type of the weights."""
+    times, rows = figures["distilgpt2"], []
+    for side, seconds in times.items():
+        program, _, stored = side.partition(" ")
+        rows.append([program, f"`{stored or 'bf16'}`", duration(seconds), over(times, side)])
+    return table(["Program", "Weights", "A token", "Over ndspace from `bf16`"], rows)
+
+
+def few_rows(figures: Figures) -> str:
+    """Our time and MKL's over it, by shape and form."""
+    rows = []
+    for shape in dict.fromkeys(work.split()[0] for work in figures):
+        both = (figures[f"{shape} {form}"] for form in FORMS[:2])
+        rows.append([shape, *(cell for times in both for cell in [duration(times["ndspace"]), over(times, "MKL")])])
+    return table(["m×k×n", "A B", "MKL takes", "A Bᵀ", "MKL takes"], rows)
+
+
 def matmul(figures: Figures) -> str:
     """GFLOP/s by shape and form."""
 
@@ -193,5 +211,8 @@ def machines(native: Run, avx2: Run) -> str:
 # The tables that each section's figures fill.
 TABLES: dict[str, list[Callable[[Figures], str]]] = {
     "steps": [steps, gains],
-    **{write.__name__: [write] for write in [memory, gpt2, matmul, elementwise, fused, allocation, threads]},
+    **{
+        write.__name__: [write]
+        for write in [memory, gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]
+    },
 }

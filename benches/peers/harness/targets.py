@@ -58,6 +58,11 @@ def gpt2(figures: Figures) -> Iterator[Verdict]:
     yield Verdict("A token of distilgpt2", target, f"{ratio:.2f}× {peer}, {share:.0%}", ratio >= 1.2 or share >= 0.85)
 
 
+def half(figures: Figures) -> Iterator[Verdict]:
+    """Half the bytes can at best double the rate."""
+    yield at_least("A token of distilgpt2 from `bf16`", 1.7, "our `f32`", worst(figures, ["distilgpt2"], "ndspace f32"))
+
+
 def matmul(figures: Figures) -> Iterator[Verdict]:
     """Each by its worst shape and form."""
     for name, shapes in [("the MLP's shapes", MLP_SHAPES), ("odd sizes", ODD_SHAPES), ("1024³", [LARGE_SHAPE])]:
@@ -110,4 +115,6 @@ def drift(figures: Figures) -> Iterator[Verdict]:
     yield Verdict("The MLP's step 5,000 over step 100", "At most 1.05× the time", f"{ratio:.2f}×", ratio <= 1.05)
 
 
-JUDGES = {judge.__name__: judge for judge in [steps, gpt2, matmul, elementwise, fused, allocation, threads, drift]}
+JUDGES = {
+    judge.__name__: judge for judge in [steps, gpt2, half, matmul, elementwise, fused, allocation, threads, drift]
+}

@@ -4,10 +4,19 @@ import math
 import statistics
 import sys
 import time
+from collections.abc import Mapping
+from typing import Protocol
 
 from .workers import Side
 
 Sides = dict[str, Side]
+
+
+class Timed(Protocol):
+    """A worker's job, or a whole program."""
+
+    def run(self, steps: int) -> tuple[float, float]:
+        """The seconds that `steps` take, and the latest result."""
 
 
 def check(work: str, sides: Sides, steps: int = 0, tolerance: float = 1e-4) -> None:
@@ -25,7 +34,7 @@ def check(work: str, sides: Sides, steps: int = 0, tolerance: float = 1e-4) -> N
                 )
 
 
-def steps_in(side: Side, seconds: float) -> int:
+def steps_in(side: Timed, seconds: float) -> int:
     """How many steps fill a block."""
     steps = 1
     while (taken := side.run(steps)[0]) < seconds / 8:
@@ -33,7 +42,9 @@ def steps_in(side: Side, seconds: float) -> int:
     return max(1, round(steps * seconds / taken))
 
 
-def take_turns(sides: Sides, rounds: int, block: float = 0, fixed_steps: int = 0, pause: float = 0) -> dict[str, float]:
+def take_turns(
+    sides: Mapping[str, Timed], rounds: int, block: float = 0, fixed_steps: int = 0, pause: float = 0
+) -> dict[str, float]:
     """The seconds of a step on each side. A turn lasts `block` seconds, or else `fixed_steps`.
 
     The first side's figure is its median. Another's is that times their median ratio in a round,
