@@ -102,6 +102,22 @@ fn a_tied_embedding_is_never_widened_whole() -> Result<()> {
 }
 
 #[test]
+fn a_model_narrows_only_what_its_layers_widen() -> Result<()> {
+    let init = &mut Init::new(0, &Device::cpu());
+    let mut model = Sequential::new()
+        .then(Linear::new(2, 2, init)?)
+        .then(Conv2d::new(1, 1, 1, ConvOptions::new(), init)?);
+    model.freeze_as(DType::F16)?;
+    let mut found = Vec::new();
+    model.visit(Name::ROOT, &mut |_, param| {
+        assert!(!param.is_trainable());
+        found.push(param.dtype());
+    });
+    assert_eq!(found, [DType::F16, DType::F32, DType::F32, DType::F32]);
+    Ok(())
+}
+
+#[test]
 fn a_parameter_in_16_bits_keeps_its_interface() -> Result<()> {
     let mut param = Param::new(Array::full([2, 3], 1.0f32 + 1.0 / 256.0)?);
     param.freeze_as(DType::BF16)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ndspace_arena::{Config, Workspace};
-use ndspace_array::{AnyArray, Array, Device, Element};
+use ndspace_array::{AnyArray, Array, Device, Element, bf16, f16};
 use ndspace_files::{Npz, Safetensors, Stored, read_idx, read_npy, save_npy};
 use tempfile::tempdir;
 
@@ -50,12 +50,37 @@ fn round_trip<T: Element>() {
 }
 
 #[test]
+fn bf16_is_saved_as_safetensors_and_numpy_refuses_it() {
+    let (folder, cpu) = (tempdir().unwrap(), &Device::cpu());
+    let file = &folder.path().join("file");
+    let wide = Array::from_fn([300, 300], |i| i as f32 / 7.0 - 9.0).unwrap();
+    let narrow = wide.cast::<bf16>().unwrap();
+    let arrays = [("narrow", AnyArray::from(&narrow)), ("wide", wide.into())];
+    Safetensors::save(file, arrays.clone()).unwrap();
+    for result in [save_npy(file, &narrow), Npz::save(file, arrays)] {
+        assert!(
+            result
+                .unwrap_err()
+                .to_string()
+                .contains("NumPy has no bf16")
+        );
+    }
+    let mut open = Safetensors::open(file).unwrap();
+    assert!(open.read::<f32>("narrow", cpu).unwrap() == narrow.cast().unwrap());
+    for name in ["narrow", "wide"] {
+        let (read, bytes) = allocated(|| open.read::<bf16>(name, cpu).unwrap());
+        assert!(read == narrow && bytes < 4 * narrow.len(), "{bytes}");
+    }
+}
+
+#[test]
 fn every_type_and_layout_comes_back_from_every_format() {
     round_trip::<bool>();
     round_trip::<u8>();
     round_trip::<i32>();
     round_trip::<u32>();
     round_trip::<i64>();
+    round_trip::<f16>();
     round_trip::<f32>();
     round_trip::<f64>();
 }
