@@ -2,8 +2,10 @@
 //!
 //! Such a product waits for memory. So both methods read `b` in a few long runs, and ask for what
 //! comes next at an even pace while they compute.
+//!
+//! The inner loops count by index: without link-time optimisation, `zip` and `from_fn` stay calls.
+#![allow(clippy::needless_range_loop)]
 
-use std::array;
 use std::mem::MaybeUninit;
 
 use super::Task;
@@ -54,16 +56,16 @@ unsafe fn dot_tiles<S: FloatSimd, B: Element, const ROWS: usize, const COLS: usi
         // The passes over one group of columns together fetch the next group.
         let pace = LINE_BYTES.div_ceil(passes);
         for first in 0..apart {
-            let b: [_; COLS] = array::from_fn(
-                #[inline(always)]
-                |i| task.b.at(0, (first + i * apart).min(task.cols - 1)),
-            );
+            let mut b = [task.b.start; COLS];
+            for i in 0..COLS {
+                b[i] = task.b.at(0, (first + i * apart).min(task.cols - 1));
+            }
             let mut ahead = task.b.col.wrapping_mul(size_of::<B>());
-            for top in (0..task.rows).step_by(ROWS) {
-                let a: [_; ROWS] = array::from_fn(
-                    #[inline(always)]
-                    |i| task.a.at((top + i).min(task.rows - 1), 0),
-                );
+            for pass in 0..passes {
+                let (top, mut a) = (pass * ROWS, [task.a.start; ROWS]);
+                for i in 0..ROWS {
+                    a[i] = task.a.at((top + i).min(task.rows - 1), 0);
+                }
                 let mut sums = [[zero; COLS]; ROWS];
                 for_each_chunk::<S>(
                     task.depth,
@@ -71,29 +73,33 @@ unsafe fn dot_tiles<S: FloatSimd, B: Element, const ROWS: usize, const COLS: usi
                     |at| {
                         let (start, count) = (at.start, at.end - at.start);
                         if (start * size_of::<B>()).is_multiple_of(LINE_BYTES) {
-                            for b in b {
-                                prefetch(b.wrapping_byte_add(ahead));
+                            for i in 0..COLS {
+                                prefetch(b[i].wrapping_byte_add(ahead));
                             }
                             ahead = ahead.wrapping_add(pace);
                         }
                         let mut columns = [zero; COLS];
                         // SAFETY: the range lies within the depth, along which both are contiguous.
                         unsafe {
-                            for (column, b) in columns.iter_mut().zip(b) {
-                                *column = Vector::load_widened(cpu, b.wrapping_add(start), count);
+                            for i in 0..COLS {
+                                let from = b[i].wrapping_add(start);
+                                columns[i] = Vector::load_widened(cpu, from, count);
                             }
-                            for (sums, a) in sums.iter_mut().zip(a) {
-                                let a = zero.load(a.wrapping_add(start), count);
-                                for (sum, column) in sums.iter_mut().zip(columns) {
-                                    *sum = a.mul_add(column, *sum);
+                            for row in 0..ROWS {
+                                let a = zero.load(a[row].wrapping_add(start), count);
+                                for i in 0..COLS {
+                                    sums[row][i] = a.mul_add(columns[i], sums[row][i]);
                                 }
                             }
                         }
                     },
                 );
-                let totals = Vector::totals(sums.as_flattened());
+                let totals = Vector::totals(cpu, sums);
                 for row in 0..ROWS.min(task.rows - top) {
-                    for i in (0..COLS).filter(|i| first + i * apart < task.cols) {
+                    for i in 0..COLS {
+                        if first + i * apart >= task.cols {
+                            break;
+                        }
                         // SAFETY: the task is valid and has this element.
                         unsafe { task.put(top + row, first + i * apart, totals[row * COLS + i]) };
                     }
@@ -144,7 +150,9 @@ unsafe fn sum_bands<S: FloatSimd, B: Element, const RUNS: usize>(
             // SAFETY: the room holds `pairs` pairs for each row, which are set before they are read.
             // The band is valid, and the steps take each of its places in depth once.
             unsafe {
-                (0..pairs * band.rows).for_each(|i| sums.add(i).write([zero; 2]));
+                for i in 0..pairs * band.rows {
+                    sums.add(i).write([zero; 2]);
+                }
                 for first in 0..apart {
                     add_rows::<S, B, RUNS>(cpu, &band, first, apart, sums);
                 }
@@ -177,11 +185,11 @@ unsafe fn add_rows<S: FloatSimd, B: Element, const RUNS: usize>(
     mut sums: *mut [Vector<S>; 2],
 ) {
     let mut factors = [[S::Scalar::ZERO; RUNS]; MAX_ROWS];
-    let factors = &mut factors[..band.rows];
-    for (row, factors) in factors.iter_mut().enumerate() {
-        for (run, factor) in factors.iter_mut().enumerate() {
+    let rows = band.rows.min(MAX_ROWS);
+    for row in 0..rows {
+        for run in 0..RUNS {
             // SAFETY: the band has this place in depth.
-            *factor = unsafe { *band.a.at(row, first + run * apart) };
+            factors[row][run] = unsafe { *band.a.at(row, first + run * apart) };
         }
     }
     let (step, width) = (band.b.row.wrapping_mul(apart), 2 * S::LANES);
@@ -192,21 +200,21 @@ unsafe fn add_rows<S: FloatSimd, B: Element, const RUNS: usize>(
             let mut from = band.b.at(first, col);
             // SAFETY: each row has `count` columns from `col` on, and these have their sums.
             unsafe {
-                for pair in &mut b {
+                for run in 0..RUNS {
                     let (second, rest) =
                         (from.wrapping_add(S::LANES), count.saturating_sub(S::LANES));
-                    pair[0] = Vector::load_widened(cpu, from, count);
-                    pair[1] = Vector::load_widened(cpu, second, rest);
+                    b[run][0] = Vector::load_widened(cpu, from, count);
+                    b[run][1] = Vector::load_widened(cpu, second, rest);
                     prefetch(from.wrapping_add(band.b.row));
                     if width * size_of::<B>() > LINE_BYTES {
                         prefetch(second.wrapping_add(band.b.row));
                     }
                     from = from.wrapping_add(step);
                 }
-                for factors in &*factors {
+                for row in 0..rows {
                     let mut sum = *sums;
-                    for (&factor, b) in factors.iter().zip(&b) {
-                        let factor = Vector::splat(cpu, factor);
+                    for run in 0..RUNS {
+                        let (factor, b) = (Vector::splat(cpu, factors[row][run]), b[run]);
                         sum = [factor.mul_add(b[0], sum[0]), factor.mul_add(b[1], sum[1])];
                     }
                     *sums = sum;

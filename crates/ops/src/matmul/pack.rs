@@ -28,8 +28,9 @@ pub(super) unsafe fn pack_b<S: FloatSimd, B: Element>(
         if const { size_of::<B>() == 2 } && b.col == 1 {
             done = cols / tile_cols * tile_cols;
             for row in 0..depth {
-                for first in (0..done).step_by(tile_cols) {
-                    for col in (0..S::TILE_VECTORS).map(|i| i * S::LANES) {
+                for panel in 0..cols / tile_cols {
+                    for i in 0..S::TILE_VECTORS {
+                        let (first, col) = (panel * tile_cols, i * S::LANES);
                         let to = to.wrapping_add(first * depth + row * tile_cols + col);
                         // SAFETY: it reads a vector of a whole panel, and writes its place there.
                         unsafe {

@@ -136,16 +136,21 @@ impl<S: Simd> Vector<S> {
     /// The sum of the lanes of each of at most [`MAX_LANES`] vectors, added as [`across`](Self::across)
     /// would. Each step halves the number of vectors, so they share its cost.
     #[inline(always)]
-    pub(crate) fn totals(vectors: &[Self]) -> [S::Scalar; MAX_LANES] {
-        let mut all = [Self::zero(vectors[0].cpu); MAX_LANES];
-        all[..vectors.len()].copy_from_slice(vectors);
+    pub(crate) fn totals<const ROWS: usize, const COLS: usize>(
+        cpu: S,
+        tile: [[Self; COLS]; ROWS],
+    ) -> [S::Scalar; MAX_LANES] {
+        let mut all = [Self::zero(cpu); MAX_LANES];
+        for i in 0..ROWS * COLS {
+            all[i] = tile[i / COLS][i % COLS];
+        }
         Self::add_pairs::<1>(&mut all);
         Self::add_pairs::<2>(&mut all);
         Self::add_pairs::<4>(&mut all);
         Self::add_pairs::<8>(&mut all);
         let mut totals = [S::Scalar::ZERO; MAX_LANES];
-        for (vector, totals) in all.iter().zip(totals.chunks_mut(S::LANES)) {
-            vector.write(totals);
+        for i in 0..MAX_LANES / S::LANES {
+            all[i].write(&mut totals[i * S::LANES..]);
         }
         totals
     }
