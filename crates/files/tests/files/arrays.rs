@@ -66,7 +66,7 @@ fn bf16_is_saved_as_safetensors_and_numpy_refuses_it() {
         );
     }
     let mut open = Safetensors::open(file).unwrap();
-    assert!(open.read::<f32>("narrow", cpu).unwrap() == narrow.cast().unwrap());
+    assert!(open.read::<f32>("narrow", cpu).unwrap() == narrow.cast::<f32>().unwrap());
     for name in ["narrow", "wide"] {
         let (read, bytes) = allocated(|| open.read::<bf16>(name, cpu).unwrap());
         assert!(read == narrow && bytes < 4 * narrow.len(), "{bytes}");
