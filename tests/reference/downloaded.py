@@ -21,8 +21,10 @@ FILES = ["config.json", "model.safetensors", "vocab.txt", "tokenizer*.json"]
 # The longest has more tokens than one block of queries.
 SENTENCES = [
     "Yes.",
-    "The lighthouse keeper opened the door, climbed all one hundred and twelve steps, trimmed the wick, "
-    "and watched the fishing boats come home through the fog before he wrote the day into his log.",
+    (
+        "The lighthouse keeper opened the door, climbed all one hundred and twelve steps, trimmed the wick, "
+        "and watched the fishing boats come home through the fog before he wrote the day into his log."
+    ),
     "A short sentence is padded to the longest.",
 ]
 
