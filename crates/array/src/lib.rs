@@ -25,6 +25,7 @@ mod slices;
 mod storage;
 mod view_mut;
 mod views;
+mod ziggurat;
 
 pub use any::AnyArray;
 pub use array::Array;

@@ -7,7 +7,7 @@ use rand_xoshiro::{
     rand_core::{Rng as _, SeedableRng},
 };
 
-use crate::{Array, context::OpContext};
+use crate::{Array, context::OpContext, ziggurat::Ziggurat};
 
 /// A seeded source of random numbers (xoshiro256++). It is not for secrets.
 ///
@@ -36,6 +36,7 @@ impl Rng {
     }
 
     /// 64 random bits.
+    #[inline]
     pub fn next_u64(&mut self) -> u64 {
         self.0.next_u64()
     }
@@ -78,9 +79,17 @@ impl<T: Float> Array<'static, T> {
     }
 
     /// Numbers from the standard normal distribution, on the heap.
+    /// [`standard_normal`](Self::standard_normal) is much faster.
     #[track_caller]
     pub fn randn(shape: impl AsRef<[usize]>, rng: &mut Rng) -> Result<Self> {
         OpContext::heap("randn").generate(shape.as_ref(), |_| rng.normal())
+    }
+
+    /// As [`randn`](Self::randn), by the much faster ziggurat method. It makes other numbers of the
+    /// same seed.
+    #[track_caller]
+    pub fn standard_normal(shape: impl AsRef<[usize]>, rng: &mut Rng) -> Result<Self> {
+        standard_normal(&OpContext::heap("standard_normal"), shape.as_ref(), rng)
     }
 }
 
@@ -96,4 +105,24 @@ impl<'s, T: Float> Array<'s, T> {
     pub fn randn_in(shape: impl AsRef<[usize]>, rng: &mut Rng, scope: &'s Scope) -> Result<Self> {
         OpContext::scope("randn_in", scope).generate(shape.as_ref(), |_| rng.normal())
     }
+
+    /// [`standard_normal`](Array::standard_normal), in `scope`.
+    #[track_caller]
+    pub fn standard_normal_in(
+        shape: impl AsRef<[usize]>,
+        rng: &mut Rng,
+        scope: &'s Scope,
+    ) -> Result<Self> {
+        let context = OpContext::scope("standard_normal_in", scope);
+        standard_normal(&context, shape.as_ref(), rng)
+    }
+}
+
+fn standard_normal<'s, T: Float>(
+    context: &OpContext<'s>,
+    shape: &[usize],
+    rng: &mut Rng,
+) -> Result<Array<'s, T>> {
+    let ziggurat = Ziggurat::get();
+    context.generate(shape, move |_| T::from_f64(ziggurat.sample(rng)))
 }

@@ -31,6 +31,7 @@
 
 mod adam_8bit;
 mod bit_mask;
+mod cast;
 mod element;
 mod formula;
 mod fuse;
@@ -45,6 +46,7 @@ mod sequence;
 mod share;
 mod simd;
 mod softmax;
+mod strided;
 mod threads;
 mod tiled_loss;
 
@@ -54,10 +56,12 @@ pub use {
 };
 
 pub use adam_8bit::*;
+pub use cast::cast;
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
 pub use fuse::*;
 pub use half::{bf16, f16};
 pub use isa::Isa;
 pub use operand::{Dst, Src};
+pub use strided::*;
 pub use threads::{SingleThreaded, Team, helped_parts, set_threads, threads};

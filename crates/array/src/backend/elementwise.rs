@@ -5,7 +5,7 @@ use ndspace_ops::{self as ops, Binary, DropMask, Element, Formula, MulAdd, Pow, 
 
 use super::{
     CpuKernel, Input, Output, PlainView, ScratchView,
-    strided::{Repeats, RunInputs, RunKernel, for_each_run},
+    strided::{Repeats, RunInputs, RunKernel, copy, for_each_run_unordered, whole_or},
 };
 use crate::storage::{Elements, ElementsMut};
 
@@ -64,7 +64,7 @@ impl FormulaCall<'_> {
     /// One copy of the loop serves all formulas and types.
     #[inline(never)]
     fn run_with(self, kernel: &mut RunKernel<'_>) {
-        for_each_run(self.inputs, Repeats::Single, self.out, kernel);
+        for_each_run_unordered(self.inputs, Repeats::Single, self.out, kernel);
     }
 }
 
@@ -78,7 +78,10 @@ impl CpuKernel for CopyCall<'_> {
     /// Only the test for a single run is inlined, where most of it is known.
     #[inline(always)]
     fn run(self, _: ScratchView<'_>) -> Result<()> {
-        for_each_run(&[self.from], Repeats::Single, self.out, &mut copy_run);
+        let Self { from, out } = self;
+        whole_or(&[from], Repeats::Single, out, &mut copy_run, |out, _| {
+            copy(from, out)
+        });
         Ok(())
     }
 }

@@ -5,10 +5,11 @@ use std::{array, ops::Range};
 use ndspace_arena::Result;
 use ndspace_ops::{Evaluate, Float, FusedProgram, MAX_PROGRAM_INPUTS, Src, run_fused};
 
+use super::strided::pack;
 use super::{CpuKernel, Output, PlainView, ScratchView};
 use crate::{
     geometry::{Layout, Runs, Shape, StridedRun},
-    storage::{Tile, TileRoom},
+    storage::{Elements, Tile, TileRoom},
 };
 
 /// The inputs have any layout, and broadcast to the output's shape.
@@ -170,6 +171,13 @@ impl<'a, T: Float> StridedCursor<'a, T> {
                     _ => part.write_each(|i| buffer[run.at(i)]),
                 }
                 done += run.len;
+                while rest.len == 0
+                    && let Some([block]) = runs.advance_block(len - done)
+                {
+                    let part = room.part(done..done + block.len());
+                    pack(Elements::of(buffer), &block, part);
+                    done += block.len();
+                }
                 if done == len {
                     break;
                 }

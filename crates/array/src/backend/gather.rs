@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use ndspace_arena::Result;
-use ndspace_ops::{Binary, Dst, Element, Formula, Number, Src};
+use ndspace_ops::{Binary, Dst, Formula, Number, Src, take_rows};
 
 use super::{CpuKernel, Output, PlainView, ScratchView};
-use crate::{bail, storage::ElementsMut};
+use crate::bail;
 
 /// `out[o, i, k] = x[o, indices[i], k]`.
 pub(crate) struct GatherCall<'a> {
@@ -18,24 +18,16 @@ pub(crate) struct GatherCall<'a> {
 
 impl CpuKernel for GatherCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
-        let picks = Picks::new(self.dims, self.indices.values())?;
-        let (x, mut out) = (self.x.elements().as_bits(), self.out.buffer.into_bits());
-        if picks.inner == 1 {
-            with_bits!(x.dtype(), B => gather_single(&picks, x.values::<B>(), out));
-        } else {
-            picks.for_each(|picked, row| out.part(row).copy_from(x.part(picked)));
+        let (x, indices) = (self.x.elements().as_bits(), self.indices.values());
+        let (dims, out) = (self.dims, self.out.buffer.into_bits());
+        let taken = with_bits!(x.dtype(), B => {
+            let (slots, receipt) = out.slots();
+            take_rows::<B>(x.values(), dims, indices, slots).map(|values| receipt.accept(values))
+        });
+        if taken.is_none() {
+            check_indices(indices, dims[1])?;
         }
         Ok(())
-    }
-}
-
-/// For rows of one element, which are not worth a `memcpy` each.
-fn gather_single<B: Element>(picks: &Picks<'_>, x: &[B], mut out: ElementsMut<'_>) {
-    let (indices, count) = (picks.indices, picks.indices.len());
-    for o in 0..picks.outer {
-        let x = &x[o * picks.len..][..picks.len];
-        let row = out.part(o * count..o * count + count);
-        row.write_each(|i| x[indices[i] as usize]);
     }
 }
 
@@ -61,6 +53,17 @@ fn scatter_add<T: Number>(picks: &Picks<'_>, x: &[T], out: &mut [T]) {
     });
 }
 
+fn check_indices(indices: &[u32], len: usize) -> Result<()> {
+    if let Some(at) = indices.iter().position(|&index| index as usize >= len) {
+        bail!(
+            Index,
+            "take: index {} at position {at} is out of range for an axis of length {len}",
+            indices[at]
+        );
+    }
+    Ok(())
+}
+
 /// The rows that `indices` picks from `[outer, len, inner]`.
 struct Picks<'a> {
     outer: usize,
@@ -71,13 +74,7 @@ struct Picks<'a> {
 
 impl<'a> Picks<'a> {
     fn new([outer, len, inner]: [usize; 3], indices: &'a [u32]) -> Result<Self> {
-        if let Some(at) = indices.iter().position(|&index| index as usize >= len) {
-            bail!(
-                Index,
-                "take: index {} at position {at} is out of range for an axis of length {len}",
-                indices[at]
-            );
-        }
+        check_indices(indices, len)?;
         // An empty array's other axes may be of any length.
         let is_empty = indices.is_empty() || inner == 0;
         Ok(Self {

@@ -7,7 +7,7 @@ use ndspace_ops::{DType, Element};
 
 use super::{
     CpuKernel, Input, Output, PlainView, ScratchView,
-    strided::{Repeats, RunKernel, for_each_run},
+    strided::{Repeats, RunKernel, for_each_run, for_each_run_unordered},
 };
 use crate::storage::{Elements, ElementsMut};
 
@@ -22,7 +22,7 @@ impl CpuKernel for CastCall<'_> {
         let Self { x, out } = self;
         let cast: fn(Elements<'_>, ElementsMut<'_>) =
             with_element!(x.dtype(), T => with_element!(out.dtype(), U => cast::<T, U>));
-        for_each_run(
+        for_each_run_unordered(
             &[Input::View(x)],
             Repeats::Expanded,
             out,
@@ -35,11 +35,7 @@ impl CpuKernel for CastCall<'_> {
 }
 
 fn cast<T: Element, U: Element>(x: Elements<'_>, out: ElementsMut<'_>) {
-    if T::DTYPE == U::DTYPE {
-        return out.copy_from(x);
-    }
-    let x = &x.values::<T>()[..out.len()];
-    out.write_each(|i| x[i].cast::<U>());
+    out.write(|out| ndspace_ops::cast::<T, U>(x.values(), out));
 }
 
 /// The `compare` kernel of CUDA knows these by their order.
@@ -63,7 +59,7 @@ impl CpuKernel for CompareCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
         let compare: fn(Comparison, [Elements<'_>; 2], ElementsMut<'_>) =
             with_element!(self.dtype, T => compare::<T>);
-        for_each_run(
+        for_each_run_unordered(
             &self.inputs,
             Repeats::Expanded,
             self.out,
@@ -92,7 +88,7 @@ pub(crate) struct SelectCall<'a> {
 
 impl CpuKernel for SelectCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
-        for_each_run(
+        for_each_run_unordered(
             &self.inputs,
             Repeats::Expanded,
             self.out,

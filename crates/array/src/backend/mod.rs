@@ -21,6 +21,7 @@ mod view;
 
 pub(crate) mod attention;
 pub(crate) mod bit_mask;
+pub(crate) mod concat;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
 pub(crate) mod fuse;

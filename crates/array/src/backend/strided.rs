@@ -1,17 +1,28 @@
 //! The CPU's one strided loop: it cuts operands of any layout into the contiguous runs that
 //! kernels take.
 //!
-//! A run that is neither contiguous nor one repeated value passes through a tile on the stack.
+//! Long runs go to the kernel where they lie. Otherwise the work is cut into [`Tiles`] that span
+//! several axes, and an operand whose tile is not contiguous passes through the stack.
 
-use std::ops::Range;
+use std::{mem::MaybeUninit, ops::Range};
 
-use ndspace_ops::{Element, Src};
+use ndspace_ops::{Element, Positions, Src, copy_strided, pack_strided};
 
 use super::{Input, Output, PlainView};
 use crate::{
-    geometry::{Runs, StridedRun},
-    storage::{Elements, ElementsMut, Tile, TileRoom},
+    geometry::{Block, MAX_RANK, Runs, StridedRun, Tiles},
+    storage::{Elements, ElementsMut, Tile},
 };
+
+/// The stack that one operand's tile may take.
+const TILE_BYTES: usize = 16 << 10;
+type Room = MaybeUninit<[i64; TILE_BYTES / 8]>;
+/// How far a tile runs along the memory of a transposed operand: two cache lines.
+const SIDE_BYTES: usize = 128;
+/// From this length on, a run repays a call of the kernel.
+const LONG_RUN: usize = 256;
+/// So few calls cost less than a tile.
+const FEW_RUNS: usize = 6;
 
 /// The most inputs that an element-wise kernel has.
 const MAX_INPUTS: usize = 3;
@@ -53,6 +64,13 @@ pub(super) enum Repeats {
     Expanded,
 }
 
+/// In which order a kernel may meet the elements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    RowMajor,
+    Any,
+}
+
 /// Runs `kernel` over every element of `out`, in row-major order.
 #[inline(always)]
 pub(super) fn for_each_run(
@@ -61,12 +79,39 @@ pub(super) fn for_each_run(
     out: Output<'_>,
     kernel: &mut RunKernel<'_>,
 ) {
+    whole_or(inputs, repeats, out, kernel, |out, kernel| {
+        cut(inputs, repeats, Order::RowMajor, out, kernel);
+    });
+}
+
+/// As [`for_each_run`], in the order that suits the operands' memory.
+#[inline(always)]
+pub(super) fn for_each_run_unordered(
+    inputs: &[Input<'_>],
+    repeats: Repeats,
+    out: Output<'_>,
+    kernel: &mut RunKernel<'_>,
+) {
+    whole_or(inputs, repeats, out, kernel, |out, kernel| {
+        cut(inputs, repeats, Order::Any, out, kernel);
+    });
+}
+
+/// Runs `kernel` once if all operands are one run, and else leaves them to `in_parts`.
+#[inline(always)]
+pub(super) fn whole_or(
+    inputs: &[Input<'_>],
+    repeats: Repeats,
+    out: Output<'_>,
+    kernel: &mut RunKernel<'_>,
+    in_parts: impl FnOnce(Output<'_>, &mut RunKernel<'_>),
+) {
     if let Some(range) = out.layout.range()
         && let Some(whole) = as_one_run(inputs, repeats, range.len())
     {
         kernel(&whole, out.buffer.into_part(range));
     } else {
-        cut_into_runs(inputs, repeats, out, kernel);
+        in_parts(out, kernel);
     }
 }
 
@@ -86,9 +131,10 @@ fn as_one_run<'a>(inputs: &[Input<'a>], repeats: Repeats, len: usize) -> Option<
 }
 
 #[inline(never)]
-fn cut_into_runs(
+fn cut(
     inputs: &[Input<'_>],
     repeats: Repeats,
+    order: Order,
     Output { mut buffer, layout }: Output<'_>,
     kernel: &mut RunKernel<'_>,
 ) {
@@ -97,10 +143,16 @@ fn cut_into_runs(
     for (n, input) in inputs.iter().enumerate() {
         (sources[n], layouts[n]) = (input.buffer(), input.layout());
     }
-    let mut runs = Runs::new(layout.shape(), layouts);
+    let mut runs = match order == Order::RowMajor || layout.is_contiguous() {
+        true => Runs::new(layout.shape(), layouts),
+        false => Runs::ordered(layout.shape(), layouts, &layout.memory_order()),
+    };
     let [input_steps @ .., step] = runs.steps();
     let is_in_place = |step: isize| step == 1 || step == 0 && repeats == Repeats::Single;
-    if step == 1 && (0..MAX_INPUTS).all(|n| sources[n].is_none() || is_in_place(input_steps[n])) {
+    if step == 1
+        && (0..MAX_INPUTS).all(|n| sources[n].is_none() || is_in_place(input_steps[n]))
+        && repays_calls(runs.run_len(), layout.shape().size())
+    {
         while let Some([a, b, c, target]) = runs.advance() {
             let part = |n: usize, run| sources[n].map(|from| from.part(distinct(run)));
             let parts = RunInputs([part(0, a), part(1, b), part(2, c)]);
@@ -108,27 +160,52 @@ fn cut_into_runs(
         }
         return;
     }
-    let [a, b, c, room] = &mut [TileRoom::uninit(); MAX_INPUTS + 1];
+    let sizes = sources.iter().flatten().map(|from| from.dtype().size());
+    let size = sizes.fold(buffer.dtype().size(), usize::max);
+    let side = match order {
+        Order::RowMajor => 1,
+        Order::Any => (SIDE_BYTES / size).min(64),
+    };
+    let tiles = Tiles::new(&runs, TILE_BYTES / size, side);
+    let reads_output = order == Order::RowMajor || inputs.iter().any(|x| x.buffer().is_none());
+    run_tiles(tiles, sources, repeats, reads_output, buffer, kernel);
+}
+
+fn repays_calls(run: usize, total: usize) -> bool {
+    run >= LONG_RUN || total <= run * FEW_RUNS
+}
+
+/// It is not inlined, so that only work in tiles pays for their room on the stack.
+#[inline(never)]
+fn run_tiles(
+    tiles: Tiles<{ MAX_INPUTS + 1 }>,
+    sources: [Option<Elements<'_>>; MAX_INPUTS],
+    repeats: Repeats,
+    reads_output: bool,
+    mut out: ElementsMut<'_>,
+    kernel: &mut RunKernel<'_>,
+) {
+    let [a, b, c, room] = &mut [const { Room::uninit() }; MAX_INPUTS + 1];
     let mut readers = [TileReader::new(a), TileReader::new(b), TileReader::new(c)];
-    let mut tile = Tile::new(room);
-    let mut runs = runs.at_most(Tile::LEN);
-    while let Some([input_runs @ .., target]) = runs.advance() {
+    let (mut tile, keep_order) = (Tile::new(room), tiles.keep_order());
+    for [blocks @ .., target] in tiles {
         let mut parts = RunInputs([None; MAX_INPUTS]);
         for (n, reader) in readers.iter_mut().enumerate() {
-            let (Some(from), run) = (sources[n], input_runs[n]) else {
-                continue;
-            };
-            parts.0[n] = Some(match is_in_place(run.step) {
-                true => from.part(distinct(run)),
-                false => reader.read(from, run),
-            });
+            parts.0[n] = sources[n].map(|from| reader.read(from, &blocks[n], repeats));
         }
-        if step == 1 {
-            kernel(&parts, buffer.part(target.range()));
-        } else {
-            load(&mut tile, buffer.current(), target);
-            kernel(&parts, tile.elements_mut());
-            store(&tile, buffer.part(0..buffer.len()), target);
+        match target.range() {
+            Some(range) if keep_order => kernel(&parts, out.part(range)),
+            Some(range) => kernel(&parts, out.zeroed_to(range.end).into_part(range)),
+            None => {
+                let (dtype, len, to) = (out.dtype(), target.len(), out.zeroed_to(target.end()));
+                if reads_output {
+                    tile.load(dtype, len, |room| pack(to.current(), &target, room));
+                    kernel(&parts, tile.elements_mut());
+                } else {
+                    tile.load(dtype, len, |room| kernel(&parts, room));
+                }
+                unpack(tile.elements(), to, &target);
+            }
         }
     }
 }
@@ -142,58 +219,77 @@ fn distinct(run: StridedRun) -> Range<usize> {
 /// Shows `visit` the elements of `x` in row-major order, a run at a time.
 pub(super) fn read_runs(x: PlainView<'_>, visit: &mut dyn FnMut(Elements<'_>)) {
     let runs = Runs::new(x.shape(), [Some(x.layout)]);
-    if runs.steps() == [1] {
+    if runs.steps() == [1] && repays_calls(runs.run_len(), x.shape().size()) {
         return runs.for_each(|[run]| visit(x.buffer.part(run.range())));
     }
-    let room = &mut TileRoom::uninit();
+    let room = &mut Room::uninit();
     let mut reader = TileReader::new(room);
-    (runs.at_most(Tile::LEN)).for_each(|[run]| visit(reader.read(x.buffer, run)));
+    for [block] in Tiles::new(&runs, TILE_BYTES / x.dtype().size(), 1) {
+        visit(reader.read(x.buffer, &block, Repeats::Expanded));
+    }
 }
 
-/// Reads the runs of one input through a tile.
+/// Copies `from`, which broadcasts, straight to an output of any layout.
+#[inline(never)]
+pub(super) fn copy(from: Input<'_>, Output { buffer, layout }: Output<'_>) {
+    let source = from.buffer().expect("only formulas work in place");
+    let runs = Runs::new(layout.shape(), [from.layout(), Some(layout)]);
+    let (lens, [from_at, to_at]) = runs.whole();
+    let block = |positions| Block { lens, positions };
+    match layout.range() {
+        Some(range) if range.is_empty() => {}
+        Some(range) => pack(source, &block(from_at), buffer.into_part(range)),
+        None => copy_block(source, &from_at, buffer, &block(to_at)),
+    }
+}
+
+/// Reads the blocks of one input, through a tile unless they are contiguous.
 struct TileReader<'a> {
     tile: Tile<'a>,
-    /// Where the run in the tile starts. A repeated input is loaded only once.
-    start: usize,
+    /// The start and the lengths of the block in the tile. A repeated input is loaded only once.
+    loaded: Option<(usize, [usize; MAX_RANK])>,
 }
 
 impl<'a> TileReader<'a> {
     #[inline(always)]
-    fn new(room: &'a mut TileRoom) -> Self {
+    fn new(room: &'a mut Room) -> Self {
         let tile = Tile::new(room);
-        Self { tile, start: 0 }
+        Self { tile, loaded: None }
     }
 
-    #[inline(always)]
-    fn read(&mut self, from: Elements<'_>, run: StridedRun) -> Elements<'_> {
-        if self.start != run.start || self.tile.elements().len() < run.len {
-            load(&mut self.tile, from, run);
-            self.start = run.start;
+    fn read<'r>(&'r mut self, from: Elements<'r>, block: &Block, repeats: Repeats) -> Elements<'r> {
+        let start = block.positions.start;
+        if let Some(range) = block.range() {
+            return from.part(range);
         }
-        self.tile.elements().part(0..run.len)
+        if repeats == Repeats::Single && block.repeats() {
+            return from.part(start..start + 1);
+        }
+        if self.loaded != Some((start, block.lens)) {
+            (self.tile).load(from.dtype(), block.len(), |room| pack(from, block, room));
+            self.loaded = Some((start, block.lens));
+        }
+        self.tile.elements()
     }
 }
 
-fn load(tile: &mut Tile<'_>, from: Elements<'_>, run: StridedRun) {
-    tile.load(from.dtype(), run.len, |room| {
-        let (from, room) = (from.as_bits(), room.into_bits());
-        with_bits!(from.dtype(), B => {
-            let from = from.values::<B>();
-            let first = from[run.start];
-            match run.step {
-                0 => room.write_each(|_| first),
-                _ => room.write_each(|i| from[run.at(i)]),
-            }
-        });
-    });
+/// Copies a block to all of `to`, in row-major order.
+pub(super) fn pack(from: Elements<'_>, block: &Block, to: ElementsMut<'_>) {
+    let (from, to, Block { lens, positions }) = (from.as_bits(), to.into_bits(), block);
+    with_bits!(from.dtype(), B => to.write(|to| pack_strided::<B>(lens, from.values(), positions, to)));
 }
 
-fn store(tile: &Tile<'_>, to: ElementsMut<'_>, run: StridedRun) {
-    let (from, to) = (tile.elements().as_bits(), to.into_bits());
-    with_bits!(from.dtype(), B => {
-        let to = to.values::<B>();
-        for (i, &value) in from.values::<B>().iter().enumerate() {
-            to[run.at(i)] = value;
-        }
+/// Undoes [`pack`].
+fn unpack(from: Elements<'_>, to: ElementsMut<'_>, block: &Block) {
+    let mut size = 1;
+    let strides = block.lens.map(|len| {
+        size *= len;
+        (size / len) as isize
     });
+    copy_block(from, &Positions { start: 0, strides }, to, block);
+}
+
+fn copy_block(from: Elements<'_>, from_at: &Positions, to: ElementsMut<'_>, block: &Block) {
+    let (from, to, Block { lens, positions }) = (from.as_bits(), to.into_bits(), block);
+    with_bits!(from.dtype(), B => copy_strided::<B>(lens, from.values(), from_at, to.values(), positions));
 }

@@ -268,9 +268,15 @@ impl Layout {
 
     /// The same elements with the longest strides first, for work whose order does not matter.
     pub(crate) fn in_memory_order(&self) -> Self {
+        let order = self.memory_order();
+        self.reorder(|axis| order[axis])
+    }
+
+    /// The axes, from that with the longest stride to that with the shortest.
+    pub(crate) fn memory_order(&self) -> [usize; MAX_RANK] {
         let mut order: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
         order[..self.shape.len()].sort_unstable_by_key(|&axis| (-self.strides[axis].abs(), axis));
-        self.reorder(|axis| order[axis])
+        order
     }
 
     pub(crate) fn broadcast_to(&self, op: &str, shape: &Shape) -> Result<Self> {

@@ -5,9 +5,11 @@ mod axes;
 mod layout;
 mod runs;
 mod shape;
+mod tiles;
 
 pub use axes::Axes;
 pub(crate) use axes::AxisSet;
 pub(crate) use layout::Layout;
 pub(crate) use runs::{Runs, StridedRun};
 pub use shape::{MAX_RANK, Shape};
+pub(crate) use tiles::{Block, Tiles};

@@ -1,4 +1,6 @@
-use super::{Layout, MAX_RANK, Shape};
+use ndspace_ops::Positions;
+
+use super::{Block, Layout, MAX_RANK, Shape};
 
 /// Evenly spaced positions in one buffer.
 #[derive(Clone, Copy, Debug)]
@@ -28,17 +30,26 @@ pub(crate) struct Runs<const N: usize> {
     strides: [[isize; N]; MAX_RANK],
     index: [usize; MAX_RANK],
     starts: [usize; N],
-    longest: usize,
     done: bool,
 }
 
 impl<const N: usize> Runs<N> {
     /// Each layout must broadcast to `shape`. `None` stands still at position 0.
     pub(crate) fn new(shape: &Shape, layouts: [Option<&Layout>; N]) -> Self {
+        Self::ordered(shape, layouts, &std::array::from_fn(|axis| axis))
+    }
+
+    /// As `new`, with the axes taken in `order`, the outermost first.
+    pub(crate) fn ordered(
+        shape: &Shape,
+        layouts: [Option<&Layout>; N],
+        order: &[usize; MAX_RANK],
+    ) -> Self {
         let given = layouts.map(|l| l.map_or([0; MAX_RANK], |l| l.strides_within(shape.len())));
         let (mut dims, mut strides) = ([1; MAX_RANK], [[0isize; N]; MAX_RANK]);
         let mut rank = 0;
-        for (axis, &dim) in shape.iter().enumerate().rev().filter(|(_, dim)| **dim != 1) {
+        let axes = order[..shape.len()].iter().map(|&axis| (axis, shape[axis]));
+        for (axis, dim) in axes.rev().filter(|&(_, dim)| dim != 1) {
             let steps: [isize; N] = std::array::from_fn(|i| given[i][axis]);
             if rank > 0
                 && steps == strides[rank - 1].map(|s| s.wrapping_mul(dims[rank - 1] as isize))
@@ -58,17 +69,43 @@ impl<const N: usize> Runs<N> {
             strides,
             index: [0; MAX_RANK],
             starts,
-            longest: usize::MAX,
             done: shape.size() == 0,
         }
     }
 
-    /// Cuts runs to at most `len` elements.
-    pub(crate) fn at_most(self, len: usize) -> Self {
-        Self {
-            longest: len,
-            ..self
+    /// The merged axes, the innermost first, and where each layout stands now.
+    #[inline]
+    pub(crate) fn whole(&self) -> ([usize; MAX_RANK], [Positions; N]) {
+        let positions = std::array::from_fn(|i| Positions {
+            start: self.starts[i],
+            strides: std::array::from_fn(|axis| self.strides[axis][i]),
+        });
+        (self.dims, positions)
+    }
+
+    /// The length of a whole run.
+    pub(crate) fn run_len(&self) -> usize {
+        self.dims[0]
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.done
+    }
+
+    /// The next few runs as one block of at most `most` elements, if two or more fit.
+    pub(crate) fn advance_block(&mut self, most: usize) -> Option<[Block; N]> {
+        if self.done || self.index[0] > 0 || most / 2 < self.dims[0] {
+            return None;
         }
+        let (mut lens, positions) = self.whole();
+        lens[1] = (most / lens[0]).min(lens[1] - self.index[1]);
+        lens[2..].fill(1);
+        if lens[1] < 2 {
+            return None;
+        }
+        self.move_along(1, lens[1] as isize - 1);
+        self.advance();
+        Some(positions.map(|positions| Block { lens, positions }))
     }
 
     /// Skips the first `count` elements, of more than that, before the walk has begun.
@@ -105,16 +142,12 @@ impl<const N: usize> Runs<N> {
         if self.done {
             return None;
         }
-        let len = (self.dims[0] - self.index[0]).min(self.longest);
+        let len = self.dims[0] - self.index[0];
         let runs = std::array::from_fn(|i| StridedRun {
             start: self.starts[i],
             step: self.strides[0][i],
             len,
         });
-        if self.index[0] + len < self.dims[0] {
-            self.move_along(0, len as isize);
-            return Some(runs);
-        }
         if self.index[0] > 0 {
             self.move_along(0, -(self.index[0] as isize));
         }

@@ -7,7 +7,11 @@ use ndspace_ops::{Element, Number};
 
 use crate::{
     Array,
-    backend::gather::{GatherCall, ScatterAddCall},
+    backend::{
+        PlainView,
+        concat::{ConcatCall, PartAt},
+        gather::{GatherCall, ScatterAddCall},
+    },
     bail,
     context::OpContext,
     geometry::Shape,
@@ -17,7 +21,7 @@ impl<'s, T: Element> Array<'s, T> {
     /// The entries at `indices` along `axis`, which the axes of `indices` replace.
     #[track_caller]
     pub fn take(&self, axis: usize, indices: &Array<'s, u32>) -> Result<Self> {
-        self.gather(&OpContext::of("take", self).and(indices)?, axis, indices)
+        self.take_with(&OpContext::of("take", self).and(indices)?, axis, indices)
     }
 
     /// The arrays end to end along `axis`. Their other axes must match.
@@ -36,14 +40,12 @@ impl<'s, T: Element> Array<'s, T> {
             }
             len = len.saturating_add(part.shape()[axis]);
         }
-        let mut joined = context.full(&first.replace(op, axis, &[len])?, T::ZERO)?;
-        let mut start = 0;
-        for part in parts.iter().map(Borrow::borrow) {
-            let end = start + part.shape()[axis];
-            joined.slice_mut(axis, start..end)?.assign(part)?;
-            start = end;
-        }
-        Ok(joined)
+        let part = |n: usize| {
+            let PlainView { buffer, layout } = parts[n].borrow().as_view();
+            (buffer, *layout)
+        };
+        let shape = first.replace(op, axis, &[len])?;
+        Self::join(&context, &shape, axis, parts.len(), &part)
     }
 
     /// Arrays of one shape, side by side along a new axis at `axis`.
@@ -59,11 +61,30 @@ impl<'s, T: Element> Array<'s, T> {
             bail!(Shape, "{op}: shapes {first:?} and {:?} differ", odd.shape());
         }
         let one = parts[0].borrow().layout.insert_axis(op, axis)?;
-        let mut stacked = context.full(&one.shape().replace(op, axis, &[parts.len()])?, T::ZERO)?;
-        for (i, part) in parts.iter().enumerate() {
-            stacked.view_mut()?.index(axis, i)?.assign(part.borrow())?;
-        }
-        Ok(stacked)
+        let part = |n: usize| {
+            let PlainView { buffer, layout } = parts[n].borrow().as_view();
+            let layout = layout.insert_axis(op, axis);
+            (buffer, layout.expect("it has the shape of the first part"))
+        };
+        let shape = one.shape().replace(op, axis, &[parts.len()])?;
+        Self::join(&context, &shape, axis, parts.len(), &part)
+    }
+
+    fn join<'a>(
+        context: &OpContext<'s>,
+        shape: &Shape,
+        axis: usize,
+        count: usize,
+        part: &'a PartAt<'a>,
+    ) -> Result<Self> {
+        context.compute(shape, |out| {
+            context.run(ConcatCall {
+                axis,
+                count,
+                part,
+                out,
+            })
+        })
     }
 
     /// The context of an op on all `parts`, and the shape of the first.
@@ -83,7 +104,7 @@ impl<'s, T: Element> Array<'s, T> {
         Ok((context, *first.dims()))
     }
 
-    fn gather(
+    fn take_with(
         &self,
         context: &OpContext<'s>,
         axis: usize,
@@ -114,7 +135,7 @@ pub fn take_in<'s, T: Element>(
     let context = OpContext::scope("take", scope);
     context.admit(x)?;
     context.admit(rows)?;
-    x.gather(&context, 0, rows)
+    x.take_with(&context, 0, rows)
 }
 
 /// Adds each entry of `x` to the entry of `out` that [`Array::take`] would have read it from.

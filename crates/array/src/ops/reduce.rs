@@ -1,9 +1,9 @@
 //! Reductions. The plain forms give a number; the `_axis` forms give an array.
 
-use std::slice;
+use std::{borrow::Cow, slice};
 
 use ndspace_arena::Result;
-use ndspace_ops::{Binary, Extreme, Float, Number, Reduce, Unary};
+use ndspace_ops::{Binary, Element, Extreme, Float, Number, Reduce, Unary};
 
 use super::{
     elementwise::{apply, unary},
@@ -119,6 +119,11 @@ impl<'s, T: Number> Array<'s, T> {
             let value = if how == Reduce::Mean { f64::NAN } else { 0.0 };
             return context.full(shape, T::from_f64(value));
         }
+        if let Some(sorted) = Sorted::of(self, axes)? {
+            let (x, axes) = (&sorted.array, sorted.axes);
+            let result = x.reduce(op, how, axes, &axes.remove(x.dims()))?;
+            return sorted.restore(&result)?.dense(&context)?.reshape(shape);
+        }
         let mut partial = None;
         if !self.is_contiguous() {
             partial = Some(self.copy_to(&context)?);
@@ -155,6 +160,18 @@ impl<'s, T: Number> Array<'s, T> {
                 self.shape()
             );
         }
+        // Several axes count in row-major order, so only one can move.
+        if self.ndim() - shape.len() == 1
+            && let Some(sorted) = Sorted::of(self, axes)?
+            && let Some(moved) = sorted.axes.last_group(self.ndim())
+        {
+            let result = sorted.array.arg_reduce(op, how, moved.start)?;
+            let context = OpContext::of(op, self);
+            return sorted
+                .restore(&result)?
+                .dense(&context)
+                .map(Cow::into_owned);
+        }
         // The kernel takes one group of neighbouring axes, so the others join the last of them.
         let end = axes
             .0
@@ -173,6 +190,43 @@ impl<'s, T: Number> Array<'s, T> {
             let x = x.as_view();
             context.run(ArgReduceCall { how, x, dims, out })
         })
+    }
+}
+
+/// An operand with its axes in the order of its memory. It is reduced where it lies, and only the
+/// smaller result is transposed.
+struct Sorted<'s, T: Element> {
+    array: Array<'s, T>,
+    axes: AxisSet,
+    order: [usize; MAX_RANK],
+}
+
+impl<'s, T: Element> Sorted<'s, T> {
+    /// `None` if `x` is in that order already.
+    #[inline]
+    fn of(x: &Array<'s, T>, axes: AxisSet) -> Result<Option<Self>> {
+        if x.is_contiguous() {
+            return Ok(None);
+        }
+        let order = x.layout.memory_order();
+        if order.is_sorted() {
+            return Ok(None);
+        }
+        let array = x.permute(&order[..x.ndim()])?;
+        let axes = AxisSet(order.map(|axis| axes.0[axis]));
+        Ok(Some(Self { array, axes, order }))
+    }
+
+    /// `result`, which lacks the reduced axes, with the others in their first order.
+    fn restore<U: Element>(&self, result: &Array<'s, U>) -> Result<Array<'s, U>> {
+        let (mut kept, mut back) = ([0; MAX_RANK], std::array::from_fn::<_, MAX_RANK, _>(|i| i));
+        let remaining = (self.order.iter().zip(self.axes.0)).filter(|(_, reduced)| !reduced);
+        for (kept, (&axis, _)) in kept.iter_mut().zip(remaining) {
+            *kept = axis;
+        }
+        let back = &mut back[..result.ndim()];
+        back.sort_unstable_by_key(|&axis| kept[axis]);
+        result.permute(back)
     }
 }
 

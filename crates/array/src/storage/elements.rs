@@ -250,6 +250,20 @@ impl<'a> ElementsMut<'a> {
         self.count_as_written();
     }
 
+    /// The first `len` elements on the host as an existing array, which can be written in any order.
+    /// Those of new memory that were not written yet are set to zero.
+    pub(crate) fn zeroed_to(&mut self, len: usize) -> ElementsMut<'_> {
+        let (all, size) = (self.all.part(0..len), self.dtype().size());
+        if let Some(&&mut filled_to) = self.filled_to.as_ref()
+            && filled_to < all.end()
+        {
+            let written = filled_to.saturating_sub(all.start.addr()) / size;
+            self.part(written..len).write_zeros();
+        }
+        let filled_to = None;
+        ElementsMut { all, filled_to }
+    }
+
     /// Copies as many elements of the same type, on the host.
     #[inline(always)]
     pub(crate) fn copy_from(self, from: Elements<'_>) {
@@ -327,7 +341,7 @@ pub(crate) type TileRoom = MaybeUninit<[i64; Tile::LEN]>;
 
 /// A few elements of any type.
 pub(crate) struct Tile<'a> {
-    room: &'a mut TileRoom,
+    room: &'a mut [MaybeUninit<i64>],
     /// How many are initialised.
     len: usize,
     dtype: DType,
@@ -337,7 +351,9 @@ impl<'a> Tile<'a> {
     pub(crate) const LEN: usize = 256;
 
     #[inline(always)]
-    pub(crate) fn new(room: &'a mut TileRoom) -> Self {
+    pub(crate) fn new<const N: usize>(room: &'a mut MaybeUninit<[i64; N]>) -> Self {
+        // SAFETY: the room is that many words, none of which needs a value.
+        let room = unsafe { slice::from_raw_parts_mut(room.as_mut_ptr().cast(), N) };
         Self {
             room,
             len: 0,
@@ -348,7 +364,7 @@ impl<'a> Tile<'a> {
     /// Replaces the contents with the `len` elements that `fill` writes.
     #[inline(always)]
     pub(crate) fn load(&mut self, dtype: DType, len: usize, fill: impl FnOnce(ElementsMut<'_>)) {
-        assert!(len <= Self::LEN && dtype.size() <= size_of::<i64>());
+        assert!(len.saturating_mul(dtype.size()) <= size_of_val(self.room));
         self.len = 0;
         let room = Elements::on_host(self.room.as_mut_ptr().cast(), len, dtype);
         let ((), is_full) = try_fill(room, fill);

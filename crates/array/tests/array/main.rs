@@ -6,3 +6,4 @@ mod empty;
 mod homes;
 mod model;
 mod properties;
+mod strided;

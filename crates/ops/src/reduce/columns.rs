@@ -8,11 +8,19 @@ use crate::Element;
 use crate::simd::{Simd, Vector, enter, for_each_chunk};
 
 /// Columns per pass. Each level of the pairwise tree keeps this many partial results on the stack.
-const BAND: usize = 256;
+pub(super) const BAND: usize = 256;
 /// How many rows are folded in order before the pairwise tree takes over.
 const BLOCK_ROWS: usize = 32;
 /// Vectors of adjacent columns that are folded side by side.
 const CHAINS: usize = 4;
+
+/// How many rows of a tall, narrow matrix to fold as one, so that they fill whole vectors.
+pub(super) fn rows_side_by_side(rows: usize, columns: usize) -> usize {
+    if columns >= BAND / CHAINS || rows < 8 * BLOCK_ROWS {
+        return 1;
+    }
+    1 << (BAND / columns).min(rows / 8).ilog2()
+}
 
 /// The vector steps of one fold. The loops around them are compiled once for all folds and
 /// instruction sets.
@@ -34,16 +42,29 @@ impl<T: Element> ColumnFold<T> {
     /// Folds each column of the matrices in `x`, which is not empty.
     #[inline(never)]
     pub(super) fn run(&self, x: &[T], [_, rows, stride]: [usize; 3], out: &mut [MaybeUninit<T>]) {
-        let mut totals = [T::ZERO; BAND];
+        let (mut totals, group) = ([T::ZERO; BAND], rows_side_by_side(rows, stride));
         for (matrix, out) in x.chunks(rows * stride).zip(out.chunks_mut(stride)) {
             for (band, out) in out.chunks_mut(BAND).enumerate() {
                 let totals = &mut totals[..out.len()];
-                self.fold_band(&matrix[band * BAND..], rows, stride, totals);
+                match group {
+                    1 => self.fold_band(&matrix[band * BAND..], rows, stride, totals),
+                    _ => self.fold_narrow(matrix, group, totals),
+                }
                 for (out, &total) in out.iter_mut().zip(&*totals) {
                     out.write(total);
                 }
             }
         }
+    }
+
+    /// Folds each `group` of rows as one wide row, and then the rows of that result.
+    fn fold_narrow(&self, matrix: &[T], group: usize, totals: &mut [T]) {
+        let (stride, width) = (totals.len(), group * totals.len());
+        let wide = &mut [T::ZERO; BAND][..width];
+        self.fold_band(matrix, matrix.len() / width, width, wide);
+        let rest = matrix.chunks_exact(width).remainder();
+        (self.merge)(&mut wide[..rest.len()], rest);
+        self.fold_band(wide, group, stride, totals);
     }
 
     fn fold_band(&self, band: &[T], rows: usize, stride: usize, totals: &mut [T]) {

@@ -1,9 +1,10 @@
 //! Pairwise folds of contiguous values.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::Arithmetic;
-use crate::simd::{Scalar, Simd, Vector, enter};
+use crate::simd::{MAX_LANES, Scalar, Simd, Vector, enter};
 
 /// An associative way to combine values.
 pub(crate) trait FoldOp {
@@ -114,4 +115,53 @@ pub(crate) fn fold_slice<S: Simd, F: FoldOp>(cpu: S, x: &[S::Scalar]) -> Vector<
 #[inline(always)]
 pub(super) fn fold_row<S: Simd, F: FoldOp>(cpu: S, x: &[S::Scalar]) -> S::Scalar {
     enter!(S, cpu, fold_slice::<S, F>(cpu, x).first())
+}
+
+/// Folds rows of a few vectors, a vector of results at a time, and tells how many it did. The rows
+/// share the steps across lanes, and get the bits that [`fold_slice`] would give them.
+#[inline(always)]
+pub(super) fn fold_short_rows<S: Simd, F: FoldOp>(
+    cpu: S,
+    x: &[S::Scalar],
+    len: usize,
+    out: &mut [MaybeUninit<S::Scalar>],
+) -> usize {
+    #[inline(always)]
+    fn fold_pairs<S: Simd, F: FoldOp, const WIDTH: usize>(all: &mut [Vector<S>; MAX_LANES]) {
+        if WIDTH < S::LANES {
+            for pair in 0..S::LANES / WIDTH / 2 {
+                let [even, odd] = all[2 * pair].exchange(all[2 * pair + 1], WIDTH);
+                all[pair] = F::combine(even, odd);
+            }
+        }
+    }
+
+    if len >= CHAINS * S::LANES || out.len() < S::LANES {
+        return 0;
+    }
+    assert_eq!(out.len().checked_mul(len), Some(x.len()));
+    let done = out.len() / S::LANES * S::LANES;
+    enter!(S, cpu, {
+        let identity = Vector::splat(cpu, F::identity());
+        for (group, out) in out.chunks_exact_mut(S::LANES).enumerate() {
+            let mut all = [identity; MAX_LANES];
+            let mut at = 0;
+            while at < len {
+                for (row, total) in all[..S::LANES].iter_mut().enumerate() {
+                    let from = x.as_ptr().wrapping_add((group * S::LANES + row) * len + at);
+                    // SAFETY: `x` has a row for each output, and the load ends with the row.
+                    #[allow(unsafe_code)]
+                    let values = unsafe { identity.load(from, len - at) };
+                    *total = F::combine(*total, values);
+                }
+                at += S::LANES;
+            }
+            fold_pairs::<S, F, 1>(&mut all);
+            fold_pairs::<S, F, 2>(&mut all);
+            fold_pairs::<S, F, 4>(&mut all);
+            fold_pairs::<S, F, 8>(&mut all);
+            all[0].init(out);
+        }
+    });
+    done
 }

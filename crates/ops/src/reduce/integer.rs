@@ -5,8 +5,9 @@
 use std::mem::MaybeUninit;
 
 use super::arg::{check_arg_dims, search_columns, search_matrices};
+use super::columns::{BAND, rows_side_by_side};
 use super::{Extreme, Reduce, fill_if_empty};
-use crate::simd::Scalar;
+use crate::simd::{Scalar, vectorised};
 
 pub(crate) fn reduce_kernel<T: Scalar>(
     op: Reduce,
@@ -30,21 +31,37 @@ fn fold_axis<T: Scalar>(
     x: &[T],
     [_, len, inner]: [usize; 3],
     out: &mut [T],
-    combine: impl Fn(T, T) -> T,
+    combine: impl Fn(T, T) -> T + Copy,
 ) {
-    for (matrix, totals) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
-        let (first, rest) = matrix.split_at(inner);
-        if inner == 1 {
-            totals[0] = rest.iter().fold(first[0], |total, &x| combine(total, x));
-            continue;
+    if inner == 1 {
+        return vectorised!({
+            for (row, total) in x.chunks_exact(len).zip(out) {
+                *total = row[1..].iter().fold(row[0], |total, &x| combine(total, x));
+            }
+        });
+    }
+    let (width, mut wide) = (rows_side_by_side(len, inner) * inner, [T::ZERO; BAND]);
+    for (mut matrix, totals) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
+        if width > inner {
+            fold_rows(matrix, &mut wide[..width], combine);
+            matrix = &wide[..width];
         }
-        totals.copy_from_slice(first);
-        for row in rest.chunks(inner) {
+        fold_rows(matrix, totals, combine);
+    }
+}
+
+/// Folds rows as long as `totals`, of which the last may be short.
+#[inline(never)]
+fn fold_rows<T: Scalar>(matrix: &[T], totals: &mut [T], combine: impl Fn(T, T) -> T) {
+    let (first, rest) = matrix.split_at(totals.len());
+    totals.copy_from_slice(first);
+    vectorised!({
+        for row in rest.chunks(first.len()) {
             for (total, &x) in totals.iter_mut().zip(row) {
                 *total = combine(*total, x);
             }
         }
-    }
+    });
 }
 
 pub(crate) fn arg_reduce_kernel<T: Scalar>(

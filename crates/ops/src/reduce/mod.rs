@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 
 pub(crate) use arg::arg_reduce_kernel;
 use columns::ColumnFold;
-use fold::{FoldOp, Max, Min, Sum, fold_chunks, fold_row, fold_slice};
+use fold::{FoldOp, Max, Min, Sum, fold_chunks, fold_row, fold_short_rows, fold_slice};
 
 use crate::operand::assume_init;
 use crate::share::share_slices;
@@ -159,7 +159,11 @@ fn fold_axis<S: Simd, F: FoldOp>(
     let cpu = S::new();
     if inner > 1 {
         ColumnFold::of::<S, F>().run(x, dims, out);
-    } else if const { S::UNROLLED } {
+        return;
+    }
+    let done = fold_short_rows::<S, F>(cpu, x, len, out);
+    let (x, out) = (&x[done * len..], &mut out[done..]);
+    if const { S::UNROLLED } {
         enter!(S, cpu, {
             for (row, out) in out.iter_mut().enumerate() {
                 out.write(fold_slice::<S, F>(cpu, &x[row * len..][..len]).first());

@@ -65,3 +65,46 @@ macro_rules! enter {
     }};
 }
 pub(crate) use enter;
+
+/// Whether the active set is AVX2, or includes it.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub(crate) fn uses_avx2() -> bool {
+    match crate::Isa::active() {
+        crate::Isa::Avx512 => !cfg!(feature = "emulate-avx512"),
+        isa => isa == crate::Isa::Avx2,
+    }
+}
+
+/// `vectorised!(body)` runs plain loops, which the compiler vectorises for the active instruction
+/// set. AVX-512 shares the code of AVX2, unless `vectorised!(avx512, body)` asks for a third copy.
+/// As with [`enter!`], all that `body` calls must be inlined.
+macro_rules! vectorised {
+    ($body:expr) => {
+        $crate::simd::vectorised!(@ false, $body)
+    };
+    (avx512, $body:expr) => {
+        $crate::simd::vectorised!(@ true, $body)
+    };
+    (@ $widest:literal, $body:expr) => {{
+        let kernel = $crate::simd::once(
+            #[inline(always)]
+            move || $body,
+        );
+        #[allow(unsafe_code, unused_labels, unused_unsafe)]
+        'entered: {
+            #[cfg(target_arch = "x86_64")]
+            if $crate::simd::uses_avx2() {
+                // SAFETY: a set is active only if its features were detected.
+                unsafe {
+                    if $widest && $crate::Isa::active() == $crate::Isa::Avx512 {
+                        break 'entered $crate::simd::x86_features!(avx512, enable avx512, kernel);
+                    }
+                    break 'entered $crate::simd::x86_features!(avx2, enable avx2, kernel);
+                }
+            }
+            kernel()
+        }
+    }};
+}
+pub(crate) use vectorised;
