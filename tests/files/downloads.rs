@@ -338,10 +338,11 @@ fn a_pickle_is_named_with_the_python_that_converts_it() -> Result<()> {
         b"archive/data.pkl",
     ]
     .concat();
-    for bytes in [old, new] {
+    for (bytes, caution) in [(old, "if you trust it"), (new, "weights_only=True")] {
         fs::write(file, bytes)?;
         let facts = [
             "pickle",
+            caution,
             "torch.load(",
             "pytorch_model.bin\",",
             "model.safetensors\",",

@@ -12,8 +12,8 @@ pub(super) fn identify(start: &[u8], path: &Path) -> Option<String> {
             "it is a zip archive, as `numpy.savez` writes; read it with `Npz`".into()
         }
         // PyTorch has put its pickle into a zip archive since version 1.6.
-        [b'P', b'K', 3, 4, ..] => pickle("a zip archive with a pickle", path),
-        [0x80, 2..=5, ..] => pickle("a pickle", path),
+        [b'P', b'K', 3, 4, ..] => pickle(path, true),
+        [0x80, 2..=5, ..] => pickle(path, false),
         [0x93, b'N', b'U', b'M', ..] => "it is a .npy file".into(),
         _ if start.starts_with(b"version ") => "it is a Git LFS pointer; run `git lfs pull`".into(),
         _ => return None,
@@ -25,7 +25,14 @@ fn first_member(zip: &[u8]) -> Option<&[u8]> {
     zip.get(30..30 + usize::from(len))
 }
 
-fn pickle(kind: &str, path: &Path) -> String {
+fn pickle(path: &Path, is_zipped: bool) -> String {
+    // Recent versions of PyTorch restrict a load to weights only in the zipped format.
+    let (kind, caveat, weights_only) = if is_zipped {
+        ("a zip archive with a pickle", "", "True")
+    } else {
+        let caveat = "if you trust it (loading this old format can run any code), ";
+        ("a pickle", caveat, "False")
+    };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let to = path.with_file_name(name.strip_prefix("pytorch_").unwrap_or(&name));
     // A string in JSON is one in Python too.
@@ -33,8 +40,8 @@ fn pickle(kind: &str, path: &Path) -> String {
         .map(|path| serde_json::Value::from(path.to_string_lossy()));
     // `save_file` refuses tensors that share memory or are strided, hence the copies.
     format!(
-        "it is {kind}, as `torch.save` writes; convert it in Python: \
+        "it is {kind}, as `torch.save` writes; {caveat}convert it in Python: \
          import torch, safetensors.torch as s; s.save_file({{k: v.contiguous().clone() for k, v in \
-         torch.load({from}, \"cpu\", weights_only=True).items()}}, {to}, {{\"format\": \"pt\"}})"
+         torch.load({from}, \"cpu\", weights_only={weights_only}).items()}}, {to}, {{\"format\": \"pt\"}})"
     )
 }
