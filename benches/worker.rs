@@ -14,6 +14,8 @@ mod ours;
 mod patterns;
 #[path = "shared/serve.rs"]
 mod serve;
+#[path = "ours/sweep.rs"]
+mod sweep;
 
 use ndspace::{files::Safetensors, prelude::*};
 
@@ -86,6 +88,7 @@ fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
         ["generate", folder, first, length] => {
             generate(config, folder, first.parse()?, length.parse()?)
         }
+        ["sweep", dtype, op, axis, a, b] => sweep::case(config, dtype, [op, axis, a, b]),
         ["add", len] => arrays::add(config, len.parse()?),
         ["eight", function, len, way] => fused::eight(config, function, len.parse()?, way),
         ["chain", len, "fused"] => fused::chain(config, len.parse()?),

@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 
 from . import decoding
 from .libraries import ROOT, Libraries, build
+from .sweep import sweep
 from .timing import Sides, Timed, check, take_turns
 
 Rows = Iterator[tuple[str, dict[str, float]]]
@@ -252,5 +253,5 @@ def threads(libraries: Libraries, folder: Path) -> Rows:
 
 SECTIONS: dict[str, Callable[[Libraries, Path], Rows]] = {
     section.__name__: section
-    for section in [steps, memory, drift, gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]
+    for section in [steps, memory, drift, gpt2, half, matmul, few_rows, elementwise, sweep, fused, allocation, threads]
 }

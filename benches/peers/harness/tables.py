@@ -1,10 +1,11 @@
 """The figures as Markdown."""
 
 from collections.abc import Callable, Iterable, Sequence
+from statistics import geometric_mean
 
 from .results import Figures, Run
 from .sections import FORMS, FUSED_FUNCTIONS, LARGE_SHAPE, LIVE_BUFFERS, operations
-from .targets import JUDGES, MODEL_NAMES, PEERS, fastest_peer
+from .targets import JUDGES, MODEL_NAMES, PEERS, fastest_peer, sweep_ratios
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -134,6 +135,22 @@ def elementwise(figures: Figures) -> str:
     return against(figures, "Work", names, sides)
 
 
+def sweep(figures: Figures) -> str:
+    """Each op's cases together."""
+    ratios = sweep_ratios(figures)
+    ops: dict[str, list[float]] = {"All": list(ratios.values())}
+    for work, ratio in ratios.items():
+        ops.setdefault(work.split()[0], []).append(ratio)
+    rows = ([op, str(len(own)), *map(factor, [own[0], geometric_mean(own), own[-1]])] for op, own in ops.items())
+    return table(["Op", "Cases", "Worst", "Geometric mean", "Best"], rows)
+
+
+def cases(figures: Figures) -> str:
+    """Every case of the sweep."""
+    worst_first = {work: figures[work] for work in sweep_ratios(figures)}
+    return against(worst_first, "Case", {work: work for work in figures}, {"PyTorch": "PyTorch takes"})
+
+
 def fused(figures: Figures) -> str:
     """The times, and the memory as a multiple of the result's."""
     names = {name: f"Eight ops, with `{name}`" for name in FUSED_FUNCTIONS} | {"chain": "The chain"}
@@ -211,6 +228,7 @@ def machines(native: Run, avx2: Run) -> str:
 # The tables that each section's figures fill.
 TABLES: dict[str, list[Callable[[Figures], str]]] = {
     "steps": [steps, gains],
+    "sweep": [sweep, cases],
     **{
         write.__name__: [write]
         for write in [memory, gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]

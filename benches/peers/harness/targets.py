@@ -1,6 +1,7 @@
 """The project's speed targets, each as a ratio that one section measures."""
 
 from collections.abc import Iterator
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from .results import Figures
@@ -100,6 +101,19 @@ def allocation(figures: Figures) -> Iterator[Verdict]:
         )
 
 
+def sweep_ratios(figures: Figures) -> dict[str, float]:
+    """PyTorch's time over ours for each case, the worst first."""
+    ratios = {work: times["PyTorch"] / times["ndspace"] for work, times in figures.items()}
+    return dict(sorted(ratios.items(), key=lambda pair: pair[1]))
+
+
+def sweep(figures: Figures) -> Iterator[Verdict]:
+    """A user meets the worst case, not the mean."""
+    ratios = list(sweep_ratios(figures).values())
+    yield at_least("The sweep's geometric mean", 1.5, "PyTorch", geometric_mean(ratios))
+    yield at_least("The sweep's worst case", 0.8, "PyTorch", ratios[0])
+
+
 def threads(figures: Figures) -> Iterator[Verdict]:
     """MKL's gain on the product shows what the machine allows."""
     mkl = figures["matmul"]["PyTorch 1"] / figures["matmul"]["PyTorch 2"]
@@ -116,5 +130,6 @@ def drift(figures: Figures) -> Iterator[Verdict]:
 
 
 JUDGES = {
-    judge.__name__: judge for judge in [steps, gpt2, half, matmul, elementwise, fused, allocation, threads, drift]
+    judge.__name__: judge
+    for judge in [steps, gpt2, half, matmul, elementwise, sweep, fused, allocation, threads, drift]
 }

@@ -10,6 +10,7 @@ from protocol import LEARNING_RATE, Job, checksum, serve
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch_gpt2 import Decoder
+from torch_sweep import sweep
 
 Update = Callable[..., Tensor]
 
@@ -92,4 +93,4 @@ if __name__ == "__main__":
     torch.set_flush_denormal(True)
     mkl = re.search(r"Math Kernel Library Version (\S+?)(-| )", torch.__config__.show())
     version = f"PyTorch {torch.__version__.split('+')[0]} ({f'MKL {mkl[1]}' if mkl else 'no MKL'})"
-    serve(version, train, matmul, generate, write)
+    serve(version, train, matmul, generate, sweep, write)
