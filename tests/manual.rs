@@ -48,7 +48,10 @@ fn every_page_is_in_the_readme_and_has_its_samples_run() {
 
 #[test]
 fn every_link_has_its_file_and_heading() {
-    for page in pages().into_iter().chain(["README.md".into()]) {
+    for page in pages()
+        .into_iter()
+        .chain(["README.md".into(), "CONTRIBUTING.md".into()])
+    {
         let text = read(&page);
         let links = prose(&text).flat_map(|line| line.split("](").skip(1));
         for link in links.filter(|link| !link.starts_with("http")) {
