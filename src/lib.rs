@@ -71,6 +71,7 @@ pub use ndspace_array::{
     Rng, ViewMut, bf16, f16, set_threads, threads,
 };
 pub use ndspace_array::{Condition, IntegerAbs, Term, TermOperand};
+pub use ndspace_array::{Replacement, SortOrder};
 #[doc(inline)]
 pub use ndspace_files as files;
 pub use process::Process;
@@ -78,8 +79,6 @@ pub use single_threaded::single_threaded;
 
 /// What most programs need: `use ndspace::prelude::*`.
 pub mod prelude {
-    #[doc(no_inline)]
-    pub use crate::IntegerAbs;
     #[doc(no_inline)]
     pub use crate::{
         Array, Config, DType, DebugMode, Device, Error, ErrorKind, Float, Learning, Mask, Result,
@@ -96,4 +95,6 @@ pub mod prelude {
         optim::{Adam, Cosine, MultiStep, Optimizer, Schedule, Sgd},
         parallel::{self, Replica},
     };
+    #[doc(no_inline)]
+    pub use crate::{IntegerAbs, Replacement, SortOrder};
 }

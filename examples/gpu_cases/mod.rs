@@ -4,6 +4,7 @@
 //! To add one, write a function that makes its inputs with [`Run`] and hands it each result, and
 //! list it in [`CASES`].
 
+mod arrays;
 mod elementwise;
 mod fuse;
 mod halves;
@@ -37,6 +38,11 @@ pub const CASES: &[(&str, Case)] = &[
     ("losses f32", losses::cross_entropy::<f32>),
     ("losses f64", losses::cross_entropy::<f64>),
     ("take and scatter", reductions::indexing),
+    ("along an axis f32", arrays::along_an_axis::<f32>),
+    ("along an axis i64", arrays::along_an_axis::<i64>),
+    ("along an axis, with gradients f32", arrays::floats::<f32>),
+    ("along an axis, with gradients f64", arrays::floats::<f64>),
+    ("along an axis, with bad input", arrays::bad_input),
     ("matmul f32", products::matmul::<f32>),
     ("matmul f64", products::matmul::<f64>),
     ("rounding to f16", halves::casts::<f16>),

@@ -16,6 +16,9 @@ struct Files;
 #[doc = include_str!("../../docs/fuse.md")]
 struct Fuse;
 
+#[doc = include_str!("../../docs/arrays.md")]
+struct Arrays;
+
 #[doc = include_str!("../../docs/half.md")]
 struct Half;
 

@@ -3,6 +3,7 @@
 //! The count covers the whole process, so the cases run one by one, without the test harness and
 //! its threads.
 
+mod arrays;
 mod backward_step;
 mod budgets;
 mod counter;
@@ -66,6 +67,7 @@ const CASES: &[Case] = &[
     ("fused expressions, alike on any threads", fuse::same_bits),
     ("the finetune example", examples::finetune),
     ("the solver example", examples::solver),
+    ("ops along an axis, alike on any threads", arrays::same_bits),
     (
         "a CNN with batch normalisation, training and evaluating",
         images::cnn,

@@ -1,5 +1,6 @@
 //! Autograd, optimisers and the loader, as a user sees them.
 
+mod arrays;
 mod autograd;
 mod backward_step;
 mod budgets;

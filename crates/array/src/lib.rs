@@ -21,6 +21,7 @@ mod migrate;
 mod ops;
 mod parts;
 mod random;
+mod ranges;
 mod slices;
 mod storage;
 mod view_mut;
@@ -34,6 +35,7 @@ pub use geometry::{Axes, MAX_RANK};
 pub use ndspace_ops::{DType, Element, Float, Number, bf16, f16, set_threads, threads};
 pub use ops::{Condition, IntegerAbs, Term, TermOperand};
 pub use ops::{ConvOptions, Mask, Operand, Pair, PoolOptions};
+pub use ops::{Replacement, SortOrder};
 pub use random::Rng;
 pub use view_mut::ViewMut;
 

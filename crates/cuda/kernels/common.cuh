@@ -144,7 +144,7 @@ struct Team {
 
 // Bad input, for the host to report at its next read. See src/fault.rs.
 struct Fault {
-  enum Kind : u32 { NONE, BAD_LABEL, BAD_INDEX };
+  enum Kind : u32 { NONE, BAD_LABEL, BAD_INDEX, BAD_GATHER, BAD_SCATTER, BAD_WEIGHT, FEW_WEIGHTS };
   u32 kind, value;
   u64 position, limit;
 };

@@ -24,6 +24,10 @@ struct Fault {
 
 const NONE: u32 = 0;
 const BAD_LABEL: u32 = 1;
+const BAD_GATHER: u32 = 3;
+const BAD_SCATTER: u32 = 4;
+const BAD_WEIGHT: u32 = 5;
+const FEW_WEIGHTS: u32 = 6;
 
 pub(crate) struct FaultRecord {
     address: Address,
@@ -86,12 +90,29 @@ impl Gpu {
             BAD_LABEL => format!(
                 "cross_entropy: label {value} in row {position} is out of range for {limit} classes; labels count from 0"
             ),
+            BAD_WEIGHT => format!(
+                "multinomial: class {limit} in row {position} has weight {:?}; weights are finite and \
+                 not negative, so pass logits through `softmax`",
+                f32::from_bits(value)
+            ),
+            FEW_WEIGHTS => format!(
+                "multinomial: row {position} has {value} positive weights, and the draws need {limit}"
+            ),
             _ => format!(
-                "take: index {value} at position {position} is out of range for an axis of length {limit}"
+                "{}: index {value} at position {position} is out of range for an axis of length {limit}",
+                match kind {
+                    BAD_GATHER => "gather",
+                    BAD_SCATTER => "scatter_add",
+                    _ => "take",
+                }
             ),
         };
         record.clear(self.card(), self.stream)?;
         let message = format!("{what} (an earlier op on {self} skipped it)");
-        Err(Error::new(ErrorKind::Index, message))
+        let kind = match kind {
+            BAD_WEIGHT | FEW_WEIGHTS => ErrorKind::Argument,
+            _ => ErrorKind::Index,
+        };
+        Err(Error::new(kind, message))
     }
 }

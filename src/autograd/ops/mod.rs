@@ -1,5 +1,6 @@
 //! The differentiable ops. Each keeps its method, its forward rule and its backward rule together.
 
+mod along_axis;
 mod arithmetic;
 mod attention;
 mod batch_norm;
@@ -14,7 +15,9 @@ mod lstm;
 mod masks;
 mod matmul;
 mod operators;
+mod rearrange;
 mod reduce;
+mod sums;
 mod unary;
 mod views;
 

@@ -1,5 +1,6 @@
 //! A budget changes the memory and the work, and nothing else.
 
+mod arrays;
 mod fuse;
 mod graphs;
 mod refusals;

@@ -16,23 +16,29 @@ mod by_type;
 #[cfg(feature = "cuda")]
 #[macro_use]
 pub(crate) mod cuda;
+mod lanes;
 mod strided;
 mod view;
 
+pub(crate) mod along_axis;
 pub(crate) mod attention;
 pub(crate) mod bit_mask;
 pub(crate) mod concat;
 pub(crate) mod conv;
+pub(crate) mod cumsum;
 pub(crate) mod elementwise;
 pub(crate) mod fuse;
 pub(crate) mod gather;
 pub(crate) mod logic;
 pub(crate) mod matmul;
+pub(crate) mod multinomial;
 pub(crate) mod norm;
 pub(crate) mod optim;
 pub(crate) mod pool;
 pub(crate) mod reduce;
+pub(crate) mod roll;
 pub(crate) mod softmax;
+pub(crate) mod sort;
 pub(crate) mod tiled_loss;
 pub(crate) mod transfer;
 

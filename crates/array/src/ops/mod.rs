@@ -1,9 +1,11 @@
 //! The ops: each checks its operands, picks a home for its result, and runs one or more calls.
 
+mod along_axis;
 mod attention;
 mod bit_mask;
 mod chain;
 mod composed_attention;
+mod cumsum;
 mod dropout;
 mod elementwise;
 mod equality;
@@ -14,12 +16,16 @@ mod image;
 mod integer_abs;
 mod layer_norm;
 mod logic;
+mod logsumexp;
 mod matmul;
+mod multinomial;
 mod operand;
 mod operators;
 mod power;
+mod rearrange;
 mod reduce;
 mod softmax;
+mod sort;
 mod tiled_loss;
 mod update;
 
@@ -27,12 +33,15 @@ pub use attention::Mask;
 pub use fuse::{Condition, Term, TermOperand};
 pub use image::{ConvOptions, Pair, PoolOptions};
 pub use integer_abs::IntegerAbs;
+pub use multinomial::Replacement;
 pub(crate) use operand::Arg;
 pub use operand::Operand;
+pub use sort::SortOrder;
 
 /// Every public function of an op's module is one of the raw forms.
 pub(crate) mod raw {
     pub use super::fuse::raw::*;
+    pub use super::{along_axis::*, cumsum::*, rearrange::*, sort::first_in_order};
     pub use super::{
         attention::*, bit_mask::*, dropout::*, elementwise::*, gather::*, image::*, layer_norm::*,
         matmul::*, operators::*, reduce::*, softmax::*, tiled_loss::*, update::*,

@@ -1,0 +1,230 @@
+//! The order of each row.
+//!
+//! The CPU sorts integers that hold a value's rank and then its position. No two are equal, so an
+//! unstable sort, which allocates nothing, gives the stable order.
+
+use ndspace_arena::Result;
+use ndspace_ops::{DType, Number, Team};
+
+use super::{CpuKernel, Output, PlainView, ScratchSize, ScratchView, lanes::zeroed};
+
+/// The positions of the first `k` values of each row in sorted order. NaN is the largest value, and
+/// equal values keep their order. `out` is not empty.
+pub(crate) struct ArgSortCall<'a> {
+    pub(crate) x: PlainView<'a>,
+    pub(crate) k: usize,
+    pub(crate) descending: bool,
+    pub(crate) out: Output<'a>,
+}
+
+impl ArgSortCall<'_> {
+    /// How many candidates are collected before all but the best `k` are dropped.
+    fn candidates(&self) -> usize {
+        self.x
+            .columns()
+            .min(self.k.saturating_mul(2).saturating_add(16))
+    }
+}
+
+impl CpuKernel for ArgSortCall<'_> {
+    fn scratch(&self) -> ScratchSize {
+        ScratchSize::of::<i64>(self.candidates() * self.x.dtype().size().div_ceil(4))
+    }
+
+    fn run(self, scratch: ScratchView<'_>) -> Result<()> {
+        let words = CpuKernel::scratch(&self).len;
+        let Self {
+            x,
+            k,
+            descending,
+            out,
+        } = self;
+        let (columns, rows) = (x.columns(), out.len() / k);
+        let flip = -i64::from(descending);
+        let order: &OrderRow<'_> = with_number!(x.dtype(), T => &{
+            let x = x.values::<T>();
+            move |row: usize, room: &mut [i64], out: &mut [u32]| {
+                let row = &x[row * columns..][..columns];
+                if const { size_of::<T>() <= 4 } {
+                    first_in_order(row, flip, room, out);
+                } else {
+                    first_in_order(row, flip, room.as_chunks_mut::<2>().0, out);
+                }
+            }
+        });
+        out.fill(|out| {
+            let out = zeroed::<u32>(out);
+            let cost = rows.saturating_mul(columns + 16 * k);
+            let team = Team::gather::<i64>(cost, words);
+            let each = rows.div_ceil(team.size());
+            let parts = out.chunks_mut(each * k).enumerate();
+            team.share(parts, scratch.slots::<i64>(), |(at, part), room| {
+                let room = zeroed(&mut room[..words]);
+                for (row, out) in (at * each..).zip(part.chunks_exact_mut(k)) {
+                    order(row, room, out);
+                }
+            });
+            out
+        });
+        Ok(())
+    }
+}
+
+type OrderRow<'a> = dyn Fn(usize, &mut [i64], &mut [u32]) + Sync + 'a;
+
+/// An integer that is ordered as `x` is, with both zeros alike and every NaN last. It fits an `i32`
+/// if `x` has four bytes or fewer.
+#[inline(always)]
+fn rank<T: Number>(x: T) -> i64 {
+    // Adding 0 turns -0 into 0. The bits of negative floats run backwards.
+    match T::DTYPE {
+        DType::F32 => {
+            let x = x.cast::<f32>() + 0.0;
+            let bits = if x.is_nan() {
+                i32::MAX
+            } else {
+                x.to_bits() as i32
+            };
+            (bits ^ ((bits >> 31) & i32::MAX)).into()
+        }
+        DType::F64 => {
+            let x = x.to_f64() + 0.0;
+            let bits = if x.is_nan() {
+                i64::MAX
+            } else {
+                x.to_bits() as i64
+            };
+            bits ^ ((bits >> 63) & i64::MAX)
+        }
+        DType::U32 => x.cast::<i64>() + i64::from(i32::MIN),
+        _ => x.cast(),
+    }
+}
+
+/// A rank and a position, in one word or two.
+trait Ranked: Copy {
+    fn new(rank: i64, position: usize) -> Self;
+    fn rank(self) -> i64;
+    fn position(self) -> u32;
+    fn key(&self) -> impl Ord + use<Self>;
+}
+
+impl Ranked for i64 {
+    fn new(rank: i64, position: usize) -> Self {
+        rank << 32 | position as i64
+    }
+    fn rank(self) -> i64 {
+        self >> 32
+    }
+    fn position(self) -> u32 {
+        self as u32
+    }
+    fn key(&self) -> impl Ord + use<> {
+        *self
+    }
+}
+
+impl Ranked for [i64; 2] {
+    fn new(rank: i64, position: usize) -> Self {
+        [rank, position as i64]
+    }
+    fn rank(self) -> i64 {
+        self[0]
+    }
+    fn position(self) -> u32 {
+        self[1] as u32
+    }
+    fn key(&self) -> impl Ord + use<> {
+        i128::from(self[0]) << 64 | i128::from(self[1] as u64)
+    }
+}
+
+/// `room` holds the whole row, or more than `out` does. `flip` is all ones for descending order.
+fn first_in_order<T: Number, R: Ranked>(row: &[T], flip: i64, room: &mut [R], out: &mut [u32]) {
+    let (k, mut held) = (out.len(), room.len());
+    for (at, (slot, &x)) in room.iter_mut().zip(row).enumerate() {
+        *slot = R::new(rank(x) ^ flip, at);
+    }
+    if held < row.len() {
+        let mut worst = keep_best(room, k);
+        held = k;
+        for (at, &x) in row.iter().enumerate().skip(room.len()) {
+            // A value that only equals the worst comes after it.
+            let rank = rank(x) ^ flip;
+            if rank < worst {
+                room[held] = R::new(rank, at);
+                held += 1;
+                if held == room.len() {
+                    (worst, held) = (keep_best(room, k), k);
+                }
+            }
+        }
+    }
+    finish(&mut room[..held], out);
+}
+
+/// Moves the best `k` to the front, and gives the worst rank among them.
+#[inline(never)]
+fn keep_best<R: Ranked>(held: &mut [R], k: usize) -> i64 {
+    held.select_nth_unstable_by_key(k - 1, R::key).1.rank()
+}
+
+#[inline(never)]
+fn finish<R: Ranked>(held: &mut [R], out: &mut [u32]) {
+    if held.len() > out.len() {
+        keep_best(held, out.len());
+    }
+    held[..out.len()].sort_unstable_by_key(R::key);
+    for (out, entry) in out.iter_mut().zip(held) {
+        *out = entry.position();
+    }
+}
+
+/// A bitonic sort of the positions of each whole row.
+#[cfg(feature = "cuda")]
+mod cuda {
+    use super::*;
+    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid, RowTeams, target};
+
+    /// Runs of this many are sorted by one team. Longer ones take a launch for each step.
+    const TEAM_RUN: usize = 2048;
+
+    impl CudaKernel for ArgSortCall<'_> {
+        fn scratch(&self, _: Cuda) -> Result<ScratchSize> {
+            Ok(ScratchSize::of::<u32>(self.x.len()))
+        }
+
+        fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()> {
+            let Self {
+                x,
+                k,
+                descending,
+                out,
+            } = self;
+            let (order, dtype) = (target(scratch.0.expect("the call asked for it")), x.dtype());
+            let RowTeams {
+                rows, cols, team, ..
+            } = RowTeams::new(x.len(), x.columns());
+            let padded = cols.next_power_of_two();
+            let mut run = padded.min(TEAM_RUN);
+            let grid = LaunchGrid::teams(rows * cols.div_ceil(run), team);
+            let parameters = parameters![rows, cols, run, team, descending, x, order];
+            cuda.launch("sort_runs", dtype, grid, parameters)?;
+            while run < cols {
+                run *= 2;
+                for gap in (0..run.ilog2()).rev().map(|bit| 1usize << bit) {
+                    let pairs = padded / 2;
+                    let parameters = parameters![rows, cols, pairs, run, gap, descending, x, order];
+                    cuda.launch(
+                        "sort_step",
+                        dtype,
+                        LaunchGrid::each(rows * pairs),
+                        parameters,
+                    )?;
+                }
+            }
+            let parameters = parameters![rows, cols, k, order, out];
+            cuda.launch("sort_first", dtype, LaunchGrid::each(rows * k), parameters)
+        }
+    }
+}
