@@ -4,14 +4,22 @@
 //! parts of a window, but neighbouring channels are all treated alike. So convolution and pooling
 //! give each channel a lane, and one loop serves every stride, padding and dilation. `lanes` moves
 //! a few images at a time into that order and back.
+//!
+//! `conv` chooses among the methods of convolution. `direct` serves every shape, and `pointwise`,
+//! `columns` and `winograd` the common ones that can be done with less.
 
 mod channels;
+mod columns;
 mod conv;
+mod direct;
 mod lanes;
 mod plan;
+mod pointwise;
 mod pool;
 mod product;
 mod share;
+mod transform;
+mod winograd;
 
 pub(crate) use lanes::zeroed;
 pub use {channels::*, conv::*, pool::*};
@@ -22,6 +30,7 @@ use crate::simd::{FloatScalar, FloatSimd};
 use lanes::Planes;
 use plan::PaddedLayout;
 use product::TiledProduct;
+use transform::{FromPoints, TileGrid, ToPoints};
 
 /// How a window slides over an image. Each pair is `[down, across]`.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +92,8 @@ pub(crate) struct ImageKernels<T> {
     interleave_rows: fn((&[T], Planes), &PaddedLayout, &mut [T]),
     copy_rows: fn(&[T], &PaddedLayout, &mut [T]),
     add_product: fn(&TiledProduct<'_, T>, &mut [T]),
+    to_points: fn(ToPoints, TileGrid, &[T], &mut [T]),
+    from_points: fn(FromPoints<'_, T>, TileGrid, &[T], &mut [T]),
 }
 
 impl<T: FloatScalar> ImageKernels<T> {
@@ -97,6 +108,8 @@ impl<T: FloatScalar> ImageKernels<T> {
             interleave_rows: lanes::interleave_rows::<S>,
             copy_rows: lanes::copy_rows::<S>,
             add_product: product::add_product::<S>,
+            to_points: transform::to_points::<S>,
+            from_points: transform::from_points::<S>,
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::simd::LINE_BYTES;
 
 /// Small images share a product until their copies take this much.
 const STAGE_BYTES: usize = 128 << 10;
+/// Larger weights would leave the cache between being packed and being read.
+const PACKED_BYTES: usize = 1 << 20;
 
 /// Consecutive ranges of `size` that cover `0..len`.
 pub(super) fn blocks(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
@@ -113,6 +115,8 @@ pub(super) struct ConvPlan {
     tile_vectors: usize,
     /// Whether `conv` is the [`mirror`] of the one that was asked for.
     pub mirrored: bool,
+    /// Whether the weights are packed a block at a time, just before each product.
+    pub streamed: bool,
     pub places: [usize; 2],
     /// Whether lanes hold groups, since each has too few channels to fill them.
     pub across_groups: bool,
@@ -134,18 +138,14 @@ pub(super) struct ConvPlan {
 
 impl ConvPlan {
     pub(super) fn new<T: Float>(conv: &Convolution, pass: ConvPass) -> Self {
-        if let Some(mirror) = mirror(conv).filter(|_| pass == ConvPass::InputGrad) {
-            return Self {
-                mirrored: true,
-                ..Self::new::<T>(&mirror, ConvPass::Forward)
-            };
-        }
+        let mirror = mirror(conv).filter(|_| pass == ConvPass::InputGrad);
+        let (conv, mirrored) = (mirror.as_ref().unwrap_or(conv), mirror.is_some());
         let ImageKernels {
             lanes,
             tile_vectors,
             ..
         } = T::float_kernels().image;
-        let (window, backwards) = (conv.window, pass == ConvPass::InputGrad);
+        let (window, backwards) = (conv.window, pass == ConvPass::InputGrad && !mirrored);
         let places = window.places();
         let (channels, staged, size, padding) = if backwards {
             (conv.inputs, conv.outputs, places, [0; 2])
@@ -164,9 +164,13 @@ impl ConvPlan {
         let canvas_len = count(&[canvas.steps[0], width, backwards.into()]);
 
         let bytes = count(&[stage.steps[0].max(canvas_len).max(1), size_of::<T>()]);
-        let images = (BLOCK / count(&places)).min(STAGE_BYTES / bytes);
-        let images = images.min(conv.batch).max(1);
         let weight_rows = count(&[staged, count(&window.kernel)]);
+        let packed = count(&[weight_rows, vectors, lanes]);
+        let packed_bytes = count(&[packed, size_of::<T>()]);
+        let streamed = pass == ConvPass::Forward && packed_bytes > PACKED_BYTES;
+        // Each stage reads all the weights, so large weights repay a larger one.
+        let images = (BLOCK / count(&places)).min(STAGE_BYTES.max(packed_bytes / 4) / bytes);
+        let images = images.min(conv.batch).max(1);
         let sums = if backwards {
             count(&[images, canvas_len])
         } else {
@@ -176,7 +180,8 @@ impl ConvPlan {
             conv: *conv,
             lanes,
             tile_vectors,
-            mirrored: false,
+            mirrored,
+            streamed,
             places,
             across_groups,
             channels,
@@ -187,7 +192,7 @@ impl ConvPlan {
             canvas,
             scratch: [
                 count(&[images, stage.steps[0]]),
-                count(&[weight_rows, vectors, lanes]),
+                if streamed { BLOCK * width } else { packed },
                 sums,
             ],
         }

@@ -1,8 +1,7 @@
 //! Shares a convolution among threads, by images.
 
-use super::lanes::{room, zeroed};
-use super::plan::ConvPlan;
-use super::{ConvPass, Out, count};
+use super::lanes::zeroed;
+use super::{ConvPass, Convolution, Out, count};
 use crate::threads::{even_ranges, take};
 use crate::{Binary, Dst, Float, Formula, Src, Team};
 
@@ -29,8 +28,8 @@ struct Sizes {
 }
 
 impl Sizes {
-    fn of(ConvPlan { conv, places, .. }: &ConvPlan) -> Self {
-        let (kernel, places) = (count(&conv.window.kernel), count(places));
+    fn of(conv: &Convolution) -> Self {
+        let (kernel, places) = (count(&conv.window.kernel), count(&conv.window.places()));
         let weights = count(&[conv.groups, conv.outputs, conv.inputs, kernel]);
         let x = count(&[conv.groups, conv.inputs, count(&conv.window.input)]);
         let image = x.saturating_add(count(&[conv.groups, conv.outputs, places]));
@@ -53,28 +52,29 @@ impl Sizes {
     }
 }
 
-/// The caller's scratch: that of one job, and then every partial sum but the first.
-pub(super) fn scratch(plan: &ConvPlan, pass: ConvPass) -> usize {
-    let sizes = Sizes::of(plan);
+/// The caller's scratch: the `room` of one job, and then every partial sum but the first.
+pub(super) fn scratch(conv: &Convolution, room: usize, pass: ConvPass) -> usize {
+    let sizes = Sizes::of(conv);
     let partials = match pass {
-        ConvPass::WeightGrad => (sizes.shares(plan.conv.batch) - 1) * sizes.weights,
+        ConvPass::WeightGrad => (sizes.shares(conv.batch) - 1) * sizes.weights,
         _ => 0,
     };
-    room(&plan.scratch).saturating_add(partials)
+    room.saturating_add(partials)
 }
 
 /// Runs a pass in which each image of `from` gives one of `out`, which is not empty.
 pub(super) fn by_images<T: Float>(
-    plan: &ConvPlan,
+    conv: &Convolution,
+    room: usize,
     from: &[T],
     mut out: Out<'_, T>,
     scratch: Out<'_, T>,
     kernel: &ImagesKernel<'_, T>,
 ) {
-    let batch = plan.conv.batch;
+    let batch = conv.batch;
     let (source, target) = (from.len() / batch, out.len() / batch);
-    let cost = if batch > 1 { Sizes::of(plan).cost } else { 0 };
-    let team = Team::gather::<T>(cost, room(&plan.scratch));
+    let cost = if batch > 1 { Sizes::of(conv).cost } else { 0 };
+    let team = Team::gather::<T>(cost, room);
     let parts =
         (team.ranges(batch, 1)).map(|images| (take(&mut out, images.len() * target), images));
     team.share(parts, scratch, |(out, images), scratch| {
@@ -85,18 +85,19 @@ pub(super) fn by_images<T: Float>(
 
 /// Runs a pass that sums over the images, as partial sums that are then added in order.
 pub(super) fn sum_over_images<T: Float>(
-    plan: &ConvPlan,
+    conv: &Convolution,
+    room: usize,
     operands: [&[T]; 2],
     out: Out<'_, T>,
     mut scratch: Out<'_, T>,
     kernel: &SumKernel<'_, T>,
 ) {
-    let (batch, sizes, out) = (plan.conv.batch, Sizes::of(plan), zeroed(out));
+    let (batch, sizes, out) = (conv.batch, Sizes::of(conv), zeroed(out));
     let (shares, len) = (sizes.shares(batch), out.len());
     if shares == 1 {
         return kernel(batch, operands, out, scratch);
     }
-    let own = take(&mut scratch, room(&plan.scratch));
+    let own = take(&mut scratch, room);
     let partials = zeroed(take(&mut scratch, (shares - 1) * len));
     let (mut first, mut rest) = (Some(&mut *out), &mut *partials);
     // A thread takes neighbouring shares, whose images its cache holds from the other passes.

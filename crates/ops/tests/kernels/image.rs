@@ -8,7 +8,7 @@ use ndspace_ops::{
     conv2d_scratch, max_pool2d_grad, pool2d, pool2d_scratch,
 };
 
-use crate::support::{LENGTHS, Random, assert_same, output, test_types, written};
+use crate::support::{LENGTHS, Random, assert_close, assert_same, output, test_types, written};
 
 fn area([height, width]: [usize; 2]) -> usize {
     height * width
@@ -204,6 +204,122 @@ fn convolutions_of_several_blocks<T: Float>() {
     }
 }
 test_types!(convolutions_of_several_blocks: f32 f64);
+
+fn ungrouped([batch, inputs, outputs]: [usize; 3], window: Window) -> Convolution {
+    Convolution {
+        batch,
+        groups: 1,
+        inputs,
+        outputs,
+        window,
+    }
+}
+
+fn pointwise_convolutions<T: Float>() {
+    let random = &mut Random(4);
+    for (counts, side) in [
+        ([3, 5, 19], 7),
+        ([2, 1, 1], 9),
+        ([1, 70, 33], 8),
+        ([0, 2, 2], 8),
+        ([2, 0, 2], 8),
+    ] {
+        for nan in [false, true] {
+            check_convolution::<T>(&ungrouped(counts, square(side, 1, 0)), random, nan);
+        }
+    }
+}
+test_types!(pointwise_convolutions: f32 f64);
+
+fn convolutions_towards_few_channels<T: Float>() {
+    let random = &mut Random(5);
+    for case in 0..12 {
+        let mut window = random_window(random, 9, false);
+        // The first two have a short last band of rows.
+        window.input = window
+            .input
+            .map(|side| side + if case < 2 { 26 } else { 14 });
+        let few = [1, 1, 3][case % 3];
+        if case % 2 == 0 {
+            window.input = [0, 1].map(|axis| window.input[axis] + 5 * (window.stride[axis] - 1));
+            check_convolution::<T>(&ungrouped([2, few, 32], window), random, false);
+        } else {
+            window.stride = [1; 2];
+            check_convolution::<T>(&ungrouped([2, 33, few], window), random, false);
+        }
+    }
+}
+test_types!(convolutions_towards_few_channels: f32 f64);
+
+#[test]
+fn large_weights_are_packed_block_by_block() {
+    let window = Window {
+        stride: [2; 2],
+        ..square(3, 3, 0)
+    };
+    check_convolution::<f32>(&ungrouped([2, 150, 203], window), &mut Random(6), false);
+}
+
+/// The bound that `docs/ops.md` states, against the direct method in `f64`.
+#[test]
+fn winograd_is_close_to_the_direct_result() {
+    fn run<T: Float>(
+        conv: &Convolution,
+        pass: ConvPass,
+        operands: [&[f32]; 3],
+        len: usize,
+    ) -> Vec<f64> {
+        let [a, b, bias] =
+            operands.map(|all| Vec::from_iter(all.iter().map(|&x| T::from_f64(x.into()))));
+        let bias = (pass == ConvPass::Forward).then_some(&bias[..]);
+        let out = written(len, |out| {
+            with_scratch(conv2d_scratch::<T>(conv, pass), |scratch| {
+                conv2d(conv, pass, [&a, &b], bias, out, scratch);
+            });
+        });
+        out.into_iter().map(T::to_f64).collect()
+    }
+    let random = &mut Random(7);
+    // Ragged tiles, channels and blocks, blocks that span images, and rows longer than a block.
+    for (counts, input, padding) in [
+        ([1, 32, 32], [8, 8], [1, 1]),
+        ([17, 33, 35], [7, 7], [1, 1]),
+        ([2, 70, 67], [14, 11], [1, 1]),
+        ([2, 32, 40], [37, 30], [0, 2]),
+        ([1, 40, 32], [6, 231], [2, 0]),
+        ([1, 32, 32], [70, 3], [1, 1]),
+        ([1, 512, 32], [7, 7], [1, 1]),
+    ] {
+        let conv = ungrouped(
+            counts,
+            Window {
+                input,
+                padding,
+                ..square(0, 3, 0)
+            },
+        );
+        let ([batch, inputs, outputs], places) = (counts, conv.window.output().unwrap());
+        // The input is not negative, as after a ReLU.
+        let x = random.floats(batch * inputs * area(input), 0.0, 1.0);
+        let [dy, weights, bias] = [
+            batch * outputs * area(places),
+            outputs * inputs * 9,
+            outputs,
+        ]
+        .map(|len| random.floats(len, -1.0, 1.0));
+        for (pass, operands, len) in [
+            (ConvPass::Forward, [&x[..], &weights, &bias], dy.len()),
+            (ConvPass::InputGrad, [&dy, &weights, &[]], x.len()),
+            (ConvPass::WeightGrad, [&x, &dy, &[]], weights.len()),
+        ] {
+            let want = run::<f64>(&conv, pass, operands, len);
+            let largest = want.iter().fold(0.0, |most, x| x.abs().max(most));
+            for (got, want) in run::<f32>(&conv, pass, operands, len).into_iter().zip(want) {
+                assert_close(got, want, 1e-5 * largest, (pass, conv));
+            }
+        }
+    }
+}
 
 #[test]
 fn the_scratch_of_a_convolution_does_not_grow_with_the_batch() {

@@ -167,6 +167,20 @@ fn convolutions<T: Float>() {
         (29, 2, 7, 9, window([31, 27], 2)),
         (19, 21, 1, 1, window([33, 35], 1)),
         (101, 1, 17, 21, window([5, 7], 1)),
+        // Winograd's method, a few outputs, and a plain product.
+        (13, 1, 33, 35, window([11, 10], 1)),
+        (13, 1, 33, 1, window([23, 25], 1)),
+        (
+            13,
+            1,
+            33,
+            35,
+            Window {
+                kernel: [1; 2],
+                padding: [0; 2],
+                ..window([13, 15], 1)
+            },
+        ),
     ] {
         let conv = Convolution {
             batch,
@@ -178,7 +192,11 @@ fn convolutions<T: Float>() {
         let area = |[height, width]: [usize; 2]| height * width;
         let x = values::<T>(batch * groups * inputs * area(window.input));
         let y = values::<T>(batch * groups * outputs * area(window.output().unwrap()));
-        let [weights, bias] = [groups * outputs * inputs * 9, groups * outputs].map(values::<T>);
+        let [weights, bias] = [
+            groups * outputs * inputs * area(window.kernel),
+            groups * outputs,
+        ]
+        .map(values::<T>);
         let run = |pass, operands, bias, len| {
             let scratch = &mut scratch(conv2d_scratch::<T>(&conv, pass));
             output(len, |out| conv2d(&conv, pass, operands, bias, out, scratch))
