@@ -1,6 +1,7 @@
 //! Convolution and its two gradients: the checks, and the choice of a method.
 
 use super::columns::ColumnsPlan;
+use super::depthwise::DepthwisePlan;
 use super::direct::DirectJob;
 use super::lanes::room;
 use super::plan::ConvPlan;
@@ -107,6 +108,7 @@ pub(super) fn conv_kernel<T: Float>(
             }
             ConvMethod::Pointwise(plan) => plan.weight_grad([x, dy], out, scratch),
             ConvMethod::Columns(plan) => plan.weight_grad([x, dy], out, scratch),
+            ConvMethod::Depthwise(_) => unreachable!("it is not chosen for this pass"),
             ConvMethod::Winograd(plan) => {
                 WinogradJob::new(plan, batch, scratch).weight_grad(x, dy, out)
             }
@@ -120,6 +122,7 @@ pub(super) fn conv_kernel<T: Float>(
         ConvMethod::Direct(plan) => DirectJob::new(plan, batch, scratch).input_grad(a, b, out),
         ConvMethod::Pointwise(plan) => plan.each_image(batch, [a, b], bias, out, scratch),
         ConvMethod::Columns(plan) => plan.each_image([a, b], bias, out, scratch),
+        ConvMethod::Depthwise(plan) => plan.forward([a, b], bias, out, scratch),
         ConvMethod::Winograd(plan) => {
             WinogradJob::new(plan, batch, scratch).forward(a, b, bias, out)
         }
@@ -132,6 +135,7 @@ enum ConvMethod {
     Direct(ConvPlan),
     Pointwise(PointwisePlan),
     Columns(ColumnsPlan),
+    Depthwise(DepthwisePlan),
     Winograd(WinogradPlan),
 }
 
@@ -144,6 +148,11 @@ impl ConvMethod {
             return Self::Columns(plan);
         }
         let direct = ConvPlan::new::<T>(conv, pass);
+        if (pass == ConvPass::Forward || direct.mirrored)
+            && let Some(plan) = DepthwisePlan::new::<T>(&direct.conv, direct.mirrored)
+        {
+            return Self::Depthwise(plan);
+        }
         if (pass != ConvPass::InputGrad || direct.mirrored)
             && let Some(plan) = WinogradPlan::new::<T>(&direct.conv, direct.mirrored)
         {
@@ -158,6 +167,7 @@ impl ConvMethod {
             Self::Direct(plan) => room(&plan.scratch),
             Self::Pointwise(plan) => plan.scratch::<T>(),
             Self::Columns(plan) => plan.scratch::<T>(),
+            Self::Depthwise(plan) => room(&plan.scratch),
             Self::Winograd(plan) => room(&plan.scratch),
         }
     }

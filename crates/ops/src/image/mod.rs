@@ -6,11 +6,12 @@
 //! a few images at a time into that order and back.
 //!
 //! `conv` chooses among the methods of convolution. `direct` serves every shape, and `pointwise`,
-//! `columns` and `winograd` the common ones that can be done with less.
+//! `columns`, `depthwise` and `winograd` the common ones that can be done with less.
 
 mod channels;
 mod columns;
 mod conv;
+mod depthwise;
 mod direct;
 mod lanes;
 mod plan;
@@ -27,6 +28,7 @@ pub use {channels::*, conv::*, pool::*};
 use crate::Dst;
 use crate::operand::Out;
 use crate::simd::{FloatScalar, FloatSimd};
+use depthwise::{DepthwisePlan, Filter};
 use lanes::Planes;
 use plan::PaddedLayout;
 use product::TiledProduct;
@@ -92,6 +94,7 @@ pub(crate) struct ImageKernels<T> {
     interleave_rows: fn((&[T], Planes), &PaddedLayout, &mut [T]),
     copy_rows: fn(&[T], &PaddedLayout, &mut [T]),
     add_product: fn(&TiledProduct<'_, T>, &mut [T]),
+    filter_plane: fn(&DepthwisePlan, &Filter<'_, T>, &[T], Out<'_, T>),
     to_points: fn(ToPoints, TileGrid, &[T], &mut [T]),
     from_points: fn(FromPoints<'_, T>, TileGrid, &[T], &mut [T]),
 }
@@ -108,6 +111,7 @@ impl<T: FloatScalar> ImageKernels<T> {
             interleave_rows: lanes::interleave_rows::<S>,
             copy_rows: lanes::copy_rows::<S>,
             add_product: product::add_product::<S>,
+            filter_plane: depthwise::filter_plane::<S>,
             to_points: transform::to_points::<S>,
             from_points: transform::from_points::<S>,
         }

@@ -35,7 +35,12 @@ pub(super) struct PaddedLayout {
 }
 
 impl PaddedLayout {
-    fn new<T>(size: [usize; 2], padding: [usize; 2], channels: usize, cell: usize) -> Self {
+    pub(super) fn new<T>(
+        size: [usize; 2],
+        padding: [usize; 2],
+        channels: usize,
+        cell: usize,
+    ) -> Self {
         let [height, width] = [0, 1].map(|axis| size[axis] + 2 * padding[axis]);
         let (mut plane, line) = (count(&[height, width, cell]), LINE_BYTES / size_of::<T>());
         // Planes that lie a power of two apart would evict each other.

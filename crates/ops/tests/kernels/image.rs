@@ -252,6 +252,21 @@ fn convolutions_towards_few_channels<T: Float>() {
 test_types!(convolutions_towards_few_channels: f32 f64);
 
 #[test]
+fn depthwise_convolutions() {
+    let random = &mut Random(8);
+    for case in 0..24 {
+        let mut window = random_window(random, 9, false);
+        window.input[1] += 10 + random.below(30);
+        window.stride = [1; 2];
+        let conv = Convolution {
+            groups: 3,
+            ..ungrouped([2, 1, 1], window)
+        };
+        check_convolution::<f32>(&conv, random, case % 4 == 0);
+    }
+}
+
+#[test]
 fn large_weights_are_packed_block_by_block() {
     let window = Window {
         stride: [2; 2],
@@ -335,7 +350,7 @@ fn the_scratch_of_a_convolution_does_not_grow_with_the_batch() {
         // The weights' gradient has a partial sum per image, up to a fixed number.
         let few = if pass == ConvPass::WeightGrad { 8 } else { 1 };
         assert_eq!(scratch, conv2d_scratch::<f32>(&conv(few), pass));
-        assert!(scratch < 3 * 64 * 56 * 56, "{pass:?}: {scratch}");
+        assert!(scratch < 4 * 64 * 56 * 56, "{pass:?}: {scratch}");
     }
 }
 

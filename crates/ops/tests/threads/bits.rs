@@ -169,9 +169,9 @@ fn convolutions<T: Float>() {
         (101, 1, 17, 21, window([5, 7], 1)),
         // Winograd's method, a few outputs, and a plain product.
         (13, 1, 33, 35, window([11, 10], 1)),
-        (13, 1, 33, 1, window([23, 25], 1)),
+        (29, 1, 33, 1, window([23, 25], 1)),
         (
-            13,
+            29,
             1,
             33,
             35,
