@@ -180,6 +180,11 @@ macro_rules! floats {
     )*};
 }
 
+/// Two of the baseline's vectors, where that many lanes are allowed.
+const fn integer_lanes(size: usize) -> usize {
+    if size == 1 { 16 } else { 32 / size }
+}
+
 // Integers hold labels, indices and pixels. The baseline's 128-bit vectors serve them on
 // every instruction set, which keeps this crate's build short.
 macro_rules! integers {
@@ -188,7 +193,7 @@ macro_rules! integers {
             #[inline]
             fn number_kernels() -> &'static NumberKernels<Self> {
                 static TABLE: NumberKernels<$type> =
-                    NumberKernels::of_integers::<Portable<$type, { 16 / size_of::<$type>() }>>();
+                    NumberKernels::of_integers::<Portable<$type, { integer_lanes(size_of::<$type>()) }>>();
                 &TABLE
             }
         }

@@ -166,7 +166,12 @@ fn cut(
         Order::RowMajor => 1,
         Order::Any => (SIDE_BYTES / size).min(64),
     };
-    let tiles = Tiles::new(&runs, TILE_BYTES / size, side);
+    let mut tiles = Tiles::new(&runs, TILE_BYTES / size, side);
+    if !tiles.keep_order() {
+        // Half the side is worth it, if the kernel can then write straight to the output.
+        let lower = Tiles::new(&runs, TILE_BYTES / size, side / 2);
+        tiles = if lower.keep_order() { lower } else { tiles };
+    }
     let reads_output = order == Order::RowMajor || inputs.iter().any(|x| x.buffer().is_none());
     run_tiles(tiles, sources, repeats, reads_output, buffer, kernel);
 }

@@ -2,13 +2,14 @@
 
 use std::mem::MaybeUninit;
 
+use super::columns::{BAND, rows_side_by_side};
 use super::fold::{FoldOp, Max, Min, fold_row, fold_slice};
 use super::{Extreme, check_dims};
+use crate::operand::assume_init;
 use crate::simd::{FloatSimd, Scalar, Simd, Vector, enter};
 use crate::{Element, Real};
 
-/// Values that are searched together.
-const BAND: usize = 256;
+type ColumnSearch<T> = fn(Extreme, &[T], usize, &mut [MaybeUninit<u32>]);
 
 pub(crate) fn arg_reduce_kernel<S: FloatSimd>(
     op: Extreme,
@@ -51,17 +52,52 @@ pub(super) fn check_arg_dims(
 
 /// Searches down the columns of each matrix, a band of them at a time.
 #[inline(never)]
-pub(super) fn search_matrices<T>(
+pub(super) fn search_matrices<T: Scalar>(
     op: Extreme,
     x: &[T],
     [_, len, inner]: [usize; 3],
     out: &mut [MaybeUninit<u32>],
-    search: fn(Extreme, &[T], usize, &mut [MaybeUninit<u32>]),
+    search: ColumnSearch<T>,
 ) {
+    let group = rows_side_by_side(len, inner);
     for (matrix, out) in x.chunks(len * inner).zip(out.chunks_mut(inner)) {
+        if group > 1 {
+            search_narrow(op, matrix, group, out, search);
+            continue;
+        }
         for (band, out) in out.chunks_mut(BAND).enumerate() {
             search(op, &matrix[band * BAND..], inner, out);
         }
+    }
+}
+
+/// Searches each `group` of rows as one wide row, and then the winners and the rows that are left.
+fn search_narrow<T: Scalar>(
+    op: Extreme,
+    matrix: &[T],
+    group: usize,
+    out: &mut [MaybeUninit<u32>],
+    search: ColumnSearch<T>,
+) {
+    let (inner, width) = (out.len(), group * out.len());
+    let (wide, searched) = (
+        &mut [MaybeUninit::new(0); BAND][..width],
+        matrix.len() / width * width,
+    );
+    search(op, &matrix[..searched], width, wide);
+    // SAFETY: they began as zeros, and a search writes only positions.
+    #[allow(unsafe_code)]
+    let wide = unsafe { assume_init(wide) };
+    for (column, out) in out.iter_mut().enumerate() {
+        let winners = (0..group).map(|row| wide[row * inner + column] as usize * group + row);
+        let (value, mut best) = (|row: usize| matrix[row * inner + column], 0);
+        for row in winners.chain(searched / inner..matrix.len() / inner) {
+            let is_earlier_tie = row < best && !beats(op, value(best), value(row));
+            if is_earlier_tie || beats(op, value(row), value(best)) {
+                best = row;
+            }
+        }
+        out.write(best as u32);
     }
 }
 

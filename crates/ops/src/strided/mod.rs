@@ -6,9 +6,11 @@
 #![allow(unsafe_code)]
 
 mod plane;
+mod table;
 mod take;
 mod transpose;
 
+use table::Table;
 pub use take::take_rows;
 
 use crate::{Dst, Element};
@@ -118,20 +120,30 @@ unsafe fn copy(
     }
     from_at.check(lens, from_len);
     to_at.check(lens, to_len);
-    let (mut axes, rank) = plan(lens, &from_at.strides, &to_at.strides);
+    let (mut axes, rank) = merged(lens, &from_at.strides, &to_at.strides);
+    let mut axes = &mut axes[..rank.max(2)];
+    let mut table = None;
+    if let listed @ 1.. = Table::axes_for(axes) {
+        table = Some(Table::new(&axes[..listed]));
+        // One axis stays, to stand for the table as a plane's columns.
+        axes = &mut axes[listed - 1..];
+        axes[0].len = 1;
+    }
+    choose_rows(axes);
     let blocks = Blocks {
         size,
         plane: plane::for_size(size),
+        table: table.as_ref(),
     };
     // SAFETY: every position was checked, and the plan has the same ones.
     unsafe {
         let (from, to) = (from.add(from_at.start * size), to.add(to_at.start * size));
-        blocks.halve(from, to, &mut axes[..rank.max(2)]);
+        blocks.halve(from, to, axes);
     }
 }
 
-/// The merged axes and their number. The first two are the columns and the rows of a plane.
-fn plan(lens: &[usize; RANK], from: &[isize; RANK], to: &[isize; RANK]) -> ([Axis; RANK], usize) {
+/// The axes in the order of the destination's memory, merged, and their number.
+fn merged(lens: &[usize; RANK], from: &[isize; RANK], to: &[isize; RANK]) -> ([Axis; RANK], usize) {
     let unit = Axis {
         len: 1,
         from: 1,
@@ -157,6 +169,12 @@ fn plan(lens: &[usize; RANK], from: &[isize; RANK], to: &[isize; RANK]) -> ([Axi
             _ => (axes[rank], rank) = (axis, rank + 1),
         }
     }
+    (axes, rank)
+}
+
+/// The first axis gives a plane its columns. This moves the best axis for its rows to second place.
+fn choose_rows(axes: &mut [Axis]) {
+    let rank = axes.len();
     if rank > 2 {
         let columns = axes[0];
         let is_nearer = |&k: &usize| (1..columns.from.abs()).contains(&axes[k].from.abs());
@@ -167,20 +185,22 @@ fn plan(lens: &[usize; RANK], from: &[isize; RANK], to: &[isize; RANK]) -> ([Axi
         }
         (1..rows).rev().for_each(|k| axes.swap(k, k + 1));
     }
-    (axes, rank)
 }
 
 /// Cuts a copy into planes. Its methods need every position of `axes` to be valid on both sides.
-struct Blocks {
+struct Blocks<'a> {
     size: usize,
     plane: plane::Kernel,
+    /// If there is one, each position stands for all of its offsets.
+    table: Option<&'a Table>,
 }
 
-impl Blocks {
+impl Blocks<'_> {
     /// Halves the axis that spans the most memory on the side where it spans less. So a block has
     /// long runs on both sides.
     unsafe fn halve(&self, from: *const u8, to: *mut u8, axes: &mut [Axis]) {
-        let bytes = (axes.iter()).fold(self.size, |bytes, axis| bytes.saturating_mul(axis.len));
+        let each = self.size * self.table.map_or(1, Table::len);
+        let bytes = (axes.iter()).fold(each, |bytes, axis| bytes.saturating_mul(axis.len));
         if bytes <= BLOCK_BYTES {
             // SAFETY: the terms are the same.
             return unsafe { self.planes(from, to, axes) };
@@ -213,7 +233,10 @@ impl Blocks {
         // SAFETY: each call has some of the positions.
         unsafe {
             match *axes {
-                [columns, rows] => (self.plane)(from, to, columns, rows),
+                [columns, rows] => match self.table {
+                    Some(table) => table.copy(self.size, from, to, rows),
+                    None => (self.plane)(from, to, columns, rows),
+                },
                 [ref inner @ .., outer] => {
                     for skipped in (0..outer.len).map(|i| (i * self.size) as isize) {
                         let from = from.offset(skipped * outer.from);

@@ -30,9 +30,7 @@ unsafe fn copy_plane<E: Copy>(from: *const u8, to: *mut u8, columns: Axis, rows:
             return one_by_one(from, to, columns, rows);
         }
         match (columns.from, columns.len) {
-            (1, _) => copy_rows(to, columns.len, rows, |row| {
-                from.offset(row as isize * rows.from)
-            }),
+            (1, len) => copy_spaced_rows(size_of::<E>(), from.cast(), to.cast(), len, rows),
             (_, 2) if rows.from == 1 && is_packed => interleave::<E, 2>(from, to, columns, rows),
             (_, 3) if rows.from == 1 && is_packed => interleave::<E, 3>(from, to, columns, rows),
             (_, 4) if rows.from == 1 && is_packed => interleave::<E, 4>(from, to, columns, rows),
@@ -49,13 +47,21 @@ unsafe fn copy_plane<E: Copy>(from: *const u8, to: *mut u8, columns: Axis, rows:
     }
 }
 
-/// Copies `len` neighbours from `source(row)` to each row. `rows.from` is not used.
+#[inline(never)]
+unsafe fn copy_spaced_rows(size: usize, from: *const u8, to: *mut u8, len: usize, mut rows: Axis) {
+    (rows.from, rows.to) = (rows.from * size as isize, rows.to * size as isize);
+    let source = move |row| from.wrapping_offset(row as isize * rows.from);
+    // SAFETY: these are the plane's positions, in bytes.
+    vectorised!(unsafe { copy_rows(to, len * size, rows, source) });
+}
+
+/// Copies `bytes` from `source(row)` to each row. `rows.from` is not used.
 #[inline(always)]
-pub(super) unsafe fn copy_rows<E: Copy>(
-    to: *mut E,
-    len: usize,
+pub(super) unsafe fn copy_rows(
+    to: *mut u8,
+    bytes: usize,
     rows: Axis,
-    source: impl Fn(usize) -> *const E,
+    source: impl Fn(usize) -> *const u8,
 ) {
     /// A row's last piece overlaps the one before, so that all have one size.
     #[inline(always)]
@@ -69,12 +75,11 @@ pub(super) unsafe fn copy_rows<E: Copy>(
         }
     }
 
-    let bytes = len * size_of::<E>();
     macro_rules! each_row {
         (|$from:ident, $to:ident| $body:expr) => {
             for row in 0..rows.len {
-                let $from = source(row).cast::<u8>();
-                let $to = to.offset(row as isize * rows.to).cast::<u8>();
+                let $from = source(row);
+                let $to = to.offset(row as isize * rows.to);
                 $body
             }
         };
