@@ -12,6 +12,8 @@ mod job;
 mod ours;
 #[path = "shared/patterns.rs"]
 mod patterns;
+#[path = "ours/pretrained.rs"]
+mod pretrained;
 #[path = "shared/serve.rs"]
 mod serve;
 #[path = "ours/sweep.rs"]
@@ -89,6 +91,7 @@ fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
             generate(config, folder, first.parse()?, length.parse()?)
         }
         ["sweep", dtype, op, axis, a, b] => sweep::case(config, dtype, [op, axis, a, b]),
+        ["pretrained", kind, file, ref rest @ ..] => pretrained::make(config, kind, file, rest),
         ["add", len] => arrays::add(config, len.parse()?),
         ["eight", function, len, way] => fused::eight(config, function, len.parse()?, way),
         ["chain", len, "fused"] => fused::chain(config, len.parse()?),
