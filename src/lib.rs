@@ -88,9 +88,10 @@ pub mod prelude {
         data::{Dataset, Loader},
         module,
         nn::{
-            AvgPool2d, BatchNorm, Conv2d, ConvOptions, Dropout, Embedding, Flatten, Gelu, Init,
-            Layer, LayerNorm, Linear, LstmCell, MaxPool2d, Mean, Mode, Module, MultiHeadAttention,
-            Name, PoolOptions, Recompute, Relu, Sequential, Sigmoid, State, Swish, Tanh,
+            AvgPool2d, BatchNorm, Conv1d, Conv2d, ConvOptions, ConvTranspose2d, Dropout, Embedding,
+            Flatten, Gelu, GroupNorm, Init, Lambda, Layer, LayerNorm, Linear, LstmCell, MaxPool2d,
+            Mean, Mode, Module, MultiHeadAttention, Name, PoolOptions, Recompute, Relu, RmsNorm,
+            Rotary, Sequential, Sigmoid, State, Swish, Tanh, Upsample,
         },
         optim::{Adam, Cosine, MultiStep, Optimizer, Schedule, Sgd},
         parallel::{self, Replica},

@@ -9,6 +9,7 @@ mod elementwise;
 mod fuse;
 mod halves;
 mod images;
+mod layers;
 mod losses;
 mod products;
 mod reductions;
@@ -62,6 +63,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("pooling f64", images::pooling::<f64>),
     ("batch norm f32", images::batch_norm::<f32>),
     ("batch norm f64", images::batch_norm::<f64>),
+    ("composed layers f32", layers::composed::<f32>),
+    ("composed layers f64", layers::composed::<f64>),
     ("8-bit moments f32", training::eight_bit_moments::<f32>),
     ("8-bit moments f64", training::eight_bit_moments::<f64>),
     ("training f32", training::steps::<f32>),

@@ -5,8 +5,8 @@ use crate::{Array, Float, Result};
 
 /// An array in a forward pass, with the graph that made it.
 ///
-/// It has the ops and operators of [`Array`], but its reductions give a `Var`, so that none cuts
-/// the gradient. It stays on its thread, and a clone shares everything.
+/// It has the differentiable ops and the operators of [`Array`], but its reductions give a `Var`, so
+/// that none cuts the gradient. For the other ops, use its [`value`](Self::value). It stays on its thread, and a clone shares everything.
 ///
 /// ```
 /// # use ndspace::prelude::*;

@@ -1,6 +1,6 @@
 use ndspace_array::{bail, raw};
 
-use super::staging::Staging;
+use super::{EpochSeed, staging::Staging};
 use crate::{Array, Element, Result, Scope};
 
 /// Rows that a [`Loader`](super::Loader) can gather into batches.
@@ -46,6 +46,14 @@ pub trait Dataset: Send + Sync + 'static {
     /// `ring` is on the loader's device. The `_in` constructors, [`Array::to_device_in`] and the
     /// `gather` of an array all work on every device.
     fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self::Batch>;
+
+    /// As [`gather`](Self::gather), with the loader's seed and epoch. This is what a loader calls, so
+    /// override it to augment at random, or to pass the seed on to a dataset that you wrap.
+    ///
+    /// Both sides of a pair get the same seed, so an image and its mask can be flipped alike.
+    fn gather_seeded(&self, rows: &[usize], _seed: EpochSeed, ring: &Scope) -> Result<Self::Batch> {
+        self.gather(rows, ring)
+    }
 }
 
 impl<T: Element> Dataset for Array<'static, T> {
@@ -107,5 +115,10 @@ impl<A: Dataset, B: Dataset> Dataset for (A, B) {
 
     fn gather(&self, rows: &[usize], ring: &Scope) -> Result<Self::Batch> {
         Ok((self.0.gather(rows, ring)?, self.1.gather(rows, ring)?))
+    }
+
+    fn gather_seeded(&self, rows: &[usize], seed: EpochSeed, ring: &Scope) -> Result<Self::Batch> {
+        let first = self.0.gather_seeded(rows, seed, ring)?;
+        Ok((first, self.1.gather_seeded(rows, seed, ring)?))
     }
 }

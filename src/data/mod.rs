@@ -2,7 +2,9 @@
 
 mod dataset;
 mod loader;
+mod seed;
 mod staging;
 
 pub use dataset::Dataset;
 pub use loader::{Epoch, Loader};
+pub use seed::EpochSeed;

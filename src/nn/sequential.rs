@@ -1,4 +1,7 @@
-use std::fmt;
+use std::{
+    any::{Any, type_name},
+    fmt,
+};
 
 use super::{Layer, Mode, Module, Name, State};
 use crate::{
@@ -7,10 +10,10 @@ use crate::{
 };
 
 /// Layers applied one after another. As in PyTorch, their parameters are named by position:
-/// `0.weight`, `2.bias`.
+/// `0.weight`, `2.bias`. It prints a line for each layer, with the shapes of its parameters.
 #[derive(Default)]
 pub struct Sequential<T: Float = f32> {
-    layers: Vec<Box<dyn Layer<T> + Send + Sync>>,
+    layers: Vec<Box<dyn Printable<T>>>,
 }
 
 impl<T: Float> Sequential<T> {
@@ -62,8 +65,53 @@ impl<T: Float> Layer<T> for Sequential<T> {
     }
 }
 
+impl<T: Float> fmt::Display for Sequential<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.print(f, 0)
+    }
+}
+
 impl<T: Float> fmt::Debug for Sequential<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Sequential({} layers)", self.layers.len())
+        self.print(f, 0)
+    }
+}
+
+/// Any layer can be printed from its type and its parameters, also one that is not `Debug`.
+trait Printable<T: Float>: Layer<T> + Send + Sync {
+    fn print(&self, f: &mut fmt::Formatter<'_>, indent: usize) -> fmt::Result;
+}
+
+impl<T: Float, L: Layer<T> + Send + Sync + 'static> Printable<T> for L {
+    fn print(&self, f: &mut fmt::Formatter<'_>, indent: usize) -> fmt::Result {
+        let Some(Sequential::<T> { layers }) = (self as &dyn Any).downcast_ref() else {
+            return print_layer(f, type_name::<L>(), self);
+        };
+        writeln!(f, "Sequential(")?;
+        for (index, layer) in layers.iter().enumerate() {
+            write!(f, "{:indent$}  {index}: ", "")?;
+            (**layer).print(f, indent + 2)?;
+            writeln!(f)?;
+        }
+        write!(f, "{:indent$})", "")
+    }
+}
+
+fn print_layer<T: Float>(
+    f: &mut fmt::Formatter<'_>,
+    name: &str,
+    layer: &dyn Module<T>,
+) -> fmt::Result {
+    let name = name.replace(&format!("<{}>", T::DTYPE), "");
+    for path in name.split_inclusive(['<', ' ']) {
+        f.write_str(path.rsplit("::").next().unwrap_or(path))?;
+    }
+    let mut params = Vec::new();
+    layer.visit(Name::ROOT, &mut |name, param| {
+        params.push(format!("{name}: {:?}", param.shape()))
+    });
+    match params.is_empty() {
+        true => Ok(()),
+        false => write!(f, "({})", params.join(", ")),
     }
 }

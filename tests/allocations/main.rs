@@ -16,6 +16,7 @@ mod frozen;
 mod fuse;
 mod halves;
 mod images;
+mod layers;
 mod plans;
 mod replicas;
 mod threads;
@@ -66,6 +67,10 @@ const CASES: &[Case] = &[
     ("the gpt2 example", examples::gpt2),
     ("fused expressions, alike on any threads", fuse::same_bits),
     ("the finetune example", examples::finetune),
+    (
+        "a generator, with its moving average",
+        layers::generator_with_an_average,
+    ),
     ("the solver example", examples::solver),
     ("ops along an axis, alike on any threads", arrays::same_bits),
     (

@@ -180,24 +180,39 @@ pub trait Combine<'s, T: Float> {
     #[doc(hidden)]
     #[track_caller]
     fn combine(self, op: Binary, lhs: Cow<'_, Var<'s, T>>) -> Result<Var<'s, T>>;
+
+    #[doc(hidden)]
+    fn operand_value(&self) -> OperandValue<'_, 's, T>;
+}
+
+/// An operand without its graph.
+#[derive(Debug)]
+pub enum OperandValue<'a, 's, T: Float> {
+    Array(&'a Array<'s, T>),
+    Number(T),
 }
 
 macro_rules! operands {
-    ($($operand:ty: |$rhs:ident, $lhs:pat_param| $var:expr;)*) => {$(
+    ($($operand:ty: |$rhs:ident, $lhs:pat_param| $var:expr, $value:expr;)*) => {$(
         impl<'s, T: Float> Combine<'s, T> for $operand {
             fn combine(self, op: Binary, lhs: Cow<'_, Var<'s, T>>) -> Result<Var<'s, T>> {
                 let ($rhs, $lhs) = (self, &lhs);
                 let rhs = $var;
                 TwoArrays(op).of(lhs, rhs)
             }
+
+            fn operand_value(&self) -> OperandValue<'_, 's, T> {
+                let $rhs = self;
+                OperandValue::Array($value)
+            }
         }
     )*};
 }
 operands! {
-    Var<'s, T>: |rhs, _| Cow::Owned(rhs);
-    &Var<'s, T>: |rhs, _| Cow::Borrowed(rhs);
-    Array<'s, T>: |rhs, lhs| Cow::Owned(lhs.tape().input(&{ rhs }));
-    &Array<'s, T>: |rhs, lhs| Cow::Owned(lhs.tape().input(rhs));
+    Var<'s, T>: |rhs, _| Cow::Owned(rhs), rhs.value();
+    &Var<'s, T>: |rhs, _| Cow::Borrowed(rhs), rhs.value();
+    Array<'s, T>: |rhs, lhs| Cow::Owned(lhs.tape().input(&{ rhs })), rhs;
+    &Array<'s, T>: |rhs, lhs| Cow::Owned(lhs.tape().input(rhs)), rhs;
 }
 
 impl<'s, T: Float> Combine<'s, T> for T {
@@ -210,6 +225,10 @@ impl<'s, T: Float> Combine<'s, T> for T {
             Cow::Owned(lhs) => apply_in_place(WithNumber(op, self), [lhs]),
             Cow::Borrowed(lhs) => WithNumber(op, self).apply([lhs]),
         }
+    }
+
+    fn operand_value(&self) -> OperandValue<'_, 's, T> {
+        OperandValue::Number(*self)
     }
 }
 

@@ -1,12 +1,15 @@
 //! `+ - * /` for a [`Var`]: sugar that panics where a method would return an error, and works in
 //! place on an operand that is passed by value.
 
-use std::{borrow::Cow, ops};
+use std::{
+    borrow::{Borrow, Cow},
+    ops,
+};
 
 use ndspace_array::raw::{Binary, or_panic};
 
 use crate::{
-    Float,
+    Array, Float,
     autograd::{Var, VarOperand},
 };
 
@@ -55,6 +58,32 @@ macro_rules! number_on_the_left {
     };
 }
 number_on_the_left!(f32, f64);
+
+// For a generic element type, these would overlap with the operators of `Array`.
+macro_rules! array_on_the_left {
+    ($($number:ty),*) => {$(
+        array_on_the_left!(@ $number, Array<'s, $number>, Var<'s, $number>);
+        array_on_the_left!(@ $number, Array<'s, $number>, &Var<'s, $number>);
+        array_on_the_left!(@ $number, &Array<'s, $number>, Var<'s, $number>);
+        array_on_the_left!(@ $number, &Array<'s, $number>, &Var<'s, $number>);
+    )*};
+    (@ $number:ty, $array:ty, $var:ty) => {
+        array_on_the_left!(@ $number, $array, $var, Add add, Sub sub, Mul mul, Div div);
+    };
+    (@ $number:ty, $array:ty, $var:ty, $($op:ident $method:ident),+) => {$(
+        impl<'s> ops::$op<$var> for $array {
+            type Output = Var<'s, $number>;
+
+            #[inline]
+            #[track_caller]
+            fn $method(self, rhs: $var) -> Self::Output {
+                let constant = rhs.tape().input::<$number>({ self }.borrow());
+                ops::$op::$method(constant, rhs)
+            }
+        }
+    )+};
+}
+array_on_the_left!(f32, f64);
 
 impl<T: Float> ops::Neg for Var<'_, T> {
     type Output = Self;

@@ -7,7 +7,7 @@ use ndspace_array::bail;
 use super::worker::QUEUE;
 use crate::{
     Config, Device, Result, Rng, Scope, Spill, Workspace,
-    data::{Dataset, staging::Staging},
+    data::{Dataset, EpochSeed, staging::Staging},
     parallel::share,
 };
 
@@ -91,9 +91,10 @@ impl<D: Dataset> Gatherer<D> {
             Rng::stream(seed, epoch).shuffle(&mut self.order);
         }
         let rows = &self.order[self.settings.share(index)];
+        let seed = EpochSeed::new(self.settings.seed.unwrap_or(0), epoch);
         let gather = |scope: &Scope| {
             let _lent = Staging::lend(self.staging.clone(), scope);
-            self.data.gather(rows, scope)
+            self.data.gather_seeded(rows, seed, scope)
         };
         if let Some(ring) = &self.ring {
             return ring.scoped(gather);

@@ -77,7 +77,8 @@ impl<D: Dataset> Loader<D> {
         })
     }
 
-    /// Shuffles each epoch. The order depends only on `seed` and the epoch's number.
+    /// Shuffles each epoch. The order depends only on `seed` and the epoch's number. The dataset
+    /// gets both as an [`EpochSeed`](super::EpochSeed).
     #[must_use]
     pub fn shuffle(mut self, seed: u64) -> Self {
         self.settings.seed = Some(seed);

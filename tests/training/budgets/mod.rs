@@ -3,6 +3,7 @@
 mod arrays;
 mod fuse;
 mod graphs;
+mod layers;
 mod refusals;
 
 use ndspace::prelude::*;

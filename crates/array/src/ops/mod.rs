@@ -12,6 +12,7 @@ mod equality;
 pub(crate) mod flat;
 mod fuse;
 mod gather;
+mod grouped_norm;
 mod image;
 mod integer_abs;
 mod layer_norm;
@@ -24,6 +25,7 @@ mod operators;
 mod power;
 mod rearrange;
 mod reduce;
+mod rotary;
 mod softmax;
 mod sort;
 mod tiled_loss;
@@ -46,4 +48,5 @@ pub(crate) mod raw {
         attention::*, bit_mask::*, dropout::*, elementwise::*, gather::*, image::*, layer_norm::*,
         matmul::*, operators::*, reduce::*, softmax::*, tiled_loss::*, update::*,
     };
+    pub use super::{grouped_norm::*, rotary::*};
 }

@@ -1,15 +1,21 @@
 //! Convolution, pooling and batch normalisation, on `[batch, channels, height, width]`.
 
 mod conv;
+mod conv1d;
+mod conv_transpose;
 mod norm;
 mod options;
 mod pool;
+mod upsample;
 
 pub use {
     conv::*,
+    conv_transpose::*,
+    conv1d::*,
     norm::*,
     options::{ConvOptions, Pair, PoolOptions},
     pool::*,
+    upsample::*,
 };
 
 use ndspace_arena::Result;
