@@ -1,7 +1,7 @@
 """Fetches the models that `downloaded.rs` checks, or records what PyTorch computes with them.
 
-downloaded.py minilm|resnet18   prints that model's folder (needs huggingface_hub)
-downloaded.py --record          rewrites the fixture (also needs transformers and timm)
+downloaded.py minilm|resnet18|smollm2   prints that model's folder (needs huggingface_hub)
+downloaded.py --record                  rewrites the fixtures (also needs transformers and timm)
 """
 
 from __future__ import annotations
@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 RECORD = Path(__file__).parent / "fixtures/downloaded.safetensors"
-MODELS = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "resnet18": "timm/resnet18.a1_in1k"}
+MODELS = {
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
 FILES = ["config.json", "model.safetensors", "vocab.txt", "tokenizer*.json"]
 # The longest has more tokens than one block of queries.
 SENTENCES = [
@@ -72,8 +76,27 @@ def resnet18() -> dict[str, Tensor]:
     return {"images": pixels, "labels": labels.int(), "losses": torch.tensor(losses), "logits": logits}
 
 
+def record_smollm2() -> None:
+    """Writes a prompt, the greedy ids after it, and some logits of the last. Arithmetic is in float32."""
+    import torch
+    from safetensors.torch import save_file
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder = fetch("smollm2")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    prompt = tokenizer("The lighthouse keeper opened the door and", return_tensors="pt").input_ids
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    output = model.generate(
+        prompt, max_new_tokens=12, do_sample=False, output_logits=True, return_dict_in_generate=True
+    )
+    ids = output.sequences[0, prompt.shape[1] :]
+    print("smollm2 goes on:", tokenizer.decode(ids))
+    tensors = {"prompt": prompt[0].int(), "ids": ids.int(), "logits": output.logits[-1][:, ::256].contiguous()}
+    save_file(tensors, RECORD.with_name("smollm2.safetensors"))
+
+
 def record() -> None:
-    """Writes the fixture."""
+    """Writes the fixture of the other models."""
     from safetensors.torch import save_file
 
     tensors = {f"{run.__name__}/{key}": value for run in [minilm, resnet18] for key, value in run().items()}
@@ -83,5 +106,6 @@ def record() -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "--record":
         record()
+        record_smollm2()
     else:
         print(fetch(sys.argv[1]))

@@ -14,7 +14,7 @@ use self::{
     minilm::{MiniLm, sentence_embeddings},
     resnet::ResNet18,
 };
-use crate::harness::Fixture;
+use crate::{harness::Fixture, llama::Llama};
 
 fn folder(variable: &str) -> PathBuf {
     let folder = env::var_os(variable);
@@ -104,5 +104,37 @@ fn resnet18_fine_tunes_with_frozen_batch_norms() -> Result<()> {
     let logits = model.forward(&Tape::eval(&scope).input(&images))?;
     let sampled = logits.value().slice_step(1, .., 10)?;
     assert!(error(&sampled, &fixture.array("resnet18/logits"))? < 1e-3);
+    Ok(())
+}
+
+/// The most memory that this process has had resident.
+#[cfg(target_os = "linux")]
+fn peak_resident_mib() -> Result<f64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(peak
+        .and_then(|kib| kib.trim().parse::<f64>().ok())
+        .expect("Linux reports it")
+        / 1024.0)
+}
+
+/// It measures the process, so it must run alone.
+#[test]
+#[ignore = "it needs downloaded weights"]
+fn smollm2_generates_from_bf16_within_300_mib() -> Result<()> {
+    let mut fixture = Fixture::open("smollm2");
+    let [prompt, want] = ["prompt", "ids"].map(|name| fixture.array::<u32>(name));
+    let model = Llama::load(&folder("NDSPACE_SMOLLM2"))?;
+    let (ids, logits) = model.greedy(prompt.as_slice()?, want.len())?;
+    assert_eq!(ids, want.to_vec()?);
+    assert!(error(&logits.slice_step(1, .., 256)?, &fixture.array("logits"))? < 1e-4);
+    #[cfg(target_os = "linux")]
+    {
+        let peak = peak_resident_mib()?;
+        println!("{peak:.1} MiB were resident at most");
+        assert!(peak < 300.0);
+    }
     Ok(())
 }

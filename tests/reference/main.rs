@@ -5,6 +5,7 @@ mod downloaded;
 mod gpt2;
 mod harness;
 mod images;
+mod llama;
 mod losses;
 mod ops;
 mod sequences;
