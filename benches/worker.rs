@@ -1,5 +1,7 @@
 //! ndspace's side of `peers/compare.py`, which starts it with `serve`.
 
+#[path = "ours/dcgan.rs"]
+mod dcgan;
 #[path = "shared/expressions.rs"]
 mod expressions;
 #[path = "ours/fused.rs"]
@@ -92,6 +94,7 @@ fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
         }
         ["sweep", dtype, op, axis, a, b] => sweep::case(config, dtype, [op, axis, a, b]),
         ["pretrained", kind, file, ref rest @ ..] => pretrained::make(config, kind, file, rest),
+        ["dcgan", width, weights, batch] => dcgan::train(config, width.parse()?, [weights, batch]),
         ["add", len] => arrays::add(config, len.parse()?),
         ["eight", function, len, way] => fused::eight(config, function, len.parse()?, way),
         ["chain", len, "fused"] => fused::chain(config, len.parse()?),

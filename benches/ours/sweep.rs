@@ -52,8 +52,23 @@ fn float_op<T: Float>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<()
         "mean_axis" => out.put(a.mean_axis(*axis)?),
         "var_axis" => out.put(a.var_axis(*axis, 0)?),
         "softmax" => out.put(a.softmax(*axis)?),
+        "rms_norm" => out.put(a.rms_norm(b, 1e-5)?),
+        "group_norm" => out.put(a.group_norm(4, b, b, 1e-5)?),
+        "rotary" => out.put(a.rotary(b, b)?),
+        "conv1d" | "conv_transpose2d" | "upsample" => out.put(layer(op, case)?.value().clone()),
         "normal" => out.number(normal(case)?),
         _ => number_op(op, case, out),
+    }
+}
+
+/// The ops that only a `Var` has. `b` is the weight.
+fn layer<'s, T: Float>(op: &str, case: &Case<'s, T>) -> Result<Var<'s, T>> {
+    let [x, weight] = [&case.a, &case.b].map(|array| Tape::eval(case.scope).input(array));
+    let options = ConvOptions::new().padding(1);
+    match op {
+        "conv1d" => x.conv1d(&weight, None, options),
+        "conv_transpose2d" => x.conv_transpose2d(&weight, None, options.stride(2), 0),
+        _ => x.upsample_nearest2d(2),
     }
 }
 

@@ -52,7 +52,13 @@ def draw_cases(op: str) -> Iterator[tuple[str, list[object]]]:
     for _ in range(CASES_PER_OP):
         dtype, shape = rng.choice(kind.dtypes), draw_shape(rng)
         axis, (name, a), b = rng.randrange(len(shape)), draw_view(rng, shape), "1;0;0,0,1"
-        if kind.second:
+        if kind.shapes:
+            inputs, outputs = (4 * round(2 ** rng.uniform(1, 5)) for _ in range(2))
+            shape, weight = kind.shapes(rng.randint(1, 8), inputs, outputs, round(2 ** rng.uniform(2, 5)))
+            axis, (name, a) = 0, draw_view(rng, shape)
+            b = ";".join(",".join(map(str, part)) for part in [weight, list(range(len(weight))), [0, 0, 1]])
+            name += f" by {weight}" * (weight != [1])
+        elif kind.second:
             narrower = [shape[-1:], [*shape[:-1], 1]] * (kind.second == "broadcast")
             second, b = draw_view(rng, rng.choice([shape, shape, *narrower]))
             name += f" and {second}"

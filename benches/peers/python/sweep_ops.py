@@ -19,6 +19,20 @@ class Op(NamedTuple):
     axis: bool = False
     # Whether it reads `b`: "same" gives that the shape of `a`, and "broadcast" now and then a narrower one.
     second: str = ""
+    # For a layer: the shapes of `a` and `b`, from a batch, two numbers of channels and a side.
+    shapes: Callable[[int, int, int, int], tuple[list[int], list[int]]] | None = None
+
+
+def layer(run: Callable[[Any, Any], Any], shapes: Callable[[int, int, int, int], tuple[list[int], list[int]]]) -> Op:
+    """`run` gets `torch.nn.functional` in place of `torch`."""
+    return Op(lambda t, c: run(t.nn.functional, c), FLOATS, shapes=shapes)
+
+
+def rotary(torch: Any, case: Any) -> Any:
+    """With `b` as both the cosines and the sines. It is faster than the `rotate_half` of `transformers`."""
+    first, second = case.a.chunk(2, -1)
+    halves = (first * case.b).addcmul_(second, case.b, value=-1), (second * case.b).addcmul_(first, case.b)
+    return torch.cat(halves, -1)
 
 
 OPS = {
@@ -44,5 +58,13 @@ OPS = {
     "max_axis": Op(lambda _, c: c.a.amax(c.axis), axis=True),
     "argmax": Op(lambda _, c: c.a.argmax(c.axis), axis=True),
     "softmax": Op(lambda _, c: c.a.softmax(c.axis), FLOATS, axis=True),
+    "rms_norm": layer(lambda f, c: f.rms_norm(c.a, c.b.shape, c.b, 1e-5), lambda n, i, _, s: ([n, s, 8 * i], [8 * i])),
+    "group_norm": layer(lambda f, c: f.group_norm(c.a, 4, c.b, c.b), lambda n, i, _, s: ([n, i, s, s], [i])),
+    "rotary": Op(rotary, FLOATS, shapes=lambda n, i, _, s: ([n, 8, 4 * s, i], [4 * s, i // 2])),
+    "conv1d": layer(lambda f, c: f.conv1d(c.a, c.b, padding=1), lambda n, i, o, s: ([n, i, s * s], [o, i, 3])),
+    "conv_transpose2d": layer(
+        lambda f, c: f.conv_transpose2d(c.a, c.b, None, 2, 1), lambda n, i, o, s: ([n, i, s, s], [i, o, 4, 4])
+    ),
+    "upsample": layer(lambda f, c: f.interpolate(c.a, scale_factor=2), lambda n, i, _, s: ([n, i, s, s], [1])),
     "normal": Op(lambda t, c: t.randn(c.a.shape, dtype=c.dtype).numel(), FLOATS),
 }
