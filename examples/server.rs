@@ -93,8 +93,8 @@ fn main() {
         {
             let server = server.clone();
             threads.spawn(move || {
-                let last = (0..5).map(|_| call(&server, values)).last();
-                match last.expect("it called") {
+                let mut replies: Vec<_> = (0..5).map(|_| call(&server, values)).collect();
+                match replies.pop().expect("it called") {
                     Ok(distance) => println!("{values:>6} values: {distance:.3}"),
                     Err(Failure::Malformed) => println!("{values:>6} values: not whole points"),
                     Err(Failure::TooLarge(error)) => println!("{values:>6} values: {error}"),

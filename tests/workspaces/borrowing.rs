@@ -59,7 +59,7 @@ fn a_graph_that_saves_a_borrowed_slice_does_not_outlive_it() -> Result<()> {
             let values = vec![1.0f32, 2.0, 3.0, 4.0];
             let tape = Tape::train(&scope);
             let x = tape.input(&Array::borrow_in([4], &values, &scope)?);
-            let loss = x.mul(&tape.param(&weight))?.sum()?;
+            let loss = x.mul(tape.param(&weight))?.sum()?;
             match is_forgotten {
                 true => mem::forget(loss),
                 false => loss.backward(&mut grads)?,
