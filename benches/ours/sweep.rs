@@ -15,6 +15,8 @@ struct Case<'s, T: Element> {
     axis: usize,
     /// As many positions along `axis` as it has.
     indices: Array<'s, u32>,
+    /// A position along `axis` for each element, for the ops that take those.
+    picks: Array<'s, u32>,
     scope: &'s Scope,
 }
 
@@ -33,6 +35,18 @@ fn number_op<T: Number>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<
         "sum_axis" => out.put(a.sum_axis(*axis)?),
         "max_axis" => out.put(a.max_axis(*axis)?),
         "argmax" => out.put(a.argmax(*axis)?),
+        "gather" => out.put(a.gather(*axis, &case.picks)?),
+        "scatter_add" => out.put(a.scatter_add(*axis, &case.picks, b)?),
+        "sort" => out.put(a.sort(*axis, SortOrder::Ascending)?),
+        "argsort" => out.put(a.argsort(*axis, SortOrder::Ascending)?),
+        "topk" => out.put(
+            a.topk(*axis, a.shape()[*axis].isqrt(), SortOrder::Descending)?
+                .0,
+        ),
+        "cumsum" => out.put(a.cumsum(*axis)?),
+        "pad" => out.put(a.pad(&[[1, 2]; 4][..a.ndim()], T::ZERO)?),
+        "roll" => out.put(a.roll(*axis, 1)?),
+        "eye" => out.put(Array::<T>::eye_in(a.len().isqrt(), case.scope)?),
         _ => panic!("the sweep has no op named {op} for {}", T::DTYPE),
     }
 }
@@ -57,6 +71,21 @@ fn float_op<T: Float>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<()
         "rotary" => out.put(a.rotary(b, b)?),
         "conv1d" | "conv_transpose2d" | "upsample" => out.put(layer(op, case)?.value().clone()),
         "normal" => out.number(normal(case)?),
+        "logsumexp" => out.put(a.logsumexp(*axis)?),
+        "log1p" => out.put(a.log1p()?),
+        "expm1" => out.put(a.expm1()?),
+        "softplus" => out.put(a.softplus()?),
+        "rsqrt" => out.put(a.rsqrt()?),
+        "leaky_relu" => out.put(a.leaky_relu(T::from_f64(0.01))?),
+        "arange" => out.put(Array::arange_in(
+            T::ZERO,
+            T::from_f64(a.len() as f64),
+            T::ONE,
+            case.scope,
+        )?),
+        "linspace" => out.put(Array::linspace_in(T::ZERO, T::ONE, a.len(), case.scope)?),
+        "multinomial" => out.number(multinomial(a, Replacement::With)?),
+        "multinomial_distinct" => out.number(multinomial(a, Replacement::Without)?),
         _ => number_op(op, case, out),
     }
 }
@@ -75,6 +104,13 @@ fn layer<'s, T: Float>(op: &str, case: &Case<'s, T>) -> Result<Var<'s, T>> {
 /// The libraries draw different numbers, so they agree on the count.
 fn normal<T: Float>(case: &Case<'_, T>) -> Result<f64> {
     let drawn = Array::<T>::standard_normal_in(case.a.shape(), &mut Rng::seed(0), case.scope)?;
+    Ok(black_box(&drawn).len() as f64)
+}
+
+/// As with [`normal`], the result is the count.
+fn multinomial<T: Float>(weights: &Array<'_, T>, replacement: Replacement) -> Result<f64> {
+    let count = weights.shape()[weights.ndim() - 1].isqrt();
+    let drawn = weights.multinomial(count, replacement, &mut Rng::seed(0))?;
     Ok(black_box(&drawn).len() as f64)
 }
 
@@ -126,6 +162,12 @@ fn job<T: Number>(config: &Config, run: Op<T>, words: [&str; 4]) -> Outcome<Box<
     let (a, b) = (operand::<T>(a, 0)?, operand::<T>(b, 1)?);
     let (mask, len) = (a.greater(T::ONE)?, a.shape()[axis]);
     let indices = Array::from_fn([len], |i| (scrambled(i) as usize * 31 % len) as u32)?;
+    let picks = match op.as_str() {
+        "gather" | "scatter_add" => {
+            Array::from_fn(a.shape(), |i| (scrambled(i) as usize * 31 % len) as u32)?
+        }
+        _ => indices.clone(),
+    };
     let (workspace, mut sink) = (Workspace::new(config)?, Sink(None));
     let mut run = move |steps| {
         let time = time(steps, || {
@@ -136,6 +178,7 @@ fn job<T: Number>(config: &Config, run: Op<T>, words: [&str; 4]) -> Outcome<Box<
                     mask: mask.within(scope),
                     axis,
                     indices: indices.within(scope),
+                    picks: picks.within(scope),
                     scope,
                 };
                 run(&op, &case, &mut sink)

@@ -4,6 +4,7 @@ The harness reads this table too, so it imports no library.
 """
 
 from collections.abc import Callable
+from math import isqrt
 from typing import Any, NamedTuple
 
 # A type is listed as often as it should be drawn.
@@ -33,6 +34,12 @@ def rotary(torch: Any, case: Any) -> Any:
     first, second = case.a.chunk(2, -1)
     halves = (first * case.b).addcmul_(second, case.b, value=-1), (second * case.b).addcmul_(first, case.b)
     return torch.cat(halves, -1)
+
+
+def multinomial(weights: Any, replacement: bool) -> int:
+    """The libraries draw different classes, so they agree on the count."""
+    classes = weights.shape[-1]
+    return int(weights.reshape(-1, classes).multinomial(isqrt(classes), replacement).numel())
 
 
 OPS = {
@@ -66,5 +73,24 @@ OPS = {
         lambda f, c: f.conv_transpose2d(c.a, c.b, None, 2, 1), lambda n, i, o, s: ([n, i, s, s], [i, o, 4, 4])
     ),
     "upsample": layer(lambda f, c: f.interpolate(c.a, scale_factor=2), lambda n, i, _, s: ([n, i, s, s], [1])),
+    "gather": Op(lambda _, c: c.a.gather(c.axis, c.picks), axis=True),
+    "scatter_add": Op(lambda _, c: c.a.scatter_add(c.axis, c.picks, c.b), axis=True, second="same"),
+    "sort": Op(lambda _, c: c.a.sort(dim=c.axis, stable=True).values, axis=True),
+    "argsort": Op(lambda _, c: c.a.argsort(dim=c.axis, stable=True), axis=True),
+    "topk": Op(lambda _, c: c.a.topk(isqrt(c.a.shape[c.axis]), c.axis).values, axis=True),
+    "cumsum": Op(lambda _, c: c.a.cumsum(c.axis, dtype=c.dtype), axis=True),
+    "pad": Op(lambda t, c: t.constant_pad_nd(c.a, (1, 2) * c.a.ndim)),
+    "roll": Op(lambda _, c: c.a.roll(1, c.axis), axis=True),
+    "eye": Op(lambda t, c: t.eye(isqrt(c.a.numel()), dtype=c.dtype)),
+    "logsumexp": Op(lambda _, c: c.a.logsumexp(c.axis), FLOATS, axis=True),
+    "log1p": Op(lambda _, c: c.a.log1p(), FLOATS),
+    "expm1": Op(lambda _, c: c.a.expm1(), FLOATS),
+    "softplus": Op(lambda t, c: t.nn.functional.softplus(c.a), FLOATS),
+    "rsqrt": Op(lambda _, c: c.a.rsqrt(), FLOATS),
+    "leaky_relu": Op(lambda t, c: t.nn.functional.leaky_relu(c.a), FLOATS),
+    "arange": Op(lambda t, c: t.arange(c.a.numel(), dtype=c.dtype), FLOATS),
+    "linspace": Op(lambda t, c: t.linspace(0, 1, c.a.numel(), dtype=c.dtype), FLOATS),
+    "multinomial": Op(lambda _, c: multinomial(c.a, True), FLOATS),
+    "multinomial_distinct": Op(lambda _, c: multinomial(c.a, False), FLOATS),
     "normal": Op(lambda t, c: t.randn(c.a.shape, dtype=c.dtype).numel(), FLOATS),
 }

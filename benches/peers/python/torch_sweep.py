@@ -49,6 +49,11 @@ class Case:
         """As many positions along the axis as it has."""
         return scrambled(0, self.a.shape[self.axis]) * 31 % self.a.shape[self.axis]
 
+    @cached_property
+    def picks(self) -> Tensor:
+        """A position along the axis for each element."""
+        return (scrambled(0, self.a.numel()) * 31 % self.a.shape[self.axis]).view(self.a.shape)
+
 
 def checksum(result: Tensor) -> float:
     """As `protocol.checksum`, with no array of weights."""
