@@ -41,6 +41,10 @@ fn locked_bytes() -> usize {
 #[test]
 fn a_lock_lasts_as_long_as_its_block_and_a_refusal_names_the_limit() {
     const LIMIT: usize = 64 << 10;
+    // The sanitizers turn `mlock` into nothing, and cannot check a process that changed its user.
+    if option_env!("RUSTFLAGS").is_some_and(|flags| flags.contains("sanitizer")) {
+        return;
+    }
     if !is_rerun() {
         return rerun_alone(&[]);
     }
@@ -55,10 +59,6 @@ fn a_lock_lasts_as_long_as_its_block_and_a_refusal_names_the_limit() {
     }
     let small = Config::strict(LIMIT).lock_in_memory();
     let held = workspace(small.clone());
-    // The sanitizers turn `mlock` into nothing.
-    if option_env!("RUSTFLAGS").is_some_and(|flags| flags.contains("sanitizer")) {
-        return;
-    }
     assert_eq!(locked_bytes(), LIMIT);
     let facts = ["RLIMIT_MEMLOCK", "now 65536 bytes"];
     let error = Workspace::new(&small).unwrap_err();

@@ -132,13 +132,16 @@ pub fn group_norm<'s, T: Float>(
     Ok((y, [mean, inverse]))
 }
 
-/// The gradients of the input of [`group_norm`], if that is wanted, and of its weight and bias.
+/// The gradient of the input, if that is wanted, and those of the weight and the bias.
+type GroupNormGrads<'s, T> = (Option<Array<'s, T>>, [Array<'s, T>; 2]);
+
+/// The gradients of [`group_norm`].
 #[track_caller]
 pub fn group_norm_grad<'s, T: Float>(
     [x, weight, mean, inverse]: [&Array<'s, T>; 4],
     dy: &Array<'s, T>,
     with_input: bool,
-) -> Result<(Option<Array<'s, T>>, [Array<'s, T>; 2])> {
+) -> Result<GroupNormGrads<'s, T>> {
     let context = OpContext::of(GROUP, dy).and(x)?;
     if x.is_empty() {
         let zeros = context.full(weight.shape(), T::ZERO)?;
