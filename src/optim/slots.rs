@@ -240,12 +240,12 @@ impl<T: Float> Slots<T> {
             state.params.push((slot.steps, Default::default()));
             state.put(index, arrays, matches!(slot.averages, Averages::Coded(_)))?;
         }
-        state.built_in = Some(BuiltIn {
+        state.built_in = Some(Box::new(BuiltIn {
             format: self.format,
             shapes: self.slots.iter().map(|slot| slot.shape).collect(),
             is_zero: self.is_zero,
             gradients: self.gradients.as_ref().map(|heap| heap.spare.clone()),
-        });
+        }));
         Ok(state)
     }
 

@@ -23,7 +23,8 @@ pub struct OptimizerState<T: Float = f32> {
     /// The codes and scales of the parameters that have [8-bit moments](super::Moments::EightBit)
     /// instead, by their position in [`params`](Self::params).
     pub quantized: BTreeMap<usize, BTreeMap<String, AnyArray<'static>>>,
-    pub(crate) built_in: Option<BuiltIn<T>>,
+    /// Boxed, so that the state is `Unpin` whatever `T` is.
+    pub(crate) built_in: Option<Box<BuiltIn<T>>>,
 }
 
 /// What checkpoints and reports know of Adam and SGD beyond their arrays.
@@ -83,7 +84,7 @@ impl<T: Float> OptimizerState<T> {
             format,
             is_zero: true,
             ..
-        }) = &self.built_in
+        }) = self.built_in.as_deref()
         else {
             return false;
         };

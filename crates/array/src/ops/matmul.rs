@@ -13,7 +13,7 @@ use crate::{
     geometry::{Layout, Shape},
 };
 
-impl<'s, T: Float> Array<'s, T> {
+impl<T: Float> Array<'_, T> {
     /// The matrix product, as NumPy's `@`: leading axes are batches and broadcast, and a vector
     /// counts as one row on the left or one column on the right.
     ///
@@ -22,7 +22,9 @@ impl<'s, T: Float> Array<'s, T> {
     pub fn matmul(&self, rhs: &Self) -> Result<Self> {
         self.matmul_widened(rhs)
     }
+}
 
+impl<'s, T: Float> Array<'s, T> {
     /// As [`matmul`](Self::matmul), where an array of `f32` may also take a `rhs` of `f16` or `bf16`.
     /// That is widened as it is read, so no copy of it is made, and all arithmetic is in `f32`.
     ///
