@@ -24,7 +24,7 @@ RESULTS = HERE / "budget.json"
 # For each model: its title, our budgets in MiB, PyTorch's ways, and the rounds.
 MODELS: dict[str, tuple[str, list[int], list[str], int]] = {
     "transformer": ("Transformer, 24 blocks", [0, 97, 48, 21, 14], ["eager", "checkpoint", "0.5", "0.1"], 15),
-    "resnet18": ("ResNet-18, batch 16", [0, 240, 172], ["eager", "checkpoint", "0.5"], 5),
+    "resnet18": ("ResNet-18, batch 16", [0, 172], ["eager", "checkpoint"], 5),
     "chain": ("10,000 products of 200×200", [0, 64], ["eager", "checkpoint"], 3),
 }
 WAYS = {"eager": "PyTorch", "checkpoint": "PyTorch, `checkpoint`"}
@@ -72,6 +72,7 @@ def measure(model: str, program: str) -> list[Row]:
         row["seconds"] = statistics.median(turn[at]["seconds"] for turn in turns)
         row["time"] = statistics.median(turn[at]["seconds"] / turn[0]["seconds"] for turn in turns)
         side.process.communicate()
+    rows[0]["machine"] = machine.describe()
     return rows
 
 
@@ -121,7 +122,11 @@ def main() -> None:
     figures = {model: figures[model] for model in MODELS if model in figures}
     RESULTS.write_text(json.dumps(figures, indent=1) + "\n")
     page = ROOT / "docs/budget.md"
-    text = f"\n\n{table(figures)}\n\nMeasured on {machine.describe()}.\n\n"
+    machines: dict[str, list[str]] = {}
+    for model, rows in figures.items():
+        machines.setdefault(rows[0]["machine"], []).append(MODELS[model][0].partition(", ")[0])
+    places = "\n".join(f"- {' and '.join(titles)}: {place}." for place, titles in machines.items())
+    text = f"\n\n{table(figures)}\n\n{places}\n\n"
     page.write_text(re.sub(r"(?s)(?<=<!-- budget\.py -->).*?(?=<!-- end -->)", lambda _: text, page.read_text()))
     draw(figures)
 

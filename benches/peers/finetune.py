@@ -27,10 +27,11 @@ from tokenizers import Tokenizer
 
 HERE, MIB = Path(__file__).resolve().parent, 1 << 20
 RESULTS = HERE / "finetune.json"
-BATCH, CONTEXT, LR, STEPS, ROUNDS, LONG = 4, 128, "5e-5", 4, 3, 100
+BATCH, CONTEXT, LR, STEPS, ROUNDS, LONG = 4, 128, "5e-5", 4, 2, 100
 # With this, glibc gives back every array that is freed.
 RETURNING_MALLOC = {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=65536"}
 ALL, EIGHT_BIT, USUAL = "ndspace, all weights", "ndspace, 8-bit moments", "PyTorch, the usual loop"
+TUNED = "PyTorch, the usual loop on a tuned glibc"
 OURS = {
     ALL: [],
     EIGHT_BIT: ["--moments", "8bit"],
@@ -38,7 +39,7 @@ OURS = {
 }
 THEIRS = {
     USUAL: ("usual", {}),
-    "PyTorch, the usual loop on a tuned glibc": ("usual", TUNED_MALLOC),
+    TUNED: ("usual", TUNED_MALLOC),
     "PyTorch, saving memory": ("least", RETURNING_MALLOC),
     "PyTorch, saving memory, rank-8 LoRA on `f32`": ("lora", RETURNING_MALLOC),
 }
@@ -89,8 +90,8 @@ def memory(job: Job) -> Row:
 
 
 def time(job: Job) -> Row:
-    """The median of each side's steps after its first, with the sides taking turns."""
-    turns = [{side: job.run(side, STEPS)[0][1:] for side in [*OURS, *THEIRS]} for _ in range(ROUNDS)]
+    """The median step after the first, of all weights and of PyTorch's fastest loop, which take turns."""
+    turns = [{side: job.run(side, STEPS)[0][1:] for side in [ALL, TUNED]} for _ in range(ROUNDS)]
     return {side: statistics.median(row["seconds"] for turn in turns for row in turn[side]) for side in turns[0]}
 
 
@@ -104,14 +105,15 @@ def report(figures: dict[str, Row]) -> str:
     """What has been measured, in Markdown."""
     parts = []
     if peaks := figures.get("memory"):
-        times = figures.get("time", {})
-        lines = [f"| Run | Peak | Loss at step {STEPS} |" + " A step |" * bool(times)]
-        lines.append("|---|---|---|" + "---|" * bool(times))
-        for side, row in peaks.items():
-            seconds = f" {times[side]:.2f} s |" if times else ""
-            lines.append(f"| {side} | {row['peak'] / MIB:,.0f} MiB | {row['losses'][-1]:.4f} |{seconds}")
+        lines = [f"| Run | Peak | Loss at step {STEPS} |", "|---|---|---|"]
+        lines += [f"| {side} | {row['peak'] / MIB:,.0f} MiB | {row['losses'][-1]:.4f} |" for side, row in peaks.items()]
         gap = max(abs(a - b) for a, b in zip(peaks[ALL]["losses"], peaks[USUAL]["losses"], strict=True))
         parts += ["\n".join(lines), f"With all weights, no step's loss differs from PyTorch's by more than {gap:.0e}."]
+    if times := figures.get("time"):
+        parts.append(
+            f"A step with all weights takes {times[ALL]:.2f} s. PyTorch's usual loop on a tuned glibc takes "
+            f"{times[TUNED] / times[ALL]:.2f}× that."
+        )
     if long := figures.get("moments"):
         full, small = long[ALL], long[EIGHT_BIT]
         gap = max(abs(b / a - 1) for a, b in zip(full, small, strict=True))
