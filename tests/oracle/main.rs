@@ -1,4 +1,4 @@
-//! Computes the ops that `compare.py` asks for, with their gradients.
+//! Computes the ops that `run.py` asks for, with their gradients.
 //!
 //! A message is a line of JSON, followed by the elements of its arrays as little-endian `f64`.
 
