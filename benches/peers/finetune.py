@@ -90,8 +90,8 @@ def memory(job: Job) -> Row:
 
 
 def time(job: Job) -> Row:
-    """The median step after the first, of all weights and of PyTorch's fastest loop, which take turns."""
-    turns = [{side: job.run(side, STEPS)[0][1:] for side in [ALL, TUNED]} for _ in range(ROUNDS)]
+    """The median step after the first, of all weights and of PyTorch's usual loop, which take turns."""
+    turns = [{side: job.run(side, STEPS)[0][1:] for side in [ALL, USUAL, TUNED]} for _ in range(ROUNDS)]
     return {side: statistics.median(row["seconds"] for turn in turns for row in turn[side]) for side in turns[0]}
 
 
@@ -111,8 +111,8 @@ def report(figures: dict[str, Row]) -> str:
         parts += ["\n".join(lines), f"With all weights, no step's loss differs from PyTorch's by more than {gap:.0e}."]
     if times := figures.get("time"):
         parts.append(
-            f"A step with all weights takes {times[ALL]:.2f} s. PyTorch's usual loop on a tuned glibc takes "
-            f"{times[TUNED] / times[ALL]:.2f}× that."
+            f"A step with all weights takes {times[ALL]:.2f} s. PyTorch's usual loop takes "
+            f"{times[USUAL] / times[ALL]:.2f}× that,\nor {times[TUNED] / times[ALL]:.2f}× on a tuned glibc."
         )
     if long := figures.get("moments"):
         full, small = long[ALL], long[EIGHT_BIT]
