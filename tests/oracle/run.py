@@ -45,7 +45,7 @@ class Worker:
         settings = torch.tensor([float(x) for x in call.settings], dtype=torch.float64)
         arrays, data = [], []
         for at, x in enumerate([*call.inputs, settings, dy.flatten()]):
-            order = sorted(range(x.ndim), key=lambda axis: -x.stride(axis))
+            order = sorted(range(x.ndim), key=x.stride().__getitem__, reverse=True)
             stored = x.detach().permute(order)
             arrays.append(
                 {

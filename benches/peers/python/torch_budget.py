@@ -63,7 +63,7 @@ def saving(blocks: nn.Sequential, way: str) -> nn.Sequential:
 def transformer(way: str) -> Callable[[], Tensor]:
     """The loss of the 24-block transformer."""
     model, window = build("deep"), torch.randint(ALPHABET, [16, CONTEXT + 1])
-    model.blocks = saving(model.blocks, way)
+    model.blocks = saving(nn.Sequential(*model.get_submodule("blocks").children()), way)
     return lambda: model(window)
 
 
