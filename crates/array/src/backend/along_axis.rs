@@ -5,9 +5,9 @@ use ndspace_ops::Element;
 
 use super::{
     CpuKernel, Output, PlainView, ScratchView,
+    gather::in_range,
     lanes::{Summand, share_rows},
 };
-use crate::bail;
 
 /// `out[o, i, k] = x[o, indices[o, i, k], k]`. `dims` describes `x`, and `out` exists.
 pub(crate) struct GatherAlongCall<'a> {
@@ -94,30 +94,14 @@ fn scatter<T: Summand>(
     });
 }
 
-fn in_range<'a>(op: &str, indices: &'a [u32], len: usize) -> Result<&'a [u32]> {
-    let Ok(limit) = u32::try_from(len) else {
-        return Ok(indices);
-    };
-    // Without an early exit, the first pass is vectorised.
-    if indices
-        .iter()
-        .fold(false, |bad, &index| bad | (index >= limit))
-        && let Some(at) = indices.iter().position(|&index| index >= limit)
-    {
-        bail!(
-            Index,
-            "{op}: index {} at position {at} is out of range for an axis of length {len}",
-            indices[at]
-        );
-    }
-    Ok(indices)
-}
-
 /// The kernels check each index.
 #[cfg(feature = "cuda")]
 mod cuda {
     use super::*;
-    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid};
+    use crate::backend::{
+        cuda::{Cuda, CudaKernel, LaunchGrid},
+        gather::cuda::launch_scatter,
+    };
 
     impl CudaKernel for GatherAlongCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
@@ -138,23 +122,15 @@ mod cuda {
 
     impl CudaKernel for ScatterAlongCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-            // Each share reads every index of its lane, so more would cost more than they gain.
-            const MOST_SHARES: usize = 64;
-            let Self {
-                x,
-                dims: [outer, len, inner],
-                picks,
-                indices,
-                out,
-            } = self;
-            let shares = len.min(picks).min(MOST_SHARES).next_power_of_two();
-            let grid = LaunchGrid::each(x.len().min(outer * inner) * shares);
-            cuda.0.checking(|fault| {
-                let shares = shares as u32;
-                let parameters =
-                    parameters![outer, len, inner, picks, shares, indices, x, out, fault];
-                cuda.launch("scatter_along", x.dtype(), grid, parameters)
-            })
+            let inputs = [self.indices, self.x];
+            launch_scatter(
+                cuda,
+                "scatter_along",
+                self.dims,
+                self.picks,
+                inputs,
+                self.out,
+            )
         }
     }
 }

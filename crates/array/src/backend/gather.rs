@@ -25,7 +25,7 @@ impl CpuKernel for GatherCall<'_> {
             take_rows::<B>(x.values(), dims, indices, slots).map(|values| receipt.accept(values))
         });
         if taken.is_none() {
-            check_indices(indices, dims[1])?;
+            in_range("take", indices, dims[1])?;
         }
         Ok(())
     }
@@ -53,15 +53,24 @@ fn scatter_add<T: Number>(picks: &Picks<'_>, x: &[T], out: &mut [T]) {
     });
 }
 
-fn check_indices(indices: &[u32], len: usize) -> Result<()> {
-    if let Some(at) = indices.iter().position(|&index| index as usize >= len) {
+/// `indices`, if each is below `len`.
+pub(super) fn in_range<'a>(op: &str, indices: &'a [u32], len: usize) -> Result<&'a [u32]> {
+    let Ok(limit) = u32::try_from(len) else {
+        return Ok(indices);
+    };
+    // Without an early exit, the first pass is vectorised.
+    if indices
+        .iter()
+        .fold(false, |bad, &index| bad | (index >= limit))
+        && let Some(at) = indices.iter().position(|&index| index >= limit)
+    {
         bail!(
             Index,
-            "take: index {} at position {at} is out of range for an axis of length {len}",
+            "{op}: index {} at position {at} is out of range for an axis of length {len}",
             indices[at]
         );
     }
-    Ok(())
+    Ok(indices)
 }
 
 /// The rows that `indices` picks from `[outer, len, inner]`.
@@ -74,7 +83,7 @@ struct Picks<'a> {
 
 impl<'a> Picks<'a> {
     fn new([outer, len, inner]: [usize; 3], indices: &'a [u32]) -> Result<Self> {
-        check_indices(indices, len)?;
+        in_range("take", indices, len)?;
         // An empty array's other axes may be of any length.
         let is_empty = indices.is_empty() || inner == 0;
         Ok(Self {
@@ -100,7 +109,7 @@ impl<'a> Picks<'a> {
 
 /// The kernels check each index.
 #[cfg(feature = "cuda")]
-mod cuda {
+pub(super) mod cuda {
     use super::*;
     use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid};
 
@@ -119,19 +128,28 @@ mod cuda {
 
     impl CudaKernel for ScatterAddCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-            // Each share reads every index, so more of them would cost more than they gain.
-            const MOST_SHARES: usize = 64;
-            let (x, [outer, len, inner], indices, out) =
-                (self.x, self.dims, self.indices, self.out);
-            let picks = indices.len();
-            let shares = len.min(picks).min(MOST_SHARES).next_power_of_two();
-            let grid = LaunchGrid::each(x.len().min(outer * inner) * shares);
-            cuda.0.checking(|fault| {
-                let shares = shares as u32;
-                let parameters =
-                    parameters![outer, len, inner, picks, shares, indices, x, out, fault];
-                cuda.launch("scatter_add", x.dtype(), grid, parameters)
-            })
+            let (inputs, picks) = ([self.indices, self.x], self.indices.len());
+            launch_scatter(cuda, "scatter_add", self.dims, picks, inputs, self.out)
         }
+    }
+
+    /// Launches a `kernel` that adds `picks` values to each lane of `out`.
+    pub(crate) fn launch_scatter(
+        cuda: Cuda,
+        kernel: &'static str,
+        [outer, len, inner]: [usize; 3],
+        picks: usize,
+        [indices, x]: [PlainView<'_>; 2],
+        out: Output<'_>,
+    ) -> Result<()> {
+        // Each share reads every index of its lane, so more would cost more than they gain.
+        const MOST_SHARES: usize = 64;
+        let shares = len.min(picks).min(MOST_SHARES).next_power_of_two();
+        let grid = LaunchGrid::each(x.len().min(outer * inner) * shares);
+        cuda.0.checking(|fault| {
+            let shares = shares as u32;
+            let parameters = parameters![outer, len, inner, picks, shares, indices, x, out, fault];
+            cuda.launch(kernel, x.dtype(), grid, parameters)
+        })
     }
 }
