@@ -65,32 +65,3 @@ fn cumsum<'o, T: Summand>(
     });
     out
 }
-
-#[cfg(feature = "cuda")]
-mod cuda {
-    use ndspace_cuda::THREADS;
-
-    use super::*;
-    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid};
-
-    impl CudaKernel for CumsumCall<'_> {
-        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-            let Self {
-                x,
-                dims: [outer, len, inner],
-                reverse,
-                out,
-            } = self;
-            // A block reads up to a warp's width of neighbouring lanes at once.
-            let most = THREADS / inner.min(32).next_power_of_two();
-            let team = LaunchGrid::team_size(len).min(most as u32);
-            let parameters = parameters![outer, len, inner, team, reverse, x, out];
-            cuda.launch(
-                "cumsum",
-                x.dtype(),
-                LaunchGrid::teams(outer * inner, team),
-                parameters,
-            )
-        }
-    }
-}

@@ -1,8 +1,9 @@
 //! Kernel calls, and how the CPU and a GPU carry them out.
 //!
 //! A call is a value that holds [`PlainView`]s and settings. Each module here declares one family
-//! of calls, with their [`CpuKernel`] and their `CudaKernel` side by side. An op hands its call to
-//! `OpContext::run`, which takes the scratch that the call asks for and starts it on its device.
+//! of calls, with their [`CpuKernel`]. Their `CudaKernel` is beside it if it is short, and otherwise
+//! in the module of the same name in `cuda`. An op hands its call to `OpContext::run`, which takes
+//! the scratch that the call asks for and starts it on its device.
 //!
 //! Nothing here knows an array, allocates, or calls an op. Nothing is generic either, so the loops
 //! are compiled in this crate, and at its optimisation level.

@@ -14,7 +14,7 @@ pub(crate) struct CheckWeightsCall<'a> {
 
 impl CheckWeightsCall<'_> {
     /// No sum of a row of these overflows.
-    fn largest(&self) -> f64 {
+    pub(super) fn largest(&self) -> f64 {
         f64::MAX / 2.0 / self.weights.columns() as f64
     }
 
@@ -81,44 +81,5 @@ impl CpuKernel for SearchSumsCall<'_> {
             sums.partition_point(|&sum| sum <= target) as u32
         });
         Ok(())
-    }
-}
-
-#[cfg(feature = "cuda")]
-mod cuda {
-    use ndspace_ops::DType;
-
-    use super::*;
-    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid, Parameter, RowTeams};
-
-    impl CudaKernel for CheckWeightsCall<'_> {
-        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-            let (x, largest) = (self.weights, Parameter::float(DType::F64, self.largest()));
-            let RowTeams {
-                rows,
-                cols,
-                team,
-                grid,
-            } = RowTeams::new(x.len(), x.columns());
-            cuda.0.checking(|fault| {
-                let parameters = parameters![rows, cols, team, self.needed, largest, x, fault];
-                cuda.launch("check_weights", x.dtype(), grid, parameters)
-            })
-        }
-    }
-
-    impl CudaKernel for SearchSumsCall<'_> {
-        fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-            let Self { sums, shares, out } = self;
-            let count = shares.len();
-            let parameters =
-                parameters![count, sums.columns(), shares.columns(), sums, shares, out];
-            cuda.launch(
-                "search_sums",
-                DType::F64,
-                LaunchGrid::each(count),
-                parameters,
-            )
-        }
     }
 }

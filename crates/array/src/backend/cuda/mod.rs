@@ -1,27 +1,43 @@
 //! The way from a call to a GPU. The docs of `ndspace-cuda` say how to write a kernel for it.
 //!
-//! The driver cannot check what a kernel does with an address. So every `unsafe` block here rests
-//! on the [`CudaKernel`]s of the parent module, which alone can reach it, and on these facts:
-//!
-//! - Their parameters follow the kernel's in `crates/cuda/kernels`. The sizes are checked.
-//! - The op has checked shapes and devices, and a layout stays inside its buffer.
-//! - A kernel fills each new output that it is given.
-//! - A buffer may be dropped while a kernel is queued on it, since its next use, or its release,
-//!   comes later in the same stream.
-#![allow(unsafe_code)]
+//! Each module here holds the [`CudaKernel`]s of the calls in the parent's module of that name.
+//! One of a few lines may stay beside its call.
 
-use std::{mem::MaybeUninit, slice};
+/// The parameters of a launch. An operand becomes its address, which is null for `None`.
+macro_rules! parameters {
+    ($($value:expr),* $(,)?) => { &[$($crate::backend::cuda::Parameter::from($value)),*] };
+}
 
-use ndspace_arena::{Error, Result};
-use ndspace_cuda::{Gemm, Gpu, KernelArgument, MOST_ARGUMENTS};
+mod along_axis;
+mod attention;
+mod conv;
+mod cumsum;
+mod elementwise;
+mod fuse;
+mod gather;
+mod logic;
+mod matmul;
+mod multinomial;
+mod norm;
+mod optim;
+mod pool;
+mod reduce;
+mod softmax;
+mod sort;
+mod stream;
+mod tiled_loss;
+
+use ndspace_arena::Result;
+use ndspace_cuda::{Gpu, KernelArgument};
 use ndspace_ops::{DType, Element};
 
 pub(super) use ndspace_cuda::{Address, GpuScratch, LaunchGrid};
+pub(super) use stream::target;
 
 use super::{Input, Output, PlainView, ScratchSize, ScratchView};
 use crate::{
     geometry::{Layout, MAX_RANK, Runs, Shape},
-    storage::{Elements, ElementsMut, unreadable},
+    storage::Elements,
 };
 
 /// How a GPU carries out a call.
@@ -39,98 +55,12 @@ pub(crate) trait CudaKernel {
 #[derive(Clone, Copy)]
 pub(crate) struct Cuda(pub(crate) &'static Gpu);
 
-impl Cuda {
-    /// Queues the kernel `name`, as compiled for `dtype`.
-    pub(super) fn launch(
-        self,
-        name: &'static str,
-        dtype: DType,
-        grid: LaunchGrid,
-        parameters: &[Parameter<'_>],
-    ) -> Result<()> {
-        let mut arguments = [KernelArgument::of(&()); MOST_ARGUMENTS];
-        let arguments = &mut arguments[..parameters.len()];
-        for (argument, parameter) in arguments.iter_mut().zip(parameters) {
-            *argument = match parameter {
-                Parameter::Word { word, size } => KernelArgument::of(&word.0[..*size]),
-                Parameter::Borrowed(argument) => *argument,
-            };
-        }
-        // SAFETY: see the module.
-        unsafe { self.0.launch(name, dtype, grid, arguments) }
-    }
-
-    /// Queues products on cuBLAS, which overwrite `out` or are added to it.
-    pub(super) fn gemm(
-        self,
-        gemm: Gemm,
-        out: Output<'_>,
-        accumulate: bool,
-        scratch: ScratchView<'_>,
-    ) -> Result<()> {
-        let scratch = scratch.0.expect("the call asked for it");
-        let (bytes, dtype) = (scratch.len() * scratch.dtype().size(), out.dtype());
-        let (out, scratch) = (out.into_address(), (target(scratch), bytes));
-        // SAFETY: see the module. The scratch is a new buffer of the same device.
-        unsafe { self.0.gemm(dtype, gemm, out, accumulate, scratch) }
-    }
-
-    /// Fills `to`, on the host, with the elements that lie at `from` once the queued work is done.
-    pub(super) fn read(self, from: Address, to: ElementsMut<'_>) -> Result<()> {
-        assert!(to.is_on_host());
-        let bytes = to.len() * to.dtype().size();
-        // SAFETY: see the module. A read stores nothing but those elements, and all of them or fails.
-        unsafe {
-            let to = slice::from_raw_parts_mut(to.into_start().cast::<MaybeUninit<u8>>(), bytes);
-            self.0.read(from, to)
-        }
-    }
-
-    /// Copies `from`, on the host, to this GPU: in the queue's order, or on the second stream.
-    pub(super) fn write(
-        self,
-        from: Elements<'_>,
-        to: ElementsMut<'_>,
-        on_second_stream: bool,
-    ) -> Result<()> {
-        assert!(from.is_on_host() && (from.len(), from.dtype()) == (to.len(), to.dtype()));
-        let copy = if on_second_stream {
-            Gpu::upload
-        } else {
-            Gpu::write
-        };
-        // SAFETY: elements have no padding, and these fill `to`.
-        unsafe {
-            copy(
-                self.0,
-                slice::from_raw_parts(from.start(), from.bytes()),
-                target(to),
-            )
-        }
-    }
-
-    /// The error of a call that only the CPU can carry out.
-    pub(super) fn needs_host(self) -> Error {
-        unreadable(self.0.memory())
-    }
-}
-
 /// The first of `elements`, or null if there are none.
 pub(super) fn address(elements: Elements<'_>) -> Address {
     assert!(!elements.is_on_host(), "the op checks devices");
     match elements.len() {
         0 => Address::NULL,
         _ => Address::of(elements.start()),
-    }
-}
-
-/// As [`address`], for a kernel to write.
-pub(super) fn target(elements: ElementsMut<'_>) -> Address {
-    assert!(!elements.is_on_host(), "the op checks devices");
-    match elements.len() {
-        0 => Address::NULL,
-        // SAFETY: see the module.
-        _ => Address::of(unsafe { elements.into_start() }),
     }
 }
 
@@ -182,11 +112,6 @@ pub(super) enum Parameter<'a> {
 #[derive(Clone, Copy)]
 #[repr(align(8))]
 pub(super) struct Word([u8; 8]);
-
-/// The parameters of a launch. An operand becomes its address, which is null for `None`.
-macro_rules! parameters {
-    ($($value:expr),* $(,)?) => { &[$($crate::backend::cuda::Parameter::from($value)),*] };
-}
 
 impl<'a> Parameter<'a> {
     /// A structure or an array, which has the layout that the kernel declares.
@@ -273,15 +198,10 @@ impl<'a> WalkedOperand<'a> {
     pub(super) fn of(input: Input<'a>) -> Self {
         match input {
             Input::View(view) => Self::at(view.address(), view.dtype(), Some(view.layout)),
-            Input::Number(number) => {
-                assert!(number.is_on_host());
-                // SAFETY: the element is initialised host memory, and has no padding.
-                let bytes = unsafe { slice::from_raw_parts(number.start(), number.bytes()) };
-                Self {
-                    number: Parameter::word(bytes),
-                    ..Self::unused(number.dtype())
-                }
-            }
+            Input::Number(number) => Self {
+                number: Parameter::word(stream::host_bytes(number)),
+                ..Self::unused(number.dtype())
+            },
             Input::Output => unreachable!("only formulas work in place"),
         }
     }
