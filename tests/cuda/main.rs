@@ -21,3 +21,4 @@ mod programs;
 mod replicas;
 mod streams;
 mod support;
+mod traces;

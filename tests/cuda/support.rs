@@ -3,7 +3,7 @@
 
 use std::{
     env,
-    ffi::{CString, c_char, c_long},
+    ffi::{CStr, CString, c_char, c_long, c_void},
     fmt::Debug,
     mem,
     path::{Path, PathBuf},
@@ -53,6 +53,11 @@ impl Process {
     pub fn set(mut self, variable: &'static str, value: &'static str) -> Self {
         self.variables.push((variable, value));
         self
+    }
+
+    /// Calls are traced and counted, but none runs: device memory is free and reads as zeros.
+    pub fn dry(self) -> Self {
+        self.set("SIM_DRY", "1")
     }
 
     fn command(&self, program: PathBuf) -> Command {
@@ -108,16 +113,79 @@ pub fn texts(output: &Output) -> (String, String) {
     (text(&output.stdout), text(&output.stderr))
 }
 
-/// A counter of the simulated driver, which must be loaded.
-pub fn count(name: &str) -> i64 {
-    // SAFETY: the strings end in NUL, and the simulated driver defines the function so.
-    unsafe {
+/// A function of the simulated driver, which must be loaded.
+pub fn symbol(name: &CStr) -> *mut c_void {
+    // SAFETY: the strings end in NUL, and nothing new is loaded.
+    let function = unsafe {
         let driver = libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         assert!(!driver.is_null(), "the driver is not loaded");
-        let function: Option<extern "C" fn(*const c_char) -> c_long> =
-            mem::transmute(libc::dlsym(driver, c"sim_count".as_ptr()));
-        function.expect("the driver is the simulated one")(CString::new(name).unwrap().as_ptr())
+        libc::dlsym(driver, name.as_ptr())
+    };
+    assert!(!function.is_null(), "the driver has no {name:?}");
+    function
+}
+
+/// A counter of the simulated driver.
+pub fn count(name: &str) -> i64 {
+    // SAFETY: the simulated driver defines the function so.
+    let function: extern "C" fn(*const c_char) -> c_long =
+        unsafe { mem::transmute(symbol(c"sim_count")) };
+    function(CString::new(name).unwrap().as_ptr())
+}
+
+/// What was queued, in order.
+#[derive(Debug, Default)]
+pub struct Trace {
+    pub launches: Vec<Launch>,
+    pub cublas: Vec<CublasCall>,
+}
+
+#[derive(Debug)]
+pub struct Launch {
+    /// The entry point, such as `softmax_f32`.
+    pub kernel: String,
+    pub grid: [usize; 3],
+    pub block: [usize; 3],
+}
+
+impl Launch {
+    pub fn blocks(&self) -> usize {
+        self.grid.iter().product()
     }
+}
+
+/// The sizes of a product as cuBLAS sees it, in column-major order.
+#[derive(Debug)]
+pub struct CublasCall {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub batch: usize,
+}
+
+/// What `body` queues on the simulated driver, which must be loaded.
+pub fn trace<T>(body: impl FnOnce() -> Result<T>) -> Result<Trace> {
+    // SAFETY: the simulated driver defines the function so, and its text lasts until the next call.
+    let take = || unsafe {
+        let function: extern "C" fn() -> *const c_char = mem::transmute(symbol(c"sim_trace"));
+        CStr::from_ptr(function()).to_string_lossy().into_owned()
+    };
+    take();
+    body()?;
+    let mut trace = Trace::default();
+    for line in take().lines() {
+        let (name, sizes) = line.split_once(' ').unwrap();
+        let sizes: Vec<usize> = sizes.split(' ').map(|n| n.parse().unwrap()).collect();
+        match sizes[..] {
+            [m, n, k, batch] => trace.cublas.push(CublasCall { m, n, k, batch }),
+            _ => trace.launches.push(Launch {
+                kernel: name.to_owned(),
+                grid: sizes[..3].try_into().unwrap(),
+                block: sizes[3..].try_into().unwrap(),
+            }),
+        }
+    }
+    Ok(trace)
 }
 
 #[track_caller]

@@ -74,6 +74,7 @@ int cublasSetWorkspace_v2(Handle* handle, Address workspace, size_t bytes) {
            long stride_a, Address b, int ldb, long stride_b, const T* beta, Address c, int ldc, long stride_c, \
            int batch) {                                                                                        \
     LOCKED;                                                                                                    \
+    trace(#name, {m, n, k, batch});                                                                            \
     return gemm(*handle, *alpha, {op_a != 0, a, m, k, lda, stride_a}, {op_b != 0, b, k, n, ldb, stride_b},     \
                 *beta, {false, c, m, n, ldc, stride_c}, batch);                                                \
   }

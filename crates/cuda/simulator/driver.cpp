@@ -19,7 +19,7 @@ static thread_local long waits;
 
 long setting(const char* name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
 bool ignores(const char* call) { return getenv("SIM_IGNORE") && !strcmp(getenv("SIM_IGNORE"), call); }
-size_t capacity() { return setting("SIM_MEMORY", 1 << 30); }
+size_t capacity() { return setting("SIM_MEMORY", is_dry() ? 80l << 30 : 1 << 30); }
 
 void fail(const char* format, ...) {
   va_list values;
@@ -51,7 +51,7 @@ Device& current() {
 
 void enqueue(Stream* stream, std::function<void()> work) {
   if (!stream || stream->device != &current()) fail("the stream is not of the current context");
-  stream->queue.push_back(std::move(work));
+  if (!is_dry()) stream->queue.push_back(std::move(work));
 }
 
 // A place in a stream.

@@ -158,6 +158,7 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
     memcpy(values.emplace_back((size + 7) / 8).data(), given[i], size);
   }
   ++counter("launches");
+  trace(kernel->name, {blocks, grid_y, grid_z, threads, block_y, block_z});
   enqueue(stream, [=]() mutable {
     std::vector<void*> arguments;
     for (size_t i = 0; i < kernel->count; ++i) {

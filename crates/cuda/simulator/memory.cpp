@@ -29,12 +29,18 @@ struct Block {
     return {device, bytes, used + 2 * page, pages, data};
   }
 
+  static Block empty(Device* device, size_t bytes) {
+    ++counter("allocations"), ++counter("live_blocks");
+    return {device, bytes, 0, nullptr, nullptr};
+  }
+
   void unmap() const {
+    --counter("live_blocks");
+    if (!pages) return;
     auto intact = [](char* from, char* to) { return std::count(from, to, CANARY) == to - from; };
     size_t page = getpagesize();
     if (!intact(pages + page, data) || !intact(data + bytes, pages + mapped - page)) fail("a write left its allocation");
     munmap(pages, mapped);
-    --counter("live_blocks");
   }
 };
 
@@ -85,7 +91,7 @@ int cuMemAlloc_v2(Address* address, size_t bytes) {
   if (bytes == 0) return INVALID_VALUE;
   if (bytes > capacity() - current().used) return OUT_OF_MEMORY;
   current().used += bytes;
-  on_device.emplace(*address = next, Block::map(&current(), bytes));
+  on_device.emplace(*address = next, is_dry() ? Block::empty(&current(), bytes) : Block::map(&current(), bytes));
   next += (bytes / 256 + 2) * 256;
   return SUCCESS;
 }
@@ -126,6 +132,7 @@ int cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t bytes, Stream* str
 int cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Stream* stream) {
   LOCKED;
   counter("pinned_downloads") += is_pinned(to);
+  if (is_dry()) memset(to, 0, bytes);
   enqueue(stream, [=] { memcpy(to, translate(stream->device, from, bytes), bytes); });
   return SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <initializer_list>
 #include <mutex>
 
 namespace sim {
@@ -31,6 +32,11 @@ extern std::mutex mutex;
 long setting(const char* name, long otherwise);
 bool ignores(const char* call);
 [[noreturn]] void fail(const char* format, ...);
+
+// In a dry run, calls are traced but no queued work is done, and device memory holds nothing.
+inline bool is_dry() { return setting("SIM_DRY", 0); }
+// A kernel's sizes are its grid and its block, and a cuBLAS call's are m, n, k and the batch.
+void trace(const char* name, std::initializer_list<long> sizes);
 
 size_t capacity();
 Device& current();
