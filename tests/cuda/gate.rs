@@ -1,7 +1,7 @@
 //! When the driver is reached, and what is said when it cannot be used.
 #![allow(unsafe_code)]
 
-use std::env;
+use std::{env, ffi::CStr, mem::transmute};
 
 use ndspace::prelude::*;
 
@@ -94,6 +94,7 @@ fn each_cause_is_named() {
         ("SIM_DEVICES", "0", &["finds no GPU"][..]),
         ("SIM_VERSION", "11080", &["too old", "11.8", "12.0"]),
         ("SIM_CAPABILITY", "52", &["5.2", "6.0"]),
+        ("SIM_INIT", "802", &["not ready", "fabricmanager"]),
         ("SIM_INIT", "803", &["does not match", "803"]),
         ("SIM_INIT", "123456", &["123456"]),
     ] {
@@ -150,6 +151,64 @@ fn a_forked_process_is_refused() {
             libc::wait(&mut status);
         }
         assert_eq!((status, x.sum()?), (0, 4.0));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_gpu_that_cannot_load_the_kernels_is_not_chosen() {
+    for (code, cause) in [
+        ("218", "cannot compile"),
+        ("221", "ptxjitcompiler"),
+        ("222", "too old"),
+        ("223", "CUDA_DISABLE_PTX_JIT"),
+    ] {
+        simulated().set("SIM_JIT", code).run(|| {
+            unavailable(&["cuda:0", code, cause, "ptxas fatal: simulated failure"])?;
+            assert_eq!((count("contexts"), count("live_blocks")), (0, 0));
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn only_a_kernel_that_has_failed_calls_for_a_restart() {
+    for (code, is_fatal) in [("700", true), ("701", false), ("719", true)] {
+        simulated().set("SIM_LAUNCH", code).run(|| {
+            let x = Array::full([4], 2.0f32)?.to_device(&Device::cuda(0)?)?;
+            let error = x.square().unwrap_err().to_string();
+            assert!(error.contains(code), "{error}");
+            assert_eq!(error.contains("restart"), is_fatal, "{error}");
+            if !is_fatal {
+                // SAFETY: the only other thread is the test harness's, which waits.
+                unsafe { env::remove_var("SIM_LAUNCH") };
+                assert_eq!(x.square()?.sum()?, 16.0);
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn the_thread_keeps_the_context_of_another_library() {
+    with_cublas().run(|| {
+        // SAFETY: each function is declared as the driver does, and gets a live handle.
+        unsafe {
+            let driver = libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_LAZY);
+            let symbol = |name: &CStr| libc::dlsym(driver, name.as_ptr());
+            let get: extern "C" fn(&mut usize) -> u32 = transmute(symbol(c"cuCtxGetCurrent"));
+            let push: extern "C" fn(usize) -> u32 = transmute(symbol(c"cuCtxPushCurrent_v2"));
+            let retain: extern "C" fn(&mut usize, i32) -> u32 =
+                transmute(symbol(c"cuDevicePrimaryCtxRetain"));
+
+            let (mut theirs, mut current) = (0, 1);
+            use_everything(&Device::cuda(0)?)?;
+            assert_eq!((get(&mut current), current), (0, 0));
+            assert_eq!((retain(&mut theirs, 1), push(theirs)), (0, 0));
+            use_everything(&Device::cuda(0)?)?;
+            Device::list()?;
+            assert_eq!((get(&mut current), current), (0, theirs));
+        }
         Ok(())
     });
 }

@@ -11,6 +11,7 @@ mod gpu_cases;
 mod numerics;
 
 mod bad_input;
+mod cublas;
 mod files;
 mod gate;
 mod memory;

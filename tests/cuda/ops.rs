@@ -45,16 +45,15 @@ fn products_match_the_cpu_through_cublas() {
 }
 
 #[test]
-fn cublas_reads_transposed_and_padded_operands_and_takes_scratch_from_the_workspace() {
+fn cublas_reads_transposed_and_padded_operands_where_they_lie() {
     with_cublas().run(|| {
         let scope = Workspace::new(&Config::strict(1 << 20).on(&Device::cuda(0)?))?.enter();
-        let (x, allocations) = (Array::<f32>::ones_in([8, 8], &scope)?, count("allocations"));
+        let x = Array::<f32>::ones_in([8, 8], &scope)?;
+        assert!(x.device().uses_cublas());
+        let allocations = count("allocations");
         assert_eq!(x.t().matmul(&x.slice(1, 2..5)?)?.sum()?, 192.0);
         assert_eq!((count("gemms"), count("allocations")), (1, allocations));
-        assert_eq!(
-            scope.workspace().stats().peak_live_bytes,
-            2 * 256 + (16 << 10)
-        );
+        assert_eq!(scope.workspace().stats().peak_live_bytes, 2 * 256);
         Ok(())
     });
 }

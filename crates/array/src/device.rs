@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    path::Path,
     str::FromStr,
     sync::{Mutex, PoisonError},
 };
@@ -149,13 +150,34 @@ impl Device {
         Ok(())
     }
 
-    /// Whether matrix products on this device go to cuBLAS.
+    /// Whether matrix products on this device go to cuBLAS. [`cublas`](Self::cublas) says why not.
     pub fn uses_cublas(&self) -> bool {
+        !self.is_cpu() && self.cublas().is_ok()
+    }
+
+    /// The cuBLAS that computes this device's matrix products: its path, or only its name if the
+    /// system's loader found it. The variable `NDSPACE_CUBLAS` can name the file or its directory.
+    ///
+    /// # Errors
+    /// If none is in use. The error names each library that was tried, and why it failed.
+    pub fn cublas(&self) -> Result<&'static Path> {
         #[cfg(feature = "cuda")]
         if let Some(gpu) = self.gpu() {
-            return gpu.has_cublas().unwrap_or(false);
+            return gpu.cublas();
         }
-        false
+        bail!(Device, "{self} does not use cuBLAS, which needs a GPU")
+    }
+
+    /// Lets cuBLAS compute later `f32` products on tensor cores, with factors rounded to TF32's ten
+    /// bits of mantissa. It is off at first, and holds for every user of this GPU in the process.
+    ///
+    /// It changes nothing on the CPU, without cuBLAS, or below compute capability 8.0.
+    #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+    pub fn set_tf32(&self, allowed: bool) {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = self.gpu() {
+            gpu.set_tf32(allowed);
+        }
     }
 
     /// The device that computes on `memory`.

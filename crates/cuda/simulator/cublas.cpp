@@ -1,5 +1,7 @@
 // The part of cuBLAS that we use: column-major products, with its rules for arguments.
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -9,13 +11,23 @@ using namespace sim;
 
 namespace {
 
-constexpr int INVALID_ARGUMENT = 7;
+constexpr int NOT_INITIALIZED = 1, INVALID_ARGUMENT = 7, TF32_MATH = 3;
 
 struct Handle {
   Stream* stream = nullptr;
   Address workspace = 0;
   size_t workspace_bytes = 0;
+  int math_mode = 0;
 };
+
+// TF32 keeps ten bits of a float's mantissa.
+double factor(const Handle&, double value) { return value; }
+float factor(const Handle& handle, float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  if (handle.math_mode == TF32_MATH) bits &= ~0x1fffu;
+  return memcpy(&value, &bits, sizeof bits), value;
+}
 
 // A batch of matrices that are `rows` x `cols` after the transposition, if there is one.
 struct Operand {
@@ -33,17 +45,17 @@ struct Operand {
 
 template <class T> int gemm(Handle handle, T alpha, Operand a, Operand b, T beta, Operand c, int batch) {
   if (!a.is_valid() || !b.is_valid() || !c.is_valid()) return INVALID_ARGUMENT;
-  if (handle.workspace_bytes < 16 << 10) fail("cuBLAS was not given a workspace");
+  if (handle.workspace_bytes < 4 << 20) fail("cuBLAS was given less workspace than NVIDIA advises");
   ++counter("gemms");
   enqueue(handle.stream, [=] {
     Device* device = handle.stream->device;
-    memset(translate(device, handle.workspace, handle.workspace_bytes), 0xff, handle.workspace_bytes);
+    memset(translate(device, handle.workspace, handle.workspace_bytes), 0xff, 16 << 10);
     for (long n = 0; n < batch; ++n) {
       T *x = a.matrix<T>(device, n), *y = b.matrix<T>(device, n), *out = c.matrix<T>(device, n);
       for (long col = 0; col < c.cols; ++col) {
         for (long row = 0; row < c.rows; ++row) {
           T sum = 0, &to = out[c.at(row, col)];
-          for (long p = 0; p < a.cols; ++p) sum += x[a.at(row, p)] * y[b.at(p, col)];
+          for (long p = 0; p < a.cols; ++p) sum += factor(handle, x[a.at(row, p)]) * factor(handle, y[b.at(p, col)]);
           to = alpha * sum + (beta == 0 ? 0 : beta * to);
         }
       }
@@ -56,17 +68,32 @@ template <class T> int gemm(Handle handle, T alpha, Operand a, Operand b, T beta
 
 extern "C" {
 
-int cublasCreate_v2(Handle** handle) {
-  LOCKED;
-  return current(), *handle = new Handle, SUCCESS;
+int cuCtxGetCurrent(Device** handle);
+
+// The major version. A copy of this library that is named like version 13 says that it is.
+int cublasGetProperty(int, int* version) {
+  Dl_info library;
+  dladdr(reinterpret_cast<void*>(cublasGetProperty), &library);
+  return *version = strstr(library.dli_fname, ".so.13") ? 13 : 12, SUCCESS;
 }
 
+// A copy of this library sees no context, and so fails as one does that cannot use the driver.
+int cublasCreate_v2(Handle** handle) {
+  Device* context;
+  cuCtxGetCurrent(&context);
+  if (!context) return NOT_INITIALIZED;
+  return *handle = new Handle, SUCCESS;
+}
+
+int cublasDestroy_v2(Handle* handle) { return delete handle, SUCCESS; }
+int cublasSetMathMode(Handle* handle, int mode) { return handle->math_mode = mode, SUCCESS; }
+
 // As documented, this also forgets the workspace.
-int cublasSetStream_v2(Handle* handle, Stream* stream) { return *handle = {stream}, SUCCESS; }
+int cublasSetStream_v2(Handle* handle, Stream* stream) { return *handle = {stream, 0, 0, handle->math_mode}, SUCCESS; }
 
 int cublasSetWorkspace_v2(Handle* handle, Address workspace, size_t bytes) {
   if (workspace % 256) return INVALID_ARGUMENT;
-  return *handle = {handle->stream, workspace, bytes}, SUCCESS;
+  return handle->workspace = workspace, handle->workspace_bytes = bytes, SUCCESS;
 }
 
 #define GEMM(name, T)                                                                                          \

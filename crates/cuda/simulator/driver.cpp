@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "simulator.h"
 
@@ -14,7 +15,8 @@ namespace sim {
 std::mutex mutex;
 static Device devices[8];
 static bool initialised;
-static thread_local Device* context;
+// The last is the current one.
+static thread_local std::vector<Device*> contexts;
 static thread_local long waits;
 
 long setting(const char* name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
@@ -45,8 +47,8 @@ long& counter(const char* name) {
 }
 
 Device& current() {
-  if (!context || !context->retained) fail("the thread has no context");
-  return *context;
+  if (contexts.empty() || !contexts.back()->retained) fail("the thread has no context");
+  return *contexts.back();
 }
 
 void enqueue(Stream* stream, std::function<void()> work) {
@@ -124,7 +126,23 @@ int cuDevicePrimaryCtxRelease_v2(int device) {
   return SUCCESS;
 }
 
-int cuCtxSetCurrent(Device* handle) { return context = handle, SUCCESS; }
+int cuCtxGetCurrent(Device** handle) { return *handle = contexts.empty() ? nullptr : contexts.back(), SUCCESS; }
+int cuCtxPushCurrent_v2(Device* handle) { return contexts.push_back(handle), SUCCESS; }
+
+int cuCtxPopCurrent_v2(Device** handle) {
+  if (contexts.empty()) fail("the thread has no context to pop");
+  return *handle = contexts.back(), contexts.pop_back(), SUCCESS;
+}
+
+int cuModuleLoadData(void** module, const char* ptx);
+
+int cuModuleLoadDataEx(void** module, const char* ptx, unsigned count, const int* options, void** values) {
+  const int ERROR_LOG = 5, ERROR_LOG_BYTES = 6, code = setting("SIM_JIT", SUCCESS);
+  if (count != 2 || options[0] != ERROR_LOG || options[1] != ERROR_LOG_BYTES) fail("these options are not simulated");
+  if (code == SUCCESS) return cuModuleLoadData(module, ptx);
+  snprintf(static_cast<char*>(values[0]), size_t(values[1]), "ptxas fatal: simulated failure\n");
+  return code;
+}
 
 int cuStreamCreate(Stream** stream, unsigned) {
   LOCKED;

@@ -148,6 +148,7 @@ int cuModuleGetFunction(Function** function, Module* module, const char* name) {
 int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
                    unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream* stream, void** given, void** extra) {
   LOCKED;
+  if (int code = setting("SIM_LAUNCH", SUCCESS)) return code;
   if (blocks == 0 || blocks >> 31 || threads == 0 || threads > MOST_THREADS) return INVALID_VALUE;
   if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes || extra) fail("this kind of launch is not simulated");
   if (function->device != &current()) fail("the function is of another context");

@@ -1,46 +1,10 @@
 //! Matrix products by cuBLAS, where it is installed.
 #![allow(unsafe_code)]
 
-use std::{env, ptr, sync::Mutex};
-
-use ndspace_arena::{Error, ErrorKind, Result};
+use ndspace_arena::Result;
 use ndspace_ops::DType;
 
-use crate::{
-    Address,
-    driver::{BlasHandle, Code, Cublas, Missing, Transpose},
-    gpu::{Gpu, lock},
-};
-
-pub(crate) struct Blas {
-    library: Cublas,
-    handle: Mutex<BlasHandle>,
-}
-
-impl Blas {
-    fn load(gpu: &Gpu) -> Result<Self, String> {
-        if env::var_os("NDSPACE_CUBLAS").is_some_and(|value| value == "0") {
-            return Err("NDSPACE_CUBLAS is 0".into());
-        }
-        let library = Cublas::load().map_err(|missing| match missing {
-            Missing::Library => "it is not installed".into(),
-            Missing::Symbol(name) => format!("it lacks {name}"),
-        })?;
-        let mut handle = ptr::null_mut();
-        // SAFETY: the context is current, and the stream is never destroyed.
-        let status = unsafe {
-            match (library.cublasCreate_v2)(&mut handle) {
-                0 => (library.cublasSetStream_v2)(handle, gpu.stream.cast()),
-                failure => failure,
-            }
-        };
-        if status != 0 {
-            return Err(format!("it failed to start, with status {status}"));
-        }
-        let handle = Mutex::new(handle);
-        Ok(Self { library, handle })
-    }
-}
+use crate::{Address, driver::Transpose, gpu::Gpu};
 
 /// Evenly spaced matrices. Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -95,27 +59,19 @@ pub struct Gemm {
     dims: [i32; 4],
     a: Factor,
     b: Factor,
+    out_stride: i64,
+}
+
+impl Gemm {
+    /// Puts the products that many elements apart, instead of next to each other.
+    #[must_use]
+    pub fn spaced(self, out_stride: usize) -> Self {
+        let out_stride = out_stride as i64;
+        Self { out_stride, ..self }
+    }
 }
 
 impl Gpu {
-    fn blas(&self) -> Result<Option<&Blas>> {
-        if self.blas.get().is_none() {
-            self.bind()?;
-            let mut reason = None;
-            self.blas
-                .get_or_init(|| Blas::load(self).map_err(|why| reason = Some(why)).ok());
-            if let Some(reason) = reason {
-                tracing::info!(device = %self, reason, "matmul does not use cuBLAS");
-            }
-        }
-        Ok(self.blas.get().and_then(Option::as_ref))
-    }
-
-    /// Whether products go to cuBLAS. The first call loads it.
-    pub fn has_cublas(&self) -> Result<bool> {
-        Ok(self.blas()?.is_some())
-    }
-
     /// The products of `batch` pairs of `m × k` and `k × n` matrices, unless cuBLAS is absent or
     /// cannot read them where they lie.
     pub fn plan_gemm(
@@ -128,29 +84,22 @@ impl Gpu {
             let fit = |dim| i32::try_from(dim).ok().filter(|&dim| dim > 0);
             let dims @ [_, m, k, n] = [fit(batch)?, fit(m)?, fit(k)?, fit(n)?];
             let (a, b) = (Factor::of(a, m, k)?, Factor::of(b, k, n)?);
-            Some(Gemm { dims, a, b })
+            let out_stride = i64::from(m) * i64::from(n);
+            Some(Gemm {
+                dims,
+                a,
+                b,
+                out_stride,
+            })
         };
-        Ok(self.blas()?.and_then(|_| plan()))
-    }
-
-    /// How much working memory to give cuBLAS for a product of that size.
-    ///
-    /// It holds partial products, so a small one gets less than the amount that NVIDIA advises,
-    /// and fits a small workspace.
-    pub fn gemm_scratch_bytes(&self, product_bytes: usize) -> usize {
-        let advised = if self.capability.0 >= 9 {
-            32 << 20
-        } else {
-            4 << 20
-        };
-        product_bytes.saturating_mul(8).clamp(16 << 10, advised)
+        Ok(self.blas()?.ok().and_then(|_| plan()))
     }
 
     /// Queues the products, which overwrite `out` or are added to it.
     ///
     /// # Safety
-    /// The operands are live floats of `dtype` on this device. `out` holds the row-major products, and it and
-    /// the 256-byte aligned `scratch` are the caller's to write.
+    /// The operands are live floats of `dtype` on this device. `out` holds the row-major products,
+    /// and is the caller's to write.
     pub unsafe fn gemm(
         &self,
         dtype: DType,
@@ -158,14 +107,14 @@ impl Gpu {
             dims: [batch, m, k, n],
             a,
             b,
+            out_stride,
         }: Gemm,
         out: Address,
         accumulate: bool,
-        (scratch, scratch_bytes): (Address, usize),
     ) -> Result<()> {
-        self.bind()?;
-        let Blas { library, handle } = self.blas()?.expect("a plan shows that it is loaded");
-        let handle = lock(handle);
+        let _current = self.bind()?;
+        let blas = self.blas()?.expect("a plan shows that it is loaded");
+        let (library, handle) = (&blas.library, blas.handle(self)?);
         // Row-major `a · b` is column-major `bᵀ · aᵀ`.
         macro_rules! run {
             ($function:ident) => {
@@ -186,36 +135,18 @@ impl Gpu {
                     &u8::from(accumulate).into(),
                     out.pointer(),
                     n,
-                    i64::from(m) * i64::from(n),
+                    out_stride,
                     batch,
                 )
             };
         }
-        // SAFETY: the caller vouches for the memory. The handle forgets no scratch, but each use
-        // of it sets its own first, under the lock.
+        // SAFETY: the caller vouches for the memory.
         unsafe {
-            self.check_blas((library.cublasSetWorkspace_v2)(
-                *handle,
-                scratch.pointer(),
-                scratch_bytes,
-            ))?;
             self.check_blas(match dtype {
                 DType::F32 => run!(cublasSgemmStridedBatched),
                 DType::F64 => run!(cublasDgemmStridedBatched),
                 other => unreachable!("{other} is not a float"),
             })
         }
-    }
-
-    fn check_blas(&self, status: Code) -> Result<()> {
-        let kind = match status {
-            0 => return Ok(()),
-            3 => ErrorKind::OutOfMemory,
-            _ => ErrorKind::Device,
-        };
-        let message = format!(
-            "{self}: cuBLAS failed with status {status}; set NDSPACE_CUBLAS=0 to do without it"
-        );
-        Err(Error::new(kind, message))
     }
 }

@@ -3,16 +3,27 @@
 //! cudarc's own wrappers panic on a missing symbol, and return a closed enum, for which a newer
 //! driver's code would be undefined behaviour. So each library's symbols are resolved at once, with
 //! plain integer codes, and the compiler checks every signature against cudarc's.
+//!
+//! We open the libraries ourselves, since cudarc has no loader once another crate links it to them.
 #![allow(unsafe_code, non_snake_case)]
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::{
+    error::Error,
+    ffi::{CStr, c_char, c_int, c_uint, c_void},
+    path::Path,
+    sync::OnceLock,
+};
 
 use cudarc::{cublas::sys as blas, driver::sys as cu};
+use libloading::Library;
 
-pub(crate) use blas::{cublasHandle_t as BlasHandle, cublasOperation_t as Transpose};
+pub(crate) use blas::{
+    cublasHandle_t as BlasHandle, cublasMath_t as MathMode, cublasOperation_t as Transpose,
+    libraryPropertyType as Property,
+};
 pub(crate) use cu::{
     CUcontext as Context, CUdevice_attribute as Attribute, CUevent as Event,
-    CUfunction as Function, CUmodule as Module, CUstream as Stream,
+    CUfunction as Function, CUjit_option as JitOption, CUmodule as Module, CUstream as Stream,
 };
 
 /// What a call returns. Zero is success.
@@ -22,9 +33,22 @@ pub(crate) const OUT_OF_MEMORY: Code = 2;
 pub(crate) const NOT_READY: Code = 600;
 
 /// Why a library cannot be used.
+#[derive(Clone)]
 pub(crate) enum Missing {
-    Library,
+    /// With the loader's complaint.
+    Library(String),
     Symbol(&'static str),
+}
+
+/// Loads one of NVIDIA's libraries for good.
+pub(crate) fn open(path: &Path) -> Result<&'static Library, Missing> {
+    // SAFETY: a library of such a name, or one that the user named, is trusted to be NVIDIA's.
+    match unsafe { Library::new(path.as_os_str()) } {
+        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Err(error) => Err(Missing::Library(
+            error.source().unwrap_or(&error).to_string(),
+        )),
+    }
 }
 
 macro_rules! library {
@@ -36,14 +60,9 @@ macro_rules! library {
         $(const _: unsafe fn($($parameter),*) -> $status = $sys::$name;)*
 
         impl $table {
-            pub(crate) fn load() -> Result<Self, Missing> {
-                // SAFETY: a library of this name is trusted to be NVIDIA's. It is never unloaded,
-                // and each symbol has the type that is checked above.
+            pub(crate) fn of(library: &'static Library) -> Result<Self, Missing> {
+                // SAFETY: each symbol has the type that is checked above.
                 unsafe {
-                    if !$sys::is_culib_present() {
-                        return Err(Missing::Library);
-                    }
-                    let library = $sys::culib();
                     Ok(Self {$(
                         $name: *library
                             .get(stringify!($name))
@@ -66,7 +85,8 @@ library! { Driver from cu, cu::CUresult;
     cuDeviceTotalMem_v2(*mut usize, c_int);
     cuDevicePrimaryCtxRetain(*mut Context, c_int);
     cuDevicePrimaryCtxRelease_v2(c_int);
-    cuCtxSetCurrent(Context);
+    cuCtxPushCurrent_v2(Context);
+    cuCtxPopCurrent_v2(*mut Context);
     cuMemGetInfo_v2(*mut usize, *mut usize);
     cuMemAlloc_v2(*mut u64, usize);
     cuMemFree_v2(u64);
@@ -82,7 +102,7 @@ library! { Driver from cu, cu::CUresult;
     cuEventRecord(Event, Stream);
     cuEventQuery(Event);
     cuEventSynchronize(Event);
-    cuModuleLoadData(*mut Module, *const c_void);
+    cuModuleLoadDataEx(*mut Module, *const c_void, c_uint, *mut JitOption, *mut *mut c_void);
     cuModuleGetFunction(*mut Function, Module, *const c_char);
     cuLaunchKernel(
         Function, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Stream,
@@ -91,7 +111,10 @@ library! { Driver from cu, cu::CUresult;
 }
 
 library! { Cublas from blas, blas::cublasStatus_t;
+    cublasGetProperty(Property, *mut c_int);
     cublasCreate_v2(*mut BlasHandle);
+    cublasDestroy_v2(BlasHandle);
+    cublasSetMathMode(BlasHandle, MathMode);
     cublasSetStream_v2(BlasHandle, blas::cudaStream_t);
     cublasSetWorkspace_v2(BlasHandle, *mut c_void, usize);
     cublasSgemmStridedBatched(
@@ -104,16 +127,29 @@ library! { Cublas from blas, blas::cublasStatus_t;
     );
 }
 
+/// The driver's library, which is looked for once.
+fn driver_library() -> Result<&'static Library, Missing> {
+    static LIBRARY: OnceLock<Result<&Library, Missing>> = OnceLock::new();
+    let find = || match cfg!(windows) {
+        true => open("nvcuda.dll".as_ref()),
+        false => open("libcuda.so".as_ref()).or_else(|_| open("libcuda.so.1".as_ref())),
+    };
+    LIBRARY.get_or_init(find).clone()
+}
+
 impl Driver {
+    pub(crate) fn load() -> Result<Self, Missing> {
+        Self::of(driver_library()?)
+    }
+
     /// The code with the driver's name for it, if it has one.
     pub(crate) fn describe(&self, code: Code) -> String {
         type GetName = unsafe extern "C" fn(Code, *mut *const c_char) -> Code;
         let mut name = std::ptr::null();
-        // SAFETY: `self` shows that the library is loaded. The function takes any code, and on
-        // success points to a static string.
+        // SAFETY: the function takes any code, and on success points to a static string.
         unsafe {
-            match cu::culib().get::<GetName>("cuGetErrorName") {
-                Ok(get) if get(code, &mut name) == 0 && !name.is_null() => {
+            match driver_library().map(|library| library.get::<GetName>("cuGetErrorName")) {
+                Ok(Ok(get)) if get(code, &mut name) == 0 && !name.is_null() => {
                     format!("{} ({code})", CStr::from_ptr(name).to_string_lossy())
                 }
                 _ => format!("CUDA error {code}"),

@@ -61,7 +61,7 @@ pub(crate) fn visibility_hint() -> String {
 
 fn load() -> Result<Loaded, String> {
     let driver = Driver::load().map_err(|missing| match missing {
-        Missing::Library => format!("no driver was found (libcuda or nvcuda); {UPDATE}"),
+        Missing::Library(_) => format!("no driver was found (libcuda or nvcuda); {UPDATE}"),
         Missing::Symbol(name) => format!("the driver is too old: it lacks {name}; {UPDATE}"),
     })?;
     let check = |code| match code {
@@ -118,7 +118,18 @@ fn explain(driver: &Driver, code: Code) -> String {
         803 | 804 => {
             "libcuda does not match the kernel's driver; reboot after an update, or reinstall it"
         }
-        700..=719 => "a kernel failed, and the process must restart to use this GPU again",
+        218 => "the driver cannot compile our kernels; update it",
+        221 => {
+            "the driver's compiler, libnvidia-ptxjitcompiler, is missing; reinstall the driver, or pass that library into the container"
+        }
+        223 => "compiling kernels is turned off; unset CUDA_DISABLE_PTX_JIT",
+        802 => "the system is not ready; on a machine with NVSwitch, start nvidia-fabricmanager",
+        701 => {
+            "the kernel needs more registers than this GPU has, and did not start; other ops still work"
+        }
+        700 | 702 | 710 | 714..=719 => {
+            "a kernel failed, and the process must restart to use this GPU again"
+        }
         _ => "the driver reported a failure",
     };
     format!("{cause} ({})", driver.describe(code))

@@ -3,14 +3,14 @@
 
 use std::{
     fmt, ptr,
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock, atomic::AtomicBool},
 };
 
 use ndspace_arena::Result;
 
 use crate::{
     Address,
-    blas::Blas,
+    blas_library::Blas,
     driver::{Attribute, Context, Event, Stream},
     fault::FaultRecord,
     gate::{self, Loaded, unavailable},
@@ -82,6 +82,29 @@ impl Card {
     }
 }
 
+/// Gives the thread its previous context back, from which another CUDA library takes its device.
+#[must_use]
+pub(crate) struct CurrentContext {
+    loaded: &'static Loaded,
+    context: Context,
+}
+
+impl CurrentContext {
+    fn push(card: Card, context: Context) -> Result<Self> {
+        // SAFETY: the context stays retained for longer than the guard lives.
+        unsafe { call!(card, cuCtxPushCurrent_v2(context)) }?;
+        let loaded = card.loaded;
+        Ok(Self { loaded, context })
+    }
+}
+
+impl Drop for CurrentContext {
+    fn drop(&mut self) {
+        // SAFETY: this answers the push, on the same thread, since a `Context` is not `Send`.
+        unsafe { (self.loaded.driver.cuCtxPopCurrent_v2)(&mut self.context) };
+    }
+}
+
 /// A GPU with a context. It stays open until the process ends, and any thread may use it.
 pub struct Gpu {
     pub(crate) loaded: &'static Loaded,
@@ -89,7 +112,9 @@ pub struct Gpu {
     pub(crate) capability: (i32, i32),
     pub(crate) stream: Stream,
     pub(crate) kernels: RwLock<LoadedKernels>,
-    pub(crate) blas: OnceLock<Option<Blas>>,
+    /// cuBLAS, or why there is none.
+    pub(crate) blas: OnceLock<Result<Blas, String>>,
+    pub(crate) tf32: AtomicBool,
     pub(crate) staging: Mutex<StagingRing>,
     pub(crate) uploads: Mutex<Uploads>,
     pub(crate) fault: FaultRecord,
@@ -145,16 +170,17 @@ impl Gpu {
     }
 
     fn furnish(card: Card, context: Context, capability: (i32, i32)) -> Result<Self> {
-        // SAFETY: the context has been retained.
-        unsafe { call!(card, cuCtxSetCurrent(context)) }?;
+        let _current = CurrentContext::push(card, context)?;
+        let kernels = LoadedKernels::new(card)?;
         let stream = card.new_stream()?;
         Ok(Self {
             loaded: card.loaded,
             ordinal: card.ordinal,
             capability,
             stream,
-            kernels: RwLock::default(),
+            kernels: RwLock::new(kernels),
             blas: OnceLock::new(),
+            tf32: AtomicBool::new(false),
             staging: Mutex::new(StagingRing::new(card)?),
             uploads: Mutex::new(Uploads::new(card)?),
             fault: FaultRecord::new(card, stream)?,
@@ -168,19 +194,21 @@ impl Gpu {
         self.pinned.0
     }
 
-    /// Makes the context current. Every entry point does this before it takes a lock, which in a
-    /// forked child might be held for ever.
-    pub(crate) fn bind(&self) -> Result<()> {
-        self.loaded
-            .check_process()
-            .map_err(|cause| unavailable(self.ordinal, cause))?;
-        // SAFETY: the context is never released.
-        unsafe { call!(self, cuCtxSetCurrent(self.context)) }
+    /// Every entry point asks this before it takes a lock, which in a forked child might be held
+    /// for ever.
+    fn check_process(&self) -> Result<()> {
+        (self.loaded.check_process()).map_err(|cause| unavailable(self.ordinal, cause))
+    }
+
+    /// Checks the process, and makes the context current while the guard lives.
+    pub(crate) fn bind(&self) -> Result<CurrentContext> {
+        self.check_process()?;
+        CurrentContext::push(self.card(), self.context)
     }
 
     /// Device memory for partial results.
     pub fn scratch(&self) -> Result<GpuScratch<'_>> {
-        self.bind()?;
+        self.check_process()?;
         Ok(GpuScratch(lock(&self.scratch)))
     }
 }

@@ -1,20 +1,14 @@
 //! Finding kernels in the committed PTX, and queueing them.
 #![allow(unsafe_code)]
 
-use std::{
-    collections::HashMap,
-    ffi::{CString, c_void},
-    marker::PhantomData,
-    ptr,
-    sync::PoisonError,
-};
+use std::{collections::HashMap, ffi::c_void, marker::PhantomData, ptr, sync::PoisonError};
 
 use ndspace_arena::{Error, ErrorKind, Result};
 use ndspace_ops::DType;
 
 use crate::{
     driver::{Function, Module},
-    gpu::{Gpu, call},
+    gpu::{Card, Gpu},
 };
 
 const PTX: &[&str] = include!(concat!(env!("OUT_DIR"), "/ptx.rs"));
@@ -74,10 +68,33 @@ struct LoadedKernel {
 }
 
 /// What a device has loaded so far. A file is compiled when the first of its kernels is used.
-#[derive(Default)]
 pub(crate) struct LoadedKernels {
     modules: [Option<Module>; PTX.len()],
     found: HashMap<(&'static str, DType), LoadedKernel>,
+}
+
+impl LoadedKernels {
+    /// Loads the shortest file, so that a GPU which cannot run our kernels is not opened at all.
+    pub(crate) fn new(card: Card) -> Result<Self> {
+        let mut kernels = Self {
+            modules: [None; PTX.len()],
+            found: HashMap::new(),
+        };
+        let entry = (PTX.iter().enumerate())
+            .min_by_key(|(_, text)| text.len())
+            .and_then(|(file, text)| {
+                Some((file, text.split_once(".entry ")?.1.split_once('(')?.0))
+            });
+        let (file, entry) = entry.expect("each file has a kernel");
+        kernels.function(card, file, entry)?;
+        Ok(kernels)
+    }
+
+    fn function(&mut self, card: Card, file: usize, entry: &str) -> Result<Function> {
+        let module = self.modules[file].map_or_else(|| card.compile(PTX[file]), Ok)?;
+        self.modules[file] = Some(module);
+        card.function(module, entry)
+    }
 }
 
 /// The file that has this entry point, and the sizes of its parameters.
@@ -133,7 +150,7 @@ impl Gpu {
                 return Err(Error::new(ErrorKind::Shape, message));
             }
         };
-        self.bind()?;
+        let _current = self.bind()?;
         let kernel = self.kernel(name, dtype)?;
         let (mut values, mut sizes) = ([ptr::null_mut(); MOST_ARGUMENTS], [0; MOST_ARGUMENTS]);
         for (i, argument) in arguments.iter().enumerate() {
@@ -177,26 +194,8 @@ impl Gpu {
         let Some((file, sizes)) = find(&entry) else {
             panic!("the PTX has no kernel {entry}; run `.ci/cuda generate`");
         };
-        let terminated = |text| CString::new(text).expect("PTX is text");
         let mut kernels = self.kernels.write().unwrap_or_else(PoisonError::into_inner);
-        let (mut module, mut function) = (
-            kernels.modules[file].unwrap_or(ptr::null_mut()),
-            ptr::null_mut(),
-        );
-        // SAFETY: the strings end in NUL and outlive their calls, and the pointers are to live handles.
-        unsafe {
-            if module.is_null() {
-                call!(
-                    self,
-                    cuModuleLoadData(&mut module, terminated(PTX[file]).as_ptr().cast())
-                )?;
-                kernels.modules[file] = Some(module);
-            }
-            call!(
-                self,
-                cuModuleGetFunction(&mut function, module, terminated(&entry).as_ptr())
-            )?;
-        }
+        let function = kernels.function(self.card(), file, &entry)?;
         let kernel = LoadedKernel { function, sizes };
         kernels.found.insert((name, dtype), kernel);
         Ok(kernel)

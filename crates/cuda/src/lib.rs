@@ -31,11 +31,14 @@
 //! `tests/cuda/`.
 
 mod blas;
+mod blas_library;
+mod blas_paths;
 mod driver;
 mod fault;
 mod formula;
 mod gate;
 mod gpu;
+mod jit;
 mod launch;
 mod listing;
 mod memory;

@@ -56,7 +56,7 @@ fn describe(card: Card) -> Result<Listing> {
     let free_bytes = match Gpu::opened(card.ordinal) {
         Some(gpu) => {
             let (mut free, mut total) = (0, 0);
-            gpu.bind()?;
+            let _current = gpu.bind()?;
             // SAFETY: the pointers are to live integers.
             unsafe { call!(gpu, cuMemGetInfo_v2(&mut free, &mut total)) }?;
             Some(free)

@@ -8,7 +8,7 @@ use std::{
 
 use ndspace_arena::{BlockSource, Memory, Result};
 
-use crate::gpu::{Card, Gpu, call};
+use crate::gpu::{Card, CurrentContext, Gpu, call};
 
 /// A place in a device's memory. A kernel receives it as a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +98,7 @@ unsafe impl BlockSource for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        self.bind()?;
+        let _current = self.bind()?;
         Ok(block(
             self.card().allocate(bytes)?.pointer(),
             DEVICE_ALIGNMENT,
@@ -107,7 +107,7 @@ unsafe impl BlockSource for Gpu {
 
     unsafe fn release(&self, start: NonNull<u8>, _: usize) {
         // SAFETY: the block is ours, and the wait ends its last use, which `cuMemFree` may not.
-        report(self.bind().and_then(|()| unsafe {
+        report(self.bind().and_then(|_current| unsafe {
             call!(self, cuStreamSynchronize(self.stream))?;
             call!(self, cuMemFree_v2(Address::of(start.as_ptr()).0))
         }));
@@ -118,7 +118,7 @@ unsafe impl BlockSource for Gpu {
 pub(crate) struct Pinned(pub(crate) Card);
 
 impl Pinned {
-    fn bind(&self) -> Result<()> {
+    fn bind(&self) -> Result<CurrentContext> {
         Gpu::opened(self.0.ordinal)
             .expect("it is part of an open device")
             .bind()
@@ -136,15 +136,16 @@ unsafe impl BlockSource for Pinned {
     }
 
     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
-        self.bind()?;
+        let _current = self.bind()?;
         self.0.allocate_pinned(bytes)
     }
 
     unsafe fn release(&self, start: NonNull<u8>, _: usize) {
         // SAFETY: the block is ours, and no copy outlasts the call that borrowed it.
         report(
-            self.bind()
-                .and_then(|()| unsafe { call!(self.0, cuMemFreeHost(start.as_ptr().cast())) }),
+            self.bind().and_then(|_current| unsafe {
+                call!(self.0, cuMemFreeHost(start.as_ptr().cast()))
+            }),
         );
     }
 }

@@ -92,7 +92,7 @@ impl Gpu {
     }
 
     unsafe fn stage(&self, mut bytes: &[MaybeUninit<u8>], mut to: Address) -> Result<()> {
-        self.bind()?;
+        let _current = self.bind()?;
         let mut staging = lock(&self.staging);
         while !bytes.is_empty() {
             let room = staging.take(self, bytes.len())?;
@@ -119,7 +119,7 @@ impl Gpu {
         if values.is_empty() {
             return Ok(());
         }
-        self.bind()?;
+        let _current = self.bind()?;
         let uploads = lock(&self.uploads);
         let Uploads {
             stream,
@@ -147,7 +147,7 @@ impl Gpu {
     /// # Safety
     /// `from` is this device's, and will hold that many bytes by then.
     pub unsafe fn read(&self, from: Address, to: &mut [MaybeUninit<u8>]) -> Result<()> {
-        self.bind()?;
+        let _current = self.bind()?;
         if !to.is_empty() {
             // SAFETY: the caller vouches for `from`, and `drain` waits for the copy even if it fails.
             unsafe {
@@ -167,7 +167,7 @@ impl Gpu {
 
     /// Waits for all queued work, and reports a bad label or index that it came across.
     pub fn synchronize(&self) -> Result<()> {
-        self.bind()?;
+        let _current = self.bind()?;
         self.drain()
     }
 }

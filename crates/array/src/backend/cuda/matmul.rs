@@ -7,7 +7,7 @@ use ndspace_ops::Binary;
 use super::{Cuda, CudaKernel, LaunchGrid, Walk};
 use crate::{
     backend::{
-        Input, PlainView, ScratchSize, ScratchView,
+        Input, PlainView, ScratchView,
         elementwise::{CopyCall, FormulaCall},
         matmul::MatmulCall,
     },
@@ -18,15 +18,7 @@ use crate::{
 const TILE: usize = 64;
 
 impl CudaKernel for MatmulCall<'_> {
-    fn scratch(&self, cuda: Cuda) -> Result<ScratchSize> {
-        let product_bytes = self.out.len() * self.out.dtype().size();
-        Ok(match BatchedProduct::of(self).gemm(cuda)? {
-            Some(_) => ScratchSize::of::<u8>(cuda.0.gemm_scratch_bytes(product_bytes)),
-            None => ScratchSize::NONE,
-        })
-    }
-
-    fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()> {
+    fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
         let product = BatchedProduct::of(&self);
         let (bias, accumulate, mut out) = (self.bias, self.accumulate, self.out);
         if let Some(gemm) = product.gemm(cuda)? {
@@ -45,7 +37,7 @@ impl CudaKernel for MatmulCall<'_> {
                     CopyCall { from, out }.queue(cuda, none)?;
                 }
             }
-            return cuda.gemm(gemm, out, accumulate || bias.is_some(), scratch);
+            return cuda.gemm(gemm, out, accumulate || bias.is_some());
         }
         let (batches, [m, k, n], [a, b]) = (product.batches, product.dims, product.stacks);
         let grid = LaunchGrid(batches.count * m.div_ceil(TILE) * n.div_ceil(TILE));

@@ -18,7 +18,7 @@ use ndspace_ops::DType;
 
 use super::{Address, Cuda, LaunchGrid, Parameter};
 use crate::{
-    backend::{Output, ScratchView},
+    backend::Output,
     storage::{Elements, ElementsMut, unreadable},
 };
 
@@ -49,13 +49,12 @@ impl Cuda {
         gemm: Gemm,
         out: Output<'_>,
         accumulate: bool,
-        scratch: ScratchView<'_>,
     ) -> Result<()> {
-        let scratch = scratch.0.expect("the call asked for it");
-        let (bytes, dtype) = (scratch.len() * scratch.dtype().size(), out.dtype());
-        let (out, scratch) = (out.into_address(), (target(scratch), bytes));
-        // SAFETY: see the module. The scratch is a new buffer of the same device.
-        unsafe { self.0.gemm(dtype, gemm, out, accumulate, scratch) }
+        // SAFETY: see the module.
+        unsafe {
+            self.0
+                .gemm(out.dtype(), gemm, out.into_address(), accumulate)
+        }
     }
 
     /// Fills `to`, on the host, with the elements that lie at `from` once the queued work is done.
