@@ -4,6 +4,8 @@
 //! cargo bench --bench scaling [-- WORKERS]
 //! CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="mpirun -n 2" cargo bench --bench scaling --features mpi -- --mpi
 //! ```
+//!
+//! The GPU kit takes fewer rounds with `--brief` or `--tiny`, and the median gains alone with `--json`.
 
 #[path = "ours/networks.rs"]
 mod networks;
@@ -16,13 +18,25 @@ use std::{
 use ndspace::prelude::*;
 
 const BATCH: usize = 64;
-const ROUNDS: usize = 101;
 /// The last has no averaging, and so shows what the machine allows.
 const WAYS: [&str; 3] = ["sharing one batch", "with a batch each", "each on its own"];
 
+fn has_flag(flag: &str) -> bool {
+    std::env::args().any(|argument| argument == flag)
+}
+
+/// The rounds, and the most steps in a turn.
+fn extent() -> (usize, usize) {
+    match (has_flag("--tiny"), has_flag("--brief")) {
+        (true, _) => (1, 1),
+        (_, true) => (11, 20),
+        _ => (101, usize::MAX),
+    }
+}
+
 fn main() -> Result<()> {
     ndspace::set_threads(1);
-    if std::env::args().any(|argument| argument == "--mpi") {
+    if has_flag("--mpi") {
         return parallel::mpi(measure);
     }
     let count = std::env::args().find_map(|argument| argument.parse().ok());
@@ -35,8 +49,9 @@ fn measure(replica: &Replica) -> Result<()> {
             println!("{line}");
         }
     };
-    let count = replica.count();
+    let (count, (rounds, most_steps), json) = (replica.count(), extent(), has_flag("--json"));
     for (name, model, steps) in [("CNN", cnn as fn() -> _, 8), ("MLP", mlp, 50)] {
+        let steps = most_steps.min(steps);
         let mut ways = [
             (trainer(Some(replica), model()?, steps, BATCH)?, 1),
             (
@@ -46,14 +61,24 @@ fn measure(replica: &Replica) -> Result<()> {
             (trainer(None, model()?, steps, BATCH)?, count),
         ];
         let mut alone = trainer(None, model()?, steps, BATCH)?;
-        let (best, gains) = gains(replica, &mut alone, &mut ways)?;
+        let (best, gains) = gains(replica, rounds, &mut alone, &mut ways)?;
+        if json {
+            let median =
+                |(way, gains): (&&str, &Vec<f64>)| format!("{way:?}: {}", gains[gains.len() / 2]);
+            let medians: Vec<_> = WAYS.iter().zip(&gains).map(median).collect();
+            report(format!("[{name:?}, {{{}}}]", medians.join(", ")));
+            continue;
+        }
         report(format!("{name}: {:.2?} a step alone", best / steps as u32));
         for (way, gains) in WAYS.iter().zip(gains) {
-            let [low, median, high] = [1, 2, 3].map(|quartile| gains[quartile * ROUNDS / 4]);
+            let [low, median, high] = [1, 2, 3].map(|quartile| gains[quartile * gains.len() / 4]);
             report(format!(
                 "  {count} replicas {way}: {median:.2}x (quartiles {low:.2} and {high:.2})"
             ));
         }
+    }
+    if json {
+        return Ok(());
     }
     for power in 3..=8 {
         let time = averaging(replica, 10usize.pow(power))?;
@@ -113,11 +138,12 @@ fn trainer(
 /// take turns. A way comes with the batches that all replicas together train on in a step.
 fn gains<F: FnMut() -> Result<Duration>>(
     replica: &Replica,
+    rounds: usize,
     alone: &mut F,
     ways: &mut [(F, usize); 3],
 ) -> Result<(Duration, [Vec<f64>; 3])> {
     let (mut best, mut gains) = (alone()?, [const { Vec::new() }; 3]);
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         // An MPI rank polls while it waits, which could slow the one that is being timed.
         let one = match replica.rank() {
             0 => alone()?,

@@ -27,17 +27,23 @@ use job::{Job, Outcome, boxed, time};
 use ours::training::{Problem, train};
 use ours::{arrays, memory};
 
-/// The model with the file's weights and batches.
-fn load(name: &str, file: &str) -> Outcome<Problem> {
-    let (mut problem, mut file) = (Problem::new(name)?, Safetensors::open(file)?);
-    let (cpu, mut outcome) = (&Device::cpu(), Ok(()));
-    problem.module().visit_mut(Name::ROOT, &mut |name, param| {
+/// Gives each parameter the file's tensor of its name.
+fn load_weights(model: &mut dyn Module, file: &mut Safetensors, device: &Device) -> Result<()> {
+    let mut outcome = Ok(());
+    model.visit_mut(Name::ROOT, &mut |name, param| {
         if outcome.is_ok() {
-            let weight = file.read(&name.to_string(), cpu);
+            let weight = file.read(&name.to_string(), device);
             outcome = weight.and_then(|weight| param.assign(weight));
         }
     });
-    outcome?;
+    outcome
+}
+
+/// The model with the file's weights and batches.
+fn load(name: &str, file: &str) -> Outcome<Problem> {
+    let (mut problem, mut file) = (Problem::new(name)?, Safetensors::open(file)?);
+    let cpu = &Device::cpu();
+    load_weights(problem.module(), &mut file, cpu)?;
     match &mut problem {
         Problem::Regression(_, x, y) => {
             (*x, *y) = (file.read("inputs", cpu)?, file.read("targets", cpu)?);
@@ -92,7 +98,9 @@ fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
         ["generate", folder, first, length] => {
             generate(config, folder, first.parse()?, length.parse()?)
         }
-        ["sweep", dtype, op, axis, a, b] => sweep::case(config, dtype, [op, axis, a, b]),
+        ["sweep", dtype, op, axis, a, b] => {
+            sweep::case(config, &Device::cpu(), dtype, [op, axis, a, b])
+        }
         ["pretrained", kind, file, ref rest @ ..] => pretrained::make(config, kind, file, rest),
         ["dcgan", width, weights, batch] => dcgan::train(config, width.parse()?, [weights, batch]),
         ["add", len] => arrays::add(config, len.parse()?),

@@ -2,5 +2,5 @@
 
 pub mod arrays;
 pub mod memory;
-mod networks;
+pub mod networks;
 pub mod training;

@@ -18,10 +18,17 @@ pub fn mlp(init: &mut Init) -> Result<Sequential> {
 
 /// For images of `[1, 28, 28]`.
 pub fn cnn(init: &mut Init) -> Result<Sequential> {
+    convolutional(&[1, 16, 32], 28, init)
+}
+
+/// For square images. A convolution between each two numbers of channels halves their side.
+pub fn convolutional(channels: &[usize], side: usize, init: &mut Init) -> Result<Sequential> {
     let mut net = Sequential::new();
-    for (inputs, outputs) in [(1, 16), (16, 32)] {
-        let conv = Conv2d::new(inputs, outputs, 3, ConvOptions::new().padding(1), init)?;
+    for pair in channels.windows(2) {
+        let conv = Conv2d::new(pair[0], pair[1], 3, ConvOptions::new().padding(1), init)?;
         net = net.then(conv).then(MaxPool2d::new(2)).then(Relu);
     }
-    dense(net.then(Flatten), &[32 * 7 * 7, 128, 10], init)
+    let last = channels.len() - 1;
+    let features = channels[last] * (side >> last).pow(2);
+    dense(net.then(Flatten), &[features, 128, 10], init)
 }

@@ -121,7 +121,10 @@ impl Sink {
     fn put<U: Element>(&mut self, result: Array<'_, U>) -> Result<()> {
         black_box(&result);
         if self.0.is_none() {
-            let weighted = result.iter()?.zip((1..=7).cycle().map(f64::from));
+            let weighted = result
+                .to_vec()?
+                .into_iter()
+                .zip((1..=7).cycle().map(f64::from));
             self.0 = Some(weighted.map(|(x, weight)| x.to_f64() * weight).sum());
         }
         Ok(())
@@ -140,7 +143,7 @@ fn scrambled(i: usize) -> u32 {
 }
 
 /// The view that `STORED_SHAPE;ORDER;AXIS,START,STEP` describes. The values repeat after 65,521.
-fn operand<T: Element>(text: &str, salt: usize) -> Outcome<Array<'static, T>> {
+fn operand<T: Element>(text: &str, salt: usize, device: &Device) -> Outcome<Array<'static, T>> {
     let list = |list: &str| list.split(',').map(str::parse).collect();
     let lists: Result<Vec<Vec<usize>>, _> = text.split(';').map(list).collect();
     let [stored, order, cut] = &lists?[..] else {
@@ -149,17 +152,24 @@ fn operand<T: Element>(text: &str, salt: usize) -> Outcome<Array<'static, T>> {
     let is_float = matches!(T::DTYPE, DType::F32 | DType::F64);
     let unit = if is_float { 1.0 / 32.0 } else { 1.0 };
     let value = |i| T::from_f64(f64::from(scrambled(i % 65_521 + salt) % 100 + 1) * unit);
-    let whole = Array::from_fn(stored, value)?.permute(order)?;
+    let whole = Array::from_fn(stored, value)?
+        .to_device(device)?
+        .permute(order)?;
     Ok(whole.slice_step(cut[0], cut[1].., cut[2] as isize)?)
 }
 
 type Op<T> = fn(&str, &Case<'_, T>, &mut Sink) -> Result<()>;
 
 /// One cycle a step.
-fn job<T: Number>(config: &Config, run: Op<T>, words: [&str; 4]) -> Outcome<Box<dyn Job>> {
+fn job<T: Number>(
+    config: &Config,
+    device: &Device,
+    run: Op<T>,
+    words: [&str; 4],
+) -> Outcome<Box<dyn Job>> {
     let [op, axis, a, b] = words;
     let (op, axis) = (op.to_owned(), axis.parse::<usize>()?);
-    let (a, b) = (operand::<T>(a, 0)?, operand::<T>(b, 1)?);
+    let (a, b) = (operand::<T>(a, 0, device)?, operand::<T>(b, 1, device)?);
     let (mask, len) = (a.greater(T::ONE)?, a.shape()[axis]);
     let indices = Array::from_fn([len], |i| (scrambled(i) as usize * 31 % len) as u32)?;
     let picks = match op.as_str() {
@@ -168,6 +178,7 @@ fn job<T: Number>(config: &Config, run: Op<T>, words: [&str; 4]) -> Outcome<Box<
         }
         _ => indices.clone(),
     };
+    let (indices, picks) = (indices.to_device(device)?, picks.to_device(device)?);
     let (workspace, mut sink) = (Workspace::new(config)?, Sink(None));
     let mut run = move |steps| {
         let time = time(steps, || {
@@ -192,13 +203,18 @@ fn job<T: Number>(config: &Config, run: Op<T>, words: [&str; 4]) -> Outcome<Box<
 }
 
 /// `words` are the op, its axis and its two operands.
-pub fn case(config: &Config, dtype: &str, words: [&str; 4]) -> Outcome<Box<dyn Job>> {
+pub fn case(
+    config: &Config,
+    device: &Device,
+    dtype: &str,
+    words: [&str; 4],
+) -> Outcome<Box<dyn Job>> {
     match dtype {
-        "f32" => job(config, float_op::<f32>, words),
-        "f64" => job(config, float_op::<f64>, words),
-        "u8" => job(config, number_op::<u8>, words),
-        "i32" => job(config, number_op::<i32>, words),
-        "i64" => job(config, number_op::<i64>, words),
+        "f32" => job(config, device, float_op::<f32>, words),
+        "f64" => job(config, device, float_op::<f64>, words),
+        "u8" => job(config, device, number_op::<u8>, words),
+        "i32" => job(config, device, number_op::<i32>, words),
+        "i64" => job(config, device, number_op::<i64>, words),
         _ => Err(format!("unknown element type {dtype}").into()),
     }
 }

@@ -4,7 +4,7 @@
 #[path = "../../examples/char_model/lstm.rs"]
 mod lstm;
 #[path = "../../examples/char_model/transformer.rs"]
-mod transformer;
+pub mod transformer;
 
 use ndspace::prelude::*;
 
@@ -72,12 +72,14 @@ impl Problem {
         }
     }
 
-    /// Adds one batch's gradients to `grads`, and gives its loss.
-    fn learn(&mut self, batch: usize, scope: &Scope, grads: &mut Grads) -> Result<f32> {
+    /// Adds one batch's gradients to `grads`, and gives its loss if it is to be `read`, for which
+    /// a GPU must catch up.
+    fn learn(&mut self, batch: usize, read: bool, scope: &Scope, grads: &mut Grads) -> Result<f32> {
         let tape = Tape::train(scope);
         let shifted = |windows: &Array<'static, u32>| {
             let window = windows.index(0, batch)?;
-            Result::<_>::Ok((window.slice(1, ..CONTEXT)?, window.slice(1, 1..)?))
+            let context = window.shape()[1] - 1;
+            Result::<_>::Ok((window.slice(1, ..context)?, window.slice(1, 1..)?))
         };
         let loss = match self {
             Self::Regression(net, inputs, targets) => net
@@ -95,7 +97,7 @@ impl Problem {
                 net.forward(tape, &ids)?.cross_entropy(&next)?
             }
         };
-        let value = loss.item()?;
+        let value = if read { loss.item()? } else { 0.0 };
         loss.backward(grads).map(|()| value)
     }
 }
@@ -119,10 +121,11 @@ pub fn train(config: &Config, mut problem: Problem) -> Outcome<Box<dyn Job>> {
 
 impl Job for Trainer {
     fn run(&mut self, steps: u64) -> Outcome<Block> {
-        let mut loss = 0.0;
+        let (mut loss, end) = (0.0, self.adam.steps() + steps);
         let time = time(steps, || {
             let batch = self.adam.steps() as usize % BATCHES;
-            let learn = |scope: &Scope| self.problem.learn(batch, scope, &mut self.grads);
+            let is_last = self.adam.steps() + 1 == end;
+            let learn = |scope: &Scope| self.problem.learn(batch, is_last, scope, &mut self.grads);
             loss = self.workspace.scoped(learn)?;
             self.adam.step(self.problem.module(), &mut self.grads)
         })?;
