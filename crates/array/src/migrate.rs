@@ -126,11 +126,11 @@ impl<'s, T: Element> Array<'s, T> {
 }
 
 /// As [`Array::to_device_in`], for a thread that works ahead of the one that computes: a contiguous
-/// array goes to a GPU on the second stream, and this thread waits until it has arrived.
+/// array goes to a GPU's ring on the second stream, and this thread waits until it has arrived.
 #[track_caller]
 pub fn upload_in<'t, T: Element>(x: &Array<'_, T>, scope: &'t Scope) -> Result<Array<'t, T>> {
     let context = OpContext::scope("upload", scope);
-    if context.device.is_cpu() {
+    if context.device.is_cpu() || !context.home.is_ring() {
         return x.transfer(&context);
     }
     context.compute(x.dims(), |out| {

@@ -38,6 +38,7 @@ long& counter(const char* name) {
       {"live_blocks", 0},  // likewise, not yet freed
       {"launches", 0},
       {"gemms", 0},
+      {"queued", 0},  // work on any stream that has not run yet
       {"pinned_downloads", 0},
       {"pinned_side_uploads", 0},  // from pinned memory, on a stream that waits for another
   };
@@ -53,7 +54,9 @@ Device& current() {
 
 void enqueue(Stream* stream, std::function<void()> work) {
   if (!stream || stream->device != &current()) fail("the stream is not of the current context");
-  if (!is_dry()) stream->queue.push_back(std::move(work));
+  if (is_dry()) return;
+  stream->queue.push_back(std::move(work));
+  ++counter("queued");
 }
 
 // A place in a stream.
@@ -70,6 +73,7 @@ struct Event {
       stream->queue.pop_front();
       work();
       ++stream->finished;
+      --counter("queued");
     }
   }
 };

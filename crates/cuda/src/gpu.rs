@@ -16,6 +16,7 @@ use crate::{
     gate::{self, Loaded, unavailable},
     launch::LoadedKernels,
     memory::Pinned,
+    releases::Releases,
     transfer::{StagingRing, Uploads},
 };
 
@@ -117,6 +118,7 @@ pub struct Gpu {
     pub(crate) tf32: AtomicBool,
     pub(crate) staging: Mutex<StagingRing>,
     pub(crate) uploads: Mutex<Uploads>,
+    pub(crate) releases: Mutex<Option<Releases>>,
     pub(crate) fault: FaultRecord,
     pub(crate) pinned: Pinned,
     context: Context,
@@ -183,6 +185,7 @@ impl Gpu {
             tf32: AtomicBool::new(false),
             staging: Mutex::new(StagingRing::new(card)?),
             uploads: Mutex::new(Uploads::new(card)?),
+            releases: Mutex::new(None),
             fault: FaultRecord::new(card, stream)?,
             pinned: Pinned(card),
             context,
@@ -196,7 +199,7 @@ impl Gpu {
 
     /// Every entry point asks this before it takes a lock, which in a forked child might be held
     /// for ever.
-    fn check_process(&self) -> Result<()> {
+    pub(crate) fn check_process(&self) -> Result<()> {
         (self.loaded.check_process()).map_err(|cause| unavailable(self.ordinal, cause))
     }
 

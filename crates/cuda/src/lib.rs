@@ -8,8 +8,9 @@
 //!
 //! 1. All work on a GPU goes to its one compute stream. So bytes that the host has released can
 //!    be handed out again at once: their next use is queued behind their last.
-//! 2. [`Gpu::upload`] alone uses a second stream. An event holds it behind the compute stream, and
-//!    the call returns when another event says that the copy is over.
+//! 2. Only uploads use a second stream. An event holds one behind the last use of the bytes that it
+//!    overwrites, and the call returns when another event says that the copy is over. That use is
+//!    known for a ring's bytes, and is otherwise taken to be the end of the compute stream.
 //! 3. No call returns while the device may still use the caller's host memory, pinned or not.
 //! 4. A block goes back to the driver only after the compute stream has drained.
 //!
@@ -42,6 +43,7 @@ mod jit;
 mod launch;
 mod listing;
 mod memory;
+mod releases;
 mod transfer;
 
 pub use blas::{Gemm, Stack};

@@ -112,6 +112,10 @@ unsafe impl BlockSource for Gpu {
             call!(self, cuMemFree_v2(Address::of(start.as_ptr()).0))
         }));
     }
+
+    fn ring_buffer_dropped(&self, start: NonNull<u8>, bytes: usize) {
+        self.note_release(Address::of(start.as_ptr()), bytes);
+    }
 }
 
 /// The pinned memory of an open device.

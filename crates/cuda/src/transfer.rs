@@ -76,6 +76,14 @@ impl Uploads {
     }
 }
 
+/// What an upload knows of the kernels that may still read an earlier array in its place.
+#[derive(Clone, Copy)]
+enum LastUse {
+    Unknown,
+    /// They were queued before the ring's buffer was dropped.
+    InRing,
+}
+
 impl Gpu {
     /// Queues a copy of `values`. Only one of more than 2 MiB is waited for.
     ///
@@ -85,7 +93,7 @@ impl Gpu {
         // SAFETY: bytes may be seen as `MaybeUninit`, and the caller vouches for `to`.
         unsafe {
             match size_of_val(values) {
-                len if len > 2 * SEGMENT_BYTES => self.upload(values, to),
+                len if len > 2 * SEGMENT_BYTES => self.copy_beside(values, to, LastUse::Unknown),
                 len => self.stage(slice::from_raw_parts(values.as_ptr().cast(), len), to),
             }
         }
@@ -110,12 +118,17 @@ impl Gpu {
         Ok(())
     }
 
-    /// Copies `values` on the second stream, beside the work that other threads go on to queue,
-    /// and returns when they have arrived. It is fastest from pinned memory.
+    /// Copies `values` on the second stream, beside the work that other threads have queued since
+    /// the last use of `to`, and returns when they have arrived. It is fastest from pinned memory.
     ///
     /// # Safety
-    /// As for [`write`](Self::write).
+    /// As for [`write`](Self::write), and `to` is a new buffer of a circular workspace.
     pub unsafe fn upload(&self, values: &[u8], to: Address) -> Result<()> {
+        // SAFETY: the caller vouches for `to`.
+        unsafe { self.copy_beside(values, to, LastUse::InRing) }
+    }
+
+    unsafe fn copy_beside(&self, values: &[u8], to: Address, last_use: LastUse) -> Result<()> {
         if values.is_empty() {
             return Ok(());
         }
@@ -128,9 +141,13 @@ impl Gpu {
         } = *uploads;
         // SAFETY: the caller vouches for `to`, and every way out waits for the copy of `values`.
         unsafe {
-            // Kernels in the queue may still read an earlier array that lay at `to`.
-            call!(self, cuEventRecord(may_start, self.stream))?;
-            call!(self, cuStreamWaitEvent(stream, may_start, 0))?;
+            match last_use {
+                LastUse::InRing => self.follow_last_use(stream, to, values.len())?,
+                LastUse::Unknown => {
+                    call!(self, cuEventRecord(may_start, self.stream))?;
+                    call!(self, cuStreamWaitEvent(stream, may_start, 0))?;
+                }
+            }
             call!(
                 self,
                 cuMemcpyHtoDAsync_v2(to.0, values.as_ptr().cast(), size_of_val(values), stream)

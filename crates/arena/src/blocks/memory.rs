@@ -40,6 +40,10 @@ pub unsafe trait BlockSource: Any + fmt::Display + Send + Sync {
     ///
     /// `start` came from this source's `allocate(bytes)`, and is not used or released again.
     unsafe fn release(&self, start: NonNull<u8>, bytes: usize);
+
+    /// Tells a device that a ring's buffer has lost its last handle, before the ring can reuse it.
+    #[doc(hidden)]
+    fn ring_buffer_dropped(&self, _start: NonNull<u8>, _bytes: usize) {}
 }
 
 /// Where a workspace's block lies, for [`Config::on`](crate::Config::on): the host's memory, or

@@ -4,6 +4,7 @@
 use std::{fmt, ptr};
 
 use crate::arena::Arena;
+use crate::config::WorkspaceKind;
 use crate::raw::Request;
 use crate::{Memory, Scope, thread};
 
@@ -46,6 +47,11 @@ impl<'s> Home<'s> {
     #[inline]
     pub fn memory(self) -> Option<Memory> {
         Some(self.local()?.config.memory)
+    }
+
+    /// Whether it is a circular workspace.
+    pub fn is_ring(self) -> bool {
+        (self.local()).is_some_and(|arena| arena.kind == WorkspaceKind::Ring)
     }
 
     /// Reports that a write has copied its array to this home. If that is an outer scope, the

@@ -78,6 +78,15 @@ unsafe fn release_standalone(mut header: NonNull<Standalone>) {
         unsafe { poison(header.cast()) }
     }
     let _delivery = Delivery(&ring.mailbox, header.cast());
+    // SAFETY: the header is ours until it is delivered.
+    let Standalone {
+        header: fields,
+        memory,
+        ..
+    } = unsafe { header.as_ref() };
+    if fields.flags.device().is_some() && fields.len > 0 {
+        memory.source().ring_buffer_dropped(fields.data, fields.len);
+    }
     // The block goes first, so that a ring which has its buffer back has room under its limit too.
     drop(ring.block);
 }

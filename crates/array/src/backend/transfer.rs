@@ -23,7 +23,8 @@ impl CpuKernel for DownloadCall<'_> {
 pub(crate) struct UploadCall<'a> {
     pub(crate) from: Elements<'a>,
     pub(crate) to: ElementsMut<'a>,
-    /// Copies beside the work of other threads, and waits for that copy alone.
+    /// Copies beside the work of other threads, and waits for that copy alone. Only for a new
+    /// buffer of a ring, whose last use the GPU knows.
     #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     pub(crate) on_second_stream: bool,
 }
