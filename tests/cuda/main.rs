@@ -20,6 +20,6 @@ mod ops;
 mod plans;
 mod programs;
 mod replicas;
+mod simulator;
 mod streams;
 mod support;
-mod traces;

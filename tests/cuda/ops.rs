@@ -69,9 +69,7 @@ fn a_missing_barrier_fails() {
         let process = simulated()
             .set("SIM_IGNORE", "__syncthreads")
             .set("SIM_REVERSE", order);
-        process.set("CASE", case).run(|| {
-            fails(compare_all(case), ErrorKind::Device, &["on the CPU"]);
-            Ok(())
-        });
+        let process = process.set("CASE", case);
+        process.is_stopped(&["a race"], || compare_all(case));
     }
 }

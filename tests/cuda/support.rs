@@ -85,6 +85,31 @@ impl Process {
     /// what that wrote to standard error. A test may start several that differ in their
     /// environment. In a child this gives `None` or exits.
     pub fn run(&self, body: impl FnOnce() -> Result<()>) -> Option<String> {
+        let output = self.child(body)?;
+        let (stdout, stderr) = texts(&output);
+        assert!(
+            stdout.contains(CHILD),
+            "{self:?}: {}\n{stdout}{stderr}",
+            output.status
+        );
+        Some(stderr)
+    }
+
+    /// As [`run`](Self::run), where the simulated driver must end the child with these facts.
+    #[track_caller]
+    pub fn is_stopped(&self, facts: &[&str], body: impl FnOnce() -> Result<()>) {
+        let Some(output) = self.child(body) else {
+            return;
+        };
+        let stderr = texts(&output).1;
+        assert!(
+            output.status.code() == Some(70) && facts.iter().all(|fact| stderr.contains(fact)),
+            "{self:?} should stop with {facts:?}: {}\n{stderr}",
+            output.status
+        );
+    }
+
+    fn child(&self, body: impl FnOnce() -> Result<()>) -> Option<Output> {
         let identity = format!("{self:?}");
         if let Ok(wanted) = env::var(CHILD) {
             if wanted == identity {
@@ -96,14 +121,7 @@ impl Process {
         }
         let mut command = self.command(env::current_exe().unwrap());
         command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
-        let output = command.env(CHILD, identity).output().unwrap();
-        let (stdout, stderr) = texts(&output);
-        assert!(
-            stdout.contains(CHILD),
-            "{self:?}: {}\n{stdout}{stderr}",
-            output.status
-        );
-        Some(stderr)
+        Some(command.env(CHILD, identity).output().unwrap())
     }
 }
 

@@ -30,7 +30,7 @@ float factor(const Handle& handle, float value) {
 }
 
 // A batch of matrices that are `rows` x `cols` after the transposition, if there is one.
-struct Operand {
+struct Matrices {
   bool transposed;
   Address start;
   long rows, cols, leading, stride;
@@ -43,7 +43,7 @@ struct Operand {
   }
 };
 
-template <class T> int gemm(Handle handle, T alpha, Operand a, Operand b, T beta, Operand c, int batch) {
+template <class T> int gemm(Handle handle, T alpha, Matrices a, Matrices b, T beta, Matrices c, int batch) {
   if (!a.is_valid() || !b.is_valid() || !c.is_valid()) return INVALID_ARGUMENT;
   if (handle.workspace_bytes < 4 << 20) fail("cuBLAS was given less workspace than NVIDIA advises");
   ++counter("gemms");

@@ -7,70 +7,76 @@
 #include <cstring>
 #include <map>
 
-#include "simulator.h"
+#include "machine/region.h"
 
 namespace sim {
 
-// Pages that end at a guard page. All bits set is NaN, and a wild index.
-struct Block {
-  static constexpr char POISON = char(0xff), CANARY = 0x5a;
+struct Allocation : Region {
+  Device* device;
+
+  void release() const {
+    free(data);
+    device->used -= bytes;
+    --counter("live_blocks");
+  }
+};
+
+// The host's accesses cannot be checked one by one, so these end at a guard page, and their
+// padding is checked at the end.
+struct PinnedPages {
+  static constexpr char CANARY = 0x5a;
   Device* device;
   size_t bytes, mapped;
   char *pages, *data;
 
-  static Block map(Device* device, size_t bytes) {
+  static PinnedPages map(Device* device, size_t bytes) {
     size_t page = getpagesize(), padded = (bytes + 255) / 256 * 256, used = (padded + page - 1) / page * page;
     auto pages = static_cast<char*>(mmap(nullptr, used + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (pages == MAP_FAILED || mprotect(pages + page, used, PROT_READ | PROT_WRITE)) fail("the host is out of memory");
     char* data = pages + page + used - padded;
     memset(pages + page, CANARY, used);
     memset(data, POISON, bytes);
-    ++counter("allocations"), ++counter("live_blocks");
     return {device, bytes, used + 2 * page, pages, data};
   }
 
-  static Block empty(Device* device, size_t bytes) {
-    ++counter("allocations"), ++counter("live_blocks");
-    return {device, bytes, 0, nullptr, nullptr};
-  }
-
-  void unmap() const {
-    --counter("live_blocks");
-    if (!pages) return;
+  void release() const {
     auto intact = [](char* from, char* to) { return std::count(from, to, CANARY) == to - from; };
     size_t page = getpagesize();
     if (!intact(pages + page, data) || !intact(data + bytes, pages + mapped - page)) fail("a write left its allocation");
     munmap(pages, mapped);
+    --counter("live_blocks");
   }
 };
 
 // By address. They are never destroyed, since threads may outlast the process's destructors.
-static auto& on_device = *new std::map<Address, Block>;
-static auto& pinned = *new std::map<Address, Block>;
+static auto& on_device = *new std::map<Address, Allocation>;
+static auto& pinned = *new std::map<Address, PinnedPages>;
 
-static const std::pair<const Address, Block>* holder(const std::map<Address, Block>& blocks, Address at, size_t bytes) {
-  auto after = blocks.upper_bound(at);
+template <class Block> static Block* holder(std::map<Address, Block>& blocks, Address address) {
+  auto after = blocks.upper_bound(address);
   if (after == blocks.begin()) return nullptr;
-  auto& entry = *std::prev(after);
-  return at + bytes <= entry.first + entry.second.bytes ? &entry : nullptr;
+  auto& [start, block] = *std::prev(after);
+  return address - start < block.bytes ? &block : nullptr;
+}
+
+Region* find_allocation(const Device* device, Address address) {
+  Allocation* found = holder(on_device, address);
+  return found && found->device == device ? found : nullptr;
 }
 
 char* translate(const Device* device, Address address, size_t bytes) {
-  auto entry = holder(on_device, address, bytes);
-  if (!entry) fail("%zu bytes at %#lx are not live device memory", bytes, address);
-  if (entry->second.device != device) fail("%#lx belongs to another device", address);
-  return entry->second.data + (address - entry->first);
+  Allocation* found = holder(on_device, address);
+  if (!found || !found->holds(address, bytes)) fail("%zu bytes at %#lx are not live device memory", bytes, address);
+  if (found->device != device) fail("%#lx belongs to another device", address);
+  return found->data + (address - found->start);
 }
 
-static bool is_pinned(const void* host) { return holder(pinned, Address(host), 1); }
+static bool is_pinned(const void* host) { return holder(pinned, Address(host)); }
 
 void free_all(Device* device) {
-  for (auto* blocks : {&on_device, &pinned}) {
-    for (auto at = blocks->begin(); at != blocks->end();) {
-      at = at->second.device == device ? (at->second.unmap(), blocks->erase(at)) : std::next(at);
-    }
-  }
-  device->used = 0;
+  auto release = [=](auto& entry) { return entry.second.device == device && (entry.second.release(), true); };
+  std::erase_if(on_device, release);
+  std::erase_if(pinned, release);
 }
 
 }  // namespace sim
@@ -86,13 +92,20 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 int cuMemAlloc_v2(Address* address, size_t bytes) {
   LOCKED;
-  // No process can map these addresses, and none is used twice.
+  // No process can map these addresses. None is used twice, and they lie so far apart that an
+  // overrun reaches no other allocation.
   static Address next = Address(1) << 62;
   if (bytes == 0) return INVALID_VALUE;
   if (bytes > capacity() - current().used) return OUT_OF_MEMORY;
   current().used += bytes;
-  on_device.emplace(*address = next, is_dry() ? Block::empty(&current(), bytes) : Block::map(&current(), bytes));
-  next += (bytes / 256 + 2) * 256;
+  char* data = nullptr;
+  if (!is_dry()) {
+    if (!(data = static_cast<char*>(malloc(bytes)))) fail("the host is out of memory");
+    memset(data, POISON, bytes);
+  }
+  ++counter("allocations"), ++counter("live_blocks");
+  on_device.emplace(*address = next, Allocation{{Space::GLOBAL, "an allocation", next, bytes, data}, &current()});
+  next += (bytes / 256 + 1) * 256 + (Address(1) << 36);
   return SUCCESS;
 }
 
@@ -101,15 +114,15 @@ int cuMemFree_v2(Address address) {
   LOCKED;
   auto block = on_device.extract(address);
   if (!block || block.mapped().device != &current()) fail("%#lx cannot be freed in this context", address);
-  current().used -= block.mapped().bytes;
-  return block.mapped().unmap(), SUCCESS;
+  return block.mapped().release(), SUCCESS;
 }
 
 int cuMemHostAlloc(void** host, size_t bytes, unsigned) {
   LOCKED;
   if (bytes == 0) return INVALID_VALUE;
   if (bytes > size_t(1) << 30) return OUT_OF_MEMORY;
-  Block block = Block::map(&current(), bytes);
+  PinnedPages block = PinnedPages::map(&current(), bytes);
+  ++counter("allocations"), ++counter("live_blocks");
   pinned.emplace(Address(*host = block.data), block);
   return SUCCESS;
 }
@@ -118,7 +131,7 @@ int cuMemFreeHost(void* host) {
   LOCKED;
   auto block = pinned.extract(Address(host));
   if (!block) fail("%p is not pinned memory", host);
-  return block.mapped().unmap(), SUCCESS;
+  return block.mapped().release(), SUCCESS;
 }
 
 // Even pageable memory is read as late as possible.

@@ -1,0 +1,56 @@
+// Turns statements into instructions. The files in ../instructions choose the steps.
+#pragma once
+
+#include "names.h"
+
+namespace sim {
+
+class Decoder {
+ public:
+  Decoder(Module& module, Kernel& kernel) : names(module, kernel), kernel(kernel), module(module) {}
+  void decode(Routine& routine);
+
+  // Of the present statement. Modifiers are taken as they are read, and one that is left is an
+  // error, so that none is ignored by accident.
+  Text opcode;
+  bool flushes;  // `.ftz`
+  bool take(Text modifier);
+  Type take_type();
+  Space take_space();
+  const Operand& operand(size_t index) const;
+  [[noreturn]] void refuse(const char* why = "is not simulated") const;
+
+  // These add the instructions that adapt a register to `type`, and those for `.ftz` and `.sat`.
+  Slot source(const Operand& operand, Type type);
+  Slot destination(const Operand& operand, Type type);
+  // The reference lasts until the next instruction is added.
+  Instruction& emit(Step* step, std::initializer_list<Slot> to = {}, std::initializer_list<Slot> from = {});
+
+  Names names;
+  Kernel& kernel;
+  // Whether the routine was called, so that `ret` leaves only it.
+  bool is_called() const { return depth > 0; }
+  static constexpr Text RETURN = "(return)";
+
+ private:
+  struct Adapter {
+    Step* step;
+    Slot to, from;
+  };
+
+  void decode_instruction(const Statement& statement);
+  void inline_call();
+
+  Module& module;
+  const Statement* statement;
+  std::vector<Text> modifiers;
+  std::vector<Adapter> afterwards;
+  int depth = 0;
+};
+
+// Each says whether the present statement is one of its own.
+bool decode_access(Decoder&), decode_atomic(Decoder&), decode_bits(Decoder&, Type), decode_comparison(Decoder&),
+    decode_control(Decoder&), decode_conversion(Decoder&), decode_exchange(Decoder&), decode_float(Decoder&, Type),
+    decode_integer(Decoder&, Type), decode_move(Decoder&);
+
+}  // namespace sim
