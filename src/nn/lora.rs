@@ -1,5 +1,7 @@
 //! Low-rank adapters (LoRA): a trainable correction to a frozen [`Linear`](super::Linear).
 
+use std::ops::Deref;
+
 use ndspace_array::{bail, raw};
 
 use super::Init;
@@ -72,8 +74,9 @@ impl<T: Float> Module<T> for Lora<T> {
     }
 }
 
-/// The [LoRA adapters](super::Linear::add_lora) of a model, as a module of their own, to save or
-/// load them without the rest. They keep the names that they have in the model.
+/// The [LoRA adapters](super::Linear::add_lora) of a model, as a module of their own, to save,
+/// load or train them without the rest. They keep the names that they have in the model. It
+/// dereferences to the model, so a step can run that through it.
 ///
 /// ```
 /// use ndspace::{checkpoint::save_model, nn::Adapters, prelude::*};
@@ -106,6 +109,14 @@ impl<'a, M: ?Sized> Adapters<'a, M> {
             );
         }
         Ok(adapters)
+    }
+}
+
+impl<M: ?Sized> Deref for Adapters<'_, M> {
+    type Target = M;
+
+    fn deref(&self) -> &M {
+        self.0
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ndspace::{
-    checkpoint::{load_model, save_model},
+    checkpoint::{Progress, load_model, save_model},
     files::Safetensors,
     nn::Adapters,
 };
@@ -117,6 +117,33 @@ fn adapters_are_saved_and_loaded_alone() -> Result<()> {
     let mut other = Net::new(DType::F16)?.adapted(2)?;
     load_model(file, &mut Adapters::of(&mut other)?)?;
     assert_eq!(other.output()?, net.output()?);
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_of_the_adapters_alone_resumes_with_the_same_bits() -> Result<()> {
+    let (folder, [x, y]) = (tempfile::tempdir()?, data()?);
+    let train_to = |end: u64, name: &str| {
+        let (file, mut net) = (folder.path().join(name), Net::new(DType::F16)?.adapted(1)?);
+        let mut adapters = Adapters::of(&mut net)?;
+        let mut adam = Adam::new(&adapters, 0.03)?;
+        for _ in Checkpoint::resume(&file, &mut adapters, &mut adam)?.unwrap_or(0)..end {
+            adam.backward_step(&mut adapters, &scope(), |net, scope| {
+                net.forward(&Tape::train(scope).input(&x))?.mse(&y)
+            })?;
+        }
+        Checkpoint::save(&file, &adapters, &adam, Progress::at(end))?;
+        assert!(
+            Safetensors::open(&file)?
+                .names()
+                .all(|name| name.contains("lora_"))
+        );
+        net.output()
+    };
+    let halfway = train_to(2, "resumed")?;
+    let resumed = train_to(4, "resumed")?;
+    assert_ne!(resumed, halfway);
+    assert_eq!(resumed, train_to(4, "unbroken")?);
     Ok(())
 }
 

@@ -195,6 +195,8 @@ fn the_footprint_counts_each_buffer_once() -> Result<()> {
 
     let unknown = (Process::new().model(&model).optimizer(&Stateless)).describe(recording);
     assert_eq!(unknown.footprint().optimizer, None);
+    let printed = unknown.footprint().to_string();
+    assert!(printed.ends_with(", parameters 440 B"), "{printed}");
     assert!(unknown.to_html().contains("No optimiser is counted"));
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! The bytes of the workspace, and of what the process holds beside it.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 
 use super::Recording;
+use crate::stats::Bytes;
 
 /// Where the memory of a training process goes, in bytes. See [`Recording::footprint`].
 ///
@@ -42,6 +43,19 @@ impl Footprint {
             ("Optimiser state", self.optimizer),
             ("Other arrays", self.other),
         ]
+    }
+}
+
+/// The total, and the parts that are known.
+impl fmt::Display for Footprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "total {}", Bytes(self.total()))?;
+        for (part, bytes) in self.parts() {
+            if let Some(bytes) = bytes {
+                write!(f, ", {} {}", part.to_lowercase(), Bytes(bytes))?;
+            }
+        }
+        Ok(())
     }
 }
 
