@@ -50,7 +50,7 @@ fn every_page_is_in_the_readme_and_has_its_samples_run() {
 fn every_link_has_its_file_and_heading() {
     for page in pages()
         .into_iter()
-        .chain(["README.md".into(), "CONTRIBUTING.md".into()])
+        .chain(["README.md", "CONTRIBUTING.md", "benches/README.md"].map(String::from))
     {
         let text = read(&page);
         let links = prose(&text).flat_map(|line| line.split("](").skip(1));

@@ -33,7 +33,7 @@ def main() -> None:
     print(
         "| Channels | Images | ndspace | PyTorch takes | With channels last |\n|---|---|---|---|---|", *rows, sep="\n"
     )
-    print(f"\nMeasured with {' and '.join(libraries.versions)} on {machine.describe()}.")
+    print(f"\nMeasured with {' and '.join(libraries.versions)} on the {machine.link(machine.describe())}.")
 
 
 if __name__ == "__main__":

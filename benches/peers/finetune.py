@@ -121,7 +121,7 @@ def report(figures: dict[str, Row]) -> str:
             f"In {LONG} steps of {long['batch']} × {CONTEXT} tokens, the last loss is {full[-1]:.4f} with `f32` moments "
             f"and {small[-1]:.4f} with 8-bit ones.\nAt no step do the two differ by more than {gap:.2%}."
         )
-    return "\n\n".join([*parts, f"Measured on {machine.describe()}."])
+    return "\n\n".join([*parts, f"Measured on the {machine.link(machine.describe())}."])
 
 
 def main() -> None:

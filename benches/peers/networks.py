@@ -145,7 +145,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             table = "\n".join(parts[name](libraries, Path(folder)))
         libraries.close_rust()
-        text = f"{table}\n\nMeasured with {' and '.join(sorted(libraries.versions))} on {machine.describe()}."
+        place = machine.link(machine.describe())
+        text = f"{table}\n\nMeasured with {' and '.join(sorted(libraries.versions))} on the {place}."
         print(text)
         pieces = re.split(rf"(?s)(?<=<!-- networks\.py: {name} -->).*?(?=<!-- end -->)", page.read_text())
         if len(pieces) != 2:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 from pathlib import Path
 
@@ -30,3 +31,9 @@ def describe() -> str:
     rust = subprocess.run(["rustc", "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
     software = f"Rust {rust}, {' '.join(platform.libc_ver())} and Python {platform.python_version()}"
     return f"{len(os.sched_getaffinity(0))} {virtual}cores of an {name} with {instructions()}; {software}"
+
+
+def link(description: str) -> str:
+    """The processor in a phrase of `describe`, as a link to where the manual says the rest."""
+    name = re.sub(r".* cores of an |\(R\)| Processor.*| \(family.*| with .*", "", description)
+    return f"[{name}](performance.md#machines)"

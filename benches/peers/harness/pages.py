@@ -7,7 +7,7 @@ from . import chart, tables
 from .libraries import ROOT
 from .results import Run
 
-PAGES = ["README.md", "docs/performance.md", "docs/threads.md", "docs/sweep.md"]
+PAGES = ["README.md", "docs/performance.md", "docs/threads.md", "docs/sweep.md", "benches/README.md"]
 MARKED = re.compile(r"(<!-- compare\.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from statistics import geometric_mean
 
+from . import machine
 from .cells import duration, factor, size, table
 from .results import Figures, Run
 from .sections import FORMS, FUSED_FUNCTIONS, LARGE_SHAPE, LIVE_BUFFERS, operations
@@ -193,11 +194,9 @@ def machines(native: Run, avx2: Run) -> str:
     places: dict[str, list[str]] = {}
     for name, section in sections.items():
         places.setdefault(section["machine"], []).append(name)
-    lines = [f"- {'Machine' if len(places) == 1 else ', '.join(names)}: {place}." for place, names in places.items()]
+    lines = [f"- Sections measured on the {machine.link(place)}: {', '.join(names)}." for place, names in places.items()]
     versions = {version for section in sections.values() for version in section["versions"]}
     lines.append(f"- Peers: {', '.join(sorted(versions, key=str.lower))}.")
-    if all(section["instructions"] == "AVX2" for section in native.values()):
-        lines.append("- AVX2 is this processor's native path, so these are the AVX2 figures. AVX-512 is not measured.")
     return "\n".join(lines)
 
 
