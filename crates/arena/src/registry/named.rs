@@ -44,8 +44,8 @@ impl Workspace {
         };
         if workspace.config() != config {
             let message = format!(
-                "workspace {id:?} exists on this thread with {:?}, not {config:?}; pass the same \
-                 config, use another name, or call Workspace::destroy first",
+                "workspace {id:?} exists on this thread with another config; pass the same one, use \
+                 another name, or call Workspace::destroy first. It has {:?}, not {config:?}",
                 workspace.config()
             );
             return Err(Error::new(ErrorKind::Config, message));
