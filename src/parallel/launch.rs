@@ -75,7 +75,8 @@ pub fn threads<R: Send>(
 ///
 /// # Errors
 /// Without the `mpi` feature, or if the process has started MPI before. If `work` fails or panics,
-/// the error names the rank. Let it end the process: the launcher then ends the other ranks.
+/// the error names the rank. Let it end the process: on its way out that calls `MPI_Abort` with
+/// status 1, so that the other ranks end under any launcher.
 pub fn mpi<R>(work: impl FnOnce(&Replica) -> Result<R>) -> Result<R> {
     #[cfg(feature = "mpi")]
     {
@@ -87,8 +88,7 @@ pub fn mpi<R>(work: impl FnOnce(&Replica) -> Result<R>) -> Result<R> {
         let port = Port::new(Link::Ranks(ranks), rank, count);
         let result = run(Replica::new(port, local_rank), work);
         if result.is_err() && count > 1 {
-            // Ending MPI in good order would wait for ranks that are waiting for this one.
-            std::mem::forget(universe);
+            super::link::Ranks::abandon(universe);
         }
         result
     }

@@ -37,7 +37,9 @@ fn job(count: usize, work: fn(&Replica) -> Result<()>) -> Option<(bool, String)>
         cases::assert_fails(parallel::mpi(work), ErrorKind::Replica, &["only once"]);
         return None;
     }
-    let output = mpirun(&format!("-n {count}"))
+    // Like Slurm's `srun`, this launcher leaves the other ranks running when one exits.
+    let lenient = "--mca orte_abort_on_non_zero_status 0 --mca orte_allowed_exit_without_sync 1";
+    let output = mpirun(&format!("{lenient} -n {count}"))
         .arg(env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap()])
         .output()

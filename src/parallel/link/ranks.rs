@@ -1,6 +1,7 @@
 //! The link between the processes of an MPI job.
+#![allow(unsafe_code)]
 
-use std::any::Any;
+use std::{any::Any, ffi::c_int, mem};
 
 use mpi::{
     Threading,
@@ -18,8 +19,8 @@ pub(in crate::parallel) struct Ranks(SimpleCommunicator);
 impl Ranks {
     /// Starts MPI. Dropping the universe ends it, and waits for all ranks to do the same.
     pub(in crate::parallel) fn join() -> Result<(Universe, Self)> {
-        // Loaders and kernels have threads, but only this one calls MPI.
-        let Some((universe, _)) = mpi::initialize_with_threading(Threading::Funneled) else {
+        // Loaders and kernels have threads, but only this one calls MPI, and later the one that exits.
+        let Some((universe, _)) = mpi::initialize_with_threading(Threading::Serialized) else {
             bail!(
                 Replica,
                 "MPI was started before, and a process can start it only once; \
@@ -28,6 +29,22 @@ impl Ranks {
         };
         let world = universe.world();
         Ok((universe, Self(world)))
+    }
+
+    /// Leaves MPI running, since ending it in good order would wait for ranks that are waiting for
+    /// this one. The job is aborted when the process exits, by when it has reported its error.
+    pub(in crate::parallel) fn abandon(universe: Universe) {
+        extern "C" fn abort_job() {
+            if !mpi::environment::is_finalized() {
+                SimpleCommunicator::world().abort(1);
+            }
+        }
+        // SAFETY: this is C's `atexit`, which only stores the function.
+        unsafe extern "C" {
+            safe fn atexit(function: extern "C" fn()) -> c_int;
+        }
+        mem::forget(universe);
+        atexit(abort_job);
     }
 
     /// This process's rank, and the number of ranks.
