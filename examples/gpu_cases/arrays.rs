@@ -5,7 +5,7 @@ use ndspace::{Number, prelude::*};
 use super::Run;
 
 pub fn along_an_axis<T: Number>(run: &mut Run) -> Result<()> {
-    // The last row is too long for one team to sort.
+    // The last row is too long for one block to sort.
     for (shape, axis) in [
         ([3, 37, 5], 1),
         ([2, 3, 70], 2),
@@ -60,30 +60,16 @@ pub fn floats<T: Float>(run: &mut Run) -> Result<()> {
 /// A GPU reports bad data at the next read, in the CPU's words.
 pub fn bad_input(run: &mut Run) -> Result<()> {
     let (x, at) = (run.vector(&[0.0f32, 2.0])?, run.vector(&[1, 2])?);
-    let draw = |x: &Array, count| {
-        x.multinomial(count, Replacement::Without, &mut Rng::seed(0))?
-            .sum()
-            .map(drop)
-    };
-    let outcomes = [
-        (
-            x.gather(0, &at).and_then(|y| y.sum().map(drop)),
-            "gather: index 2 at position 1",
-        ),
-        (
-            x.scatter_add(0, &at, &x).and_then(|y| y.sum().map(drop)),
-            "scatter_add: index 2 at position 1",
-        ),
-        (
-            draw(&x, 2),
-            "row 0 has 1 positive weights, and the draws need 2",
-        ),
-        (draw(&x.sub(0.5)?, 1), "class 0 in row 0 has weight -0.5"),
-    ];
-    for (outcome, facts) in outcomes {
-        let error = outcome.expect_err(facts);
-        assert!(error.to_string().contains(facts), "{error}");
-        run.number("the kind", error.kind() == ErrorKind::Index, 0.0)?;
-    }
-    Ok(())
+    run.refused(x.gather(0, &at), "gather: index 2 at position 1")?;
+    run.refused(
+        x.scatter_add(0, &at, &x),
+        "scatter_add: index 2 at position 1",
+    )?;
+    let draw =
+        |x: &Array<'static>, count| x.multinomial(count, Replacement::Without, &mut Rng::seed(0));
+    run.refused(
+        draw(&x, 2),
+        "row 0 has 1 positive weights, and the draws need 2",
+    )?;
+    run.refused(draw(&x.sub(0.5)?, 1), "class 0 in row 0 has weight -0.5")
 }

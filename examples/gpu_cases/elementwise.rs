@@ -174,3 +174,20 @@ pub fn bit_masks<T: Float>(run: &mut Run) -> Result<()> {
     }
     Ok(())
 }
+
+/// Rows that start at every distance from a multiple of 16 bytes, and end in a short pack.
+pub fn alignments<T: Number>(run: &mut Run) -> Result<()> {
+    let x = run.random::<T>([5, 23], 100.0)?;
+    for first in 0..4 {
+        let (part, row) = (x.slice(1, first..)?, x.index(0, 0)?.slice(0, first..)?);
+        run.exact("a broadcast row", &part.mul(&row)?)?;
+        run.exact("select", &part.less(&row)?.select(&part, &row)?)?;
+        run.exact("cast", &part.cast::<bf16>()?)?;
+        run.number("max", part.max()?, 0.0)?;
+        let mut written = x.copy()?;
+        let mut inner = written.slice_mut(1, first..20)?;
+        inner += T::ONE;
+        run.exact("a write and its neighbours", &written)?;
+    }
+    Ok(())
+}

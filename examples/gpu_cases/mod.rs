@@ -10,6 +10,7 @@ mod fuse;
 mod halves;
 mod images;
 mod layers;
+mod long_lanes;
 mod losses;
 mod products;
 mod reductions;
@@ -32,8 +33,23 @@ pub const CASES: &[(&str, Case)] = &[
     ("arithmetic", elementwise::arithmetic),
     ("casts and comparisons", elementwise::logic),
     ("views and writes", elementwise::views),
+    ("alignments u8", elementwise::alignments::<u8>),
+    ("alignments f32", elementwise::alignments::<f32>),
+    ("alignments f64", elementwise::alignments::<f64>),
     ("reductions", reductions::reductions),
     ("long reductions", reductions::long),
+    ("long folds u8", long_lanes::folds::<u8>),
+    ("long folds i32", long_lanes::folds::<i32>),
+    ("long folds f64", long_lanes::folds::<f64>),
+    ("long rows of logits f32", long_lanes::softmax::<f32>),
+    ("long rows of logits f64", long_lanes::softmax::<f64>),
+    ("long norms f32", long_lanes::norms::<f32>),
+    ("long norms f64", long_lanes::norms::<f64>),
+    ("long sorts u8", long_lanes::sorts::<u8>),
+    ("long sorts f64", long_lanes::sorts::<f64>),
+    ("long draws", long_lanes::draws),
+    ("long scatters i32", long_lanes::scatters::<i32>),
+    ("long scatters f32", long_lanes::scatters::<f32>),
     ("softmax f32", reductions::softmax::<f32>),
     ("softmax f64", reductions::softmax::<f64>),
     ("losses f32", losses::cross_entropy::<f32>),
@@ -67,6 +83,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("composed layers f64", layers::composed::<f64>),
     ("8-bit moments f32", training::eight_bit_moments::<f32>),
     ("8-bit moments f64", training::eight_bit_moments::<f64>),
+    ("many tensors f32", training::many_tensors::<f32>),
+    ("many tensors f64", training::many_tensors::<f64>),
     ("training f32", training::steps::<f32>),
     ("training f64", training::steps::<f64>),
 ];

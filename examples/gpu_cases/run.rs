@@ -88,6 +88,14 @@ impl Run {
     pub fn number<T: Element>(&mut self, name: &str, result: T, epsilons: f64) -> Result<()> {
         self.close(name, &self.vector(&[result])?, epsilons)
     }
+
+    /// An op on bad data. The CPU refuses it and a GPU the next read, both with these facts.
+    #[track_caller]
+    pub fn refused<T: Element>(&mut self, result: Result<Array<'_, T>>, facts: &str) -> Result<()> {
+        let error = result.and_then(|array| array.to_vec()).expect_err(facts);
+        assert!(error.to_string().contains(facts), "{error}");
+        self.number("the kind", error.kind() == ErrorKind::Index, 0.0)
+    }
 }
 
 /// How many results agreed, or the first that did not.

@@ -1,6 +1,11 @@
 //! Whole steps in a workspace: layers, the backward pass and every optimiser.
 
-use ndspace::{Float, optim::Moments, prelude::*};
+use ndspace::{
+    Float,
+    optim::{Group, Moments},
+    prelude::*,
+};
+use ndspace_array::raw;
 
 use super::Run;
 
@@ -85,4 +90,40 @@ pub fn eight_bit_moments<T: Float>(run: &mut Run) -> Result<()> {
         run.close("8-bit adam", weight.value(), 3e-4 / epsilon)?;
     }
     Ok(())
+}
+
+/// More tensors than share a launch, of which one is empty, in two groups.
+pub fn many_tensors<T: Float>(run: &mut Run) -> Result<()> {
+    let lens = (0..35).map(|n| if n == 20 { 2500 } else { n * 3 });
+    let values = lens.map(|len| run.random::<T>([len], 1.0));
+    let mut model = Vec::from_iter(
+        values
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .map(Param::new),
+    );
+    let (group, mut grads) = (Group::new("odd").lr_scale(3.0), Grads::new(&model)?);
+    let mut adam = Adam::new(&model, 0.01)?.group(&model, group, |_, p| p.shape()[0] % 2 == 1)?;
+    Workspace::new(&Config::learning().on(&run.device))?.scoped(|scope| {
+        let all = Vec::from_iter(model.iter().map(|param| Tape::train(scope).param(param)));
+        Var::concat(0, &all)?.square()?.sum()?.backward(&mut grads)
+    })?;
+    run.number("the gradient's norm", grads.clip_norm(T::ONE)?, 16.0)?;
+    // The two products must not share a launch, in which they would have no order.
+    let mut one = run.random::<T>([300], 1.0)?;
+    for _ in 0..2 {
+        raw::scale_gradient(&mut one, T::from_f64(3.0))?;
+    }
+    run.exact("scaling twice", &one)?;
+    let clipped = model
+        .iter()
+        .map(|param| grads.get(param).expect("it trains").clone());
+    run.close(
+        "clipping",
+        &Array::concat(0, &Vec::from_iter(clipped))?,
+        16.0,
+    )?;
+    adam.step(&mut model, &mut grads)?;
+    let values = Vec::from_iter(model.iter().map(Param::value));
+    run.close("adam", &Array::concat(0, &values)?, 16.0)
 }

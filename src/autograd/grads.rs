@@ -133,7 +133,8 @@ impl<T: Float> Grads<T> {
 
     /// Multiplies every gradient by `factor`, for example to average accumulated passes.
     pub fn scale(&mut self, factor: T) -> Result<()> {
-        self.filled().try_for_each(|sum| raw::scale(sum, factor))
+        self.filled()
+            .try_for_each(|sum| raw::scale_gradient(sum, factor))
     }
 
     /// Scales the gradients down so that their joint Euclidean norm is at most `max`, as PyTorch's
@@ -177,12 +178,11 @@ impl<T: Float> Grads<T> {
     }
 
     fn norm(&mut self) -> Result<f64> {
-        let mut squares = 0.0;
-        for sum in self.filled() {
-            squares += sum.dot(sum)?.to_f64();
-        }
-        // Outside this range, squares may have overflowed or vanished in `T`.
-        if (1e-24..f64::INFINITY).contains(&squares) {
+        let squares = raw::sum_of_squares(self.filled().map(|sum| &*sum))?;
+        // Outside this range, squares may have overflowed or vanished in `T`. A GPU's are wider than `f32`.
+        if (1e-24..f64::INFINITY).contains(&squares)
+            || size_of::<T>() == 4 && self.filled().all(|sum| !sum.device().is_cpu())
+        {
             return Ok(squares.sqrt());
         }
         let (mut norm, mut values) = (Norm::default(), [T::ZERO; 2048]);

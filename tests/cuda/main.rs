@@ -14,6 +14,7 @@ mod bad_input;
 mod cublas;
 mod files;
 mod gate;
+mod launches;
 mod memory;
 mod nvidia;
 mod ops;

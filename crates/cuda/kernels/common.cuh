@@ -13,6 +13,7 @@ typedef double f64;
 struct bf16 {
   unsigned short bits;
 
+  bf16() = default;
   __device__ explicit bf16(f32 value) {
     u32 x = __float_as_uint(value);
     bits = value != value ? x >> 16 | 0x40 : (x + 0x7fff + (x >> 16 & 1)) >> 16;
@@ -23,6 +24,7 @@ struct bf16 {
 struct f16 {
   unsigned short bits;
 
+  f16() = default;
   __device__ explicit f16(f32 value) {
     u32 x = __float_as_uint(value) & 0x7fffffff;
     u32 normal = (x - (112 << 23) + 0xfff + (x >> 13 & 1)) >> 13;
@@ -44,17 +46,19 @@ template <> struct Widened<f16> { typedef f32 Type; };
 template <> struct Widened<bf16> { typedef f32 Type; };
 
 constexpr u32 THREADS = 256;
+constexpr u32 WARP = 32;
 constexpr u32 MAX_RANK = 6;
 
 // Begins the definition of the entry point `name_T`.
 #define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) ENTRY(name)
 
-// Shares `0..count` among the threads of a `Grid::each`.
+// Shares `0..count` among the threads of a `LaunchGrid::each`.
 #define FOR_EACH(i, count) \
   NO_UNROLL for (u64 i = u64(blockIdx.x) * THREADS + threadIdx.x; i < (count); i += u64(gridDim.x) * THREADS)
 
 // Keeps the PTX short where unrolling gains nothing.
 #define NO_UNROLL _Pragma("unroll 1")
+#define UNROLL _Pragma("unroll")
 
 // Arithmetic as on the CPU: integers wrap, their division rounds down and gives 0 for a divisor
 // of 0, and NaN wins a maximum or minimum.
@@ -77,26 +81,29 @@ template <> __device__ inline f64 divide(f64 a, f64 b) { return a / b; }
 __device__ inline f64 infinity() { return __longlong_as_double(0x7ff0000000000000); }
 __device__ inline f64 not_a_number() { return __longlong_as_double(0x7ff8000000000000); }
 
-// Walks up to four strided operands in row-major order. Axes are merged, the innermost first, so
-// contiguous operands need no division.
-struct Walk {
+// Walks `N` strided operands in row-major order. Axes are merged, the innermost first, so contiguous
+// operands need no division. The compiler divides in 32 bits where both numbers fit.
+template <u32 N> struct WalkOf {
   u64 count, rank;
   u64 dims[MAX_RANK];
-  i64 strides[MAX_RANK][4];
+  i64 strides[MAX_RANK][N];
 };
 
-struct Offsets { i64 of[4]; };
+template <u32 N> struct OffsetsOf { i64 of[N]; };
+
+typedef WalkOf<4> Walk;
+typedef OffsetsOf<4> Offsets;
 
 // Where element `i` lies in each operand.
-__device__ inline Offsets locate(const Walk& walk, u64 i) {
-  Offsets at = {};
+template <u32 N> __device__ OffsetsOf<N> locate(const WalkOf<N>& walk, u64 i) {
+  OffsetsOf<N> at = {};
   NO_UNROLL for (u32 axis = 0; axis < walk.rank; ++axis) {
     u64 index = i;
     if (axis + 1 < walk.rank) {
       i /= walk.dims[axis];
       index -= i * walk.dims[axis];
     }
-    for (u32 n = 0; n < 4; ++n) at.of[n] += i64(index) * walk.strides[axis][n];
+    UNROLL for (u32 n = 0; n < N; ++n) at.of[n] += i64(index) * walk.strides[axis][n];
   }
   return at;
 }
@@ -104,8 +111,17 @@ __device__ inline Offsets locate(const Walk& walk, u64 i) {
 // An operand is an array or, if that is null, one number.
 template <class T> __device__ T operand(const T* array, T number, i64 at) { return array ? array[at] : number; }
 
-// The threads of a `Grid::teams` that share one item, such as a row. The last block may have teams
-// whose `item` is past the end. They must still call `fold`.
+// The `value` of the thread in this warp whose number differs by the bit `gap`. All of the warp must ask.
+template <class V> __device__ V exchange(V value, u32 gap) {
+  u32 words[(sizeof(V) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(V));
+  UNROLL for (u32& word : words) word = __shfl_xor_sync(0xffffffff, word, gap);
+  memcpy(&value, words, sizeof(V));
+  return value;
+}
+
+// The threads of a `LaunchGrid::teams` that share one item, such as a row. Their number is a power of
+// two. The last block may have teams whose `item` is past the end. They must still call `fold`.
 struct Team {
   u64 item;
   u32 member, size, spacing;
@@ -113,23 +129,24 @@ struct Team {
   // Neighbouring threads should read neighbouring memory. So for items that lie side by side,
   // like columns, the teams are interleaved.
   __device__ Team(u32 size, bool interleaved = false) : size(size) {
-    u32 teams = THREADS / size;
-    item = u64(blockIdx.x) * teams + (interleaved ? threadIdx.x % teams : threadIdx.x / size);
-    member = interleaved ? threadIdx.x / teams : threadIdx.x % size;
+    u32 size_bits = 31 - __clz(size), teams = THREADS >> size_bits;
+    item = u64(blockIdx.x) * teams + (interleaved ? threadIdx.x & (teams - 1) : threadIdx.x >> size_bits);
+    member = interleaved ? (threadIdx.x << size_bits) / THREADS : threadIdx.x & (size - 1);
     spacing = interleaved ? teams : 1;
   }
 
-  // Combines the members' values pairwise, in a fixed order, and gives all of them the result.
+  // Combines the members' values in a fixed order, and gives all of them the result. `combine` is
+  // commutative. Within a warp it needs no barrier, so it does not order the members' accesses.
   template <class V, class Combine> __device__ V fold(V value, Combine combine) const {
     __shared__ V values[THREADS];
-    V* mine = values + threadIdx.x;
-    *mine = value;
+    u32 reach = spacing * size, apart = maximum(spacing, WARP);
+    NO_UNROLL for (u32 gap = spacing; gap < minimum(reach, WARP); gap *= 2) value = combine(value, exchange(value, gap));
+    if (reach <= apart) return value;
+    values[threadIdx.x] = value;
     __syncthreads();
-    for (u32 half = size / 2; half > 0; half /= 2) {
-      if (member < half) *mine = combine(*mine, mine[half * spacing]);
-      __syncthreads();
-    }
-    value = values[threadIdx.x - member * spacing];
+    u32 first = threadIdx.x & ~(reach - apart);
+    value = values[first];
+    NO_UNROLL for (u32 next = apart; next < reach; next += apart) value = combine(value, values[first + next]);
     __syncthreads();
     return value;
   }

@@ -1,60 +1,55 @@
 // Generated from the formulas of ndspace-ops by `.ci/cuda generate`. Do not edit.
 
-template <class T> __device__ void number_formula(u32 code, const T* in, T* out) {
-  if (code == 0) {  // add
+constexpr u32 FIRST_FLOAT_CODE = 6;
+
+template <class T, u32 LEN> __device__ void number_formula(u32 code, Operands<T, LEN>& operands) {
+  if (code == 0) return operands.unrolled([](const T* in, T* out) {  // add
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = plus(v0, v1);
     out[0] = v2;
-    return;
-  }
-  if (code == 1) {  // sub
+  });
+  if (code == 1) return operands.unrolled([](const T* in, T* out) {  // sub
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = minus(v0, v1);
     out[0] = v2;
-    return;
-  }
-  if (code == 2) {  // mul
+  });
+  if (code == 2) return operands.unrolled([](const T* in, T* out) {  // mul
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = times(v0, v1);
     out[0] = v2;
-    return;
-  }
-  if (code == 3) {  // div
+  });
+  if (code == 3) return operands.unrolled([](const T* in, T* out) {  // div
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = divide(v0, v1);
     out[0] = v2;
-    return;
-  }
-  if (code == 4) {  // maximum
+  });
+  if (code == 4) return operands.unrolled([](const T* in, T* out) {  // maximum
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = maximum(v0, v1);
     out[0] = v2;
-    return;
-  }
-  if (code == 5) {  // minimum
+  });
+  if (code == 5) return operands.unrolled([](const T* in, T* out) {  // minimum
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = minimum(v0, v1);
     out[0] = v2;
-    return;
-  }
+  });
 }
 
-template <class T> __device__ void float_formula(u32 code, const T* in, T* out) {
-  if (code == 6) {  // mul_add
+template <class T, u32 LEN> __device__ void float_formula(u32 code, Operands<T, LEN>& operands) {
+  if (code == 6) return operands.unrolled([](const T* in, T* out) {  // mul_add
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = in[2];
     const auto v3 = fma(v0, v1, v2);
     out[0] = v3;
-    return;
-  }
-  if (code == 7) {  // pow
+  });
+  if (code == 7) return operands.in_turn([](const T* in, T* out) {  // pow
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = floor(v1);
@@ -71,45 +66,39 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v13 = exp(v12);
     const auto v14 = v10 ? v9 : v13;
     out[0] = v14;
-    return;
-  }
-  if (code == 8) {  // relu
+  });
+  if (code == 8) return operands.unrolled([](const T* in, T* out) {  // relu
     const auto v0 = in[0];
     const auto v1 = T(0.0);
     const auto v2 = v0 <= v1;
     const auto v3 = v2 ? v1 : v0;
     out[0] = v3;
-    return;
-  }
-  if (code == 9) {  // relu_grad
+  });
+  if (code == 9) return operands.unrolled([](const T* in, T* out) {  // relu_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     const auto v3 = v0 <= v2;
     const auto v4 = v3 ? v2 : v1;
     out[0] = v4;
-    return;
-  }
-  if (code == 10) {  // negative
+  });
+  if (code == 10) return operands.unrolled([](const T* in, T* out) {  // negative
     const auto v0 = in[0];
     const auto v1 = -(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 11) {  // negative_grad
+  });
+  if (code == 11) return operands.unrolled([](const T* in, T* out) {  // negative_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v1);
     out[0] = v2;
-    return;
-  }
-  if (code == 12) {  // abs
+  });
+  if (code == 12) return operands.unrolled([](const T* in, T* out) {  // abs
     const auto v0 = in[0];
     const auto v1 = fabs(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 13) {  // abs_grad
+  });
+  if (code == 13) return operands.unrolled([](const T* in, T* out) {  // abs_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
@@ -122,9 +111,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v9 = v4 ? v3 : v8;
     const auto v10 = times(v1, v9);
     out[0] = v10;
-    return;
-  }
-  if (code == 14) {  // sign
+  });
+  if (code == 14) return operands.unrolled([](const T* in, T* out) {  // sign
     const auto v0 = in[0];
     const auto v1 = T(0.0);
     const auto v2 = T(1.0);
@@ -135,149 +123,128 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v7 = v4 ? v5 : v6;
     const auto v8 = v3 ? v2 : v7;
     out[0] = v8;
-    return;
-  }
-  if (code == 15) {  // sign_grad
+  });
+  if (code == 15) return operands.unrolled([](const T* in, T* out) {  // sign_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     out[0] = v2;
-    return;
-  }
-  if (code == 16) {  // floor
+  });
+  if (code == 16) return operands.unrolled([](const T* in, T* out) {  // floor
     const auto v0 = in[0];
     const auto v1 = floor(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 17) {  // floor_grad
+  });
+  if (code == 17) return operands.unrolled([](const T* in, T* out) {  // floor_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     out[0] = v2;
-    return;
-  }
-  if (code == 18) {  // ceil
+  });
+  if (code == 18) return operands.unrolled([](const T* in, T* out) {  // ceil
     const auto v0 = in[0];
     const auto v1 = -(v0);
     const auto v2 = floor(v1);
     const auto v3 = -(v2);
     out[0] = v3;
-    return;
-  }
-  if (code == 19) {  // ceil_grad
+  });
+  if (code == 19) return operands.unrolled([](const T* in, T* out) {  // ceil_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.0);
     out[0] = v2;
-    return;
-  }
-  if (code == 20) {  // sqrt
+  });
+  if (code == 20) return operands.unrolled([](const T* in, T* out) {  // sqrt
     const auto v0 = in[0];
     const auto v1 = sqrt(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 21) {  // sqrt_grad
+  });
+  if (code == 21) return operands.unrolled([](const T* in, T* out) {  // sqrt_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = plus(v0, v0);
     const auto v3 = divide(v1, v2);
     out[0] = v3;
-    return;
-  }
-  if (code == 22) {  // square
+  });
+  if (code == 22) return operands.unrolled([](const T* in, T* out) {  // square
     const auto v0 = in[0];
     const auto v1 = times(v0, v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 23) {  // square_grad
+  });
+  if (code == 23) return operands.unrolled([](const T* in, T* out) {  // square_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = times(v1, v0);
     const auto v3 = plus(v2, v2);
     out[0] = v3;
-    return;
-  }
-  if (code == 24) {  // recip
+  });
+  if (code == 24) return operands.unrolled([](const T* in, T* out) {  // recip
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = divide(v1, v0);
     out[0] = v2;
-    return;
-  }
-  if (code == 25) {  // recip_grad
+  });
+  if (code == 25) return operands.unrolled([](const T* in, T* out) {  // recip_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v1);
     const auto v3 = times(v2, v0);
     const auto v4 = times(v3, v0);
     out[0] = v4;
-    return;
-  }
-  if (code == 26) {  // exp
+  });
+  if (code == 26) return operands.in_turn([](const T* in, T* out) {  // exp
     const auto v0 = in[0];
     const auto v1 = exp(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 27) {  // exp_grad
+  });
+  if (code == 27) return operands.unrolled([](const T* in, T* out) {  // exp_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = times(v1, v0);
     out[0] = v2;
-    return;
-  }
-  if (code == 28) {  // ln
+  });
+  if (code == 28) return operands.in_turn([](const T* in, T* out) {  // ln
     const auto v0 = in[0];
     const auto v1 = log(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 29) {  // ln_grad
+  });
+  if (code == 29) return operands.unrolled([](const T* in, T* out) {  // ln_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = divide(v1, v0);
     out[0] = v2;
-    return;
-  }
-  if (code == 30) {  // sin
+  });
+  if (code == 30) return operands.in_turn([](const T* in, T* out) {  // sin
     const auto v0 = in[0];
     const auto v1 = sin(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 31) {  // sin_grad
+  });
+  if (code == 31) return operands.in_turn([](const T* in, T* out) {  // sin_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = cos(v0);
     const auto v3 = times(v1, v2);
     out[0] = v3;
-    return;
-  }
-  if (code == 32) {  // cos
+  });
+  if (code == 32) return operands.in_turn([](const T* in, T* out) {  // cos
     const auto v0 = in[0];
     const auto v1 = cos(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 33) {  // cos_grad
+  });
+  if (code == 33) return operands.in_turn([](const T* in, T* out) {  // cos_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v1);
     const auto v3 = sin(v0);
     const auto v4 = times(v2, v3);
     out[0] = v4;
-    return;
-  }
-  if (code == 34) {  // tanh
+  });
+  if (code == 34) return operands.in_turn([](const T* in, T* out) {  // tanh
     const auto v0 = in[0];
     const auto v1 = tanh(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 35) {  // tanh_grad
+  });
+  if (code == 35) return operands.unrolled([](const T* in, T* out) {  // tanh_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = -(v0);
@@ -285,9 +252,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v4 = fma(v2, v0, v3);
     const auto v5 = times(v1, v4);
     out[0] = v5;
-    return;
-  }
-  if (code == 36) {  // sigmoid
+  });
+  if (code == 36) return operands.in_turn([](const T* in, T* out) {  // sigmoid
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = -(v0);
@@ -295,9 +261,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v4 = plus(v1, v3);
     const auto v5 = divide(v1, v4);
     out[0] = v5;
-    return;
-  }
-  if (code == 37) {  // sigmoid_grad
+  });
+  if (code == 37) return operands.unrolled([](const T* in, T* out) {  // sigmoid_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
@@ -305,15 +270,13 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v4 = times(v0, v3);
     const auto v5 = times(v1, v4);
     out[0] = v5;
-    return;
-  }
-  if (code == 38) {  // erf
+  });
+  if (code == 38) return operands.in_turn([](const T* in, T* out) {  // erf
     const auto v0 = in[0];
     const auto v1 = erf(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 39) {  // erf_grad
+  });
+  if (code == 39) return operands.in_turn([](const T* in, T* out) {  // erf_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.1283791670955126);
@@ -323,9 +286,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v6 = times(v2, v5);
     const auto v7 = times(v1, v6);
     out[0] = v7;
-    return;
-  }
-  if (code == 40) {  // gelu
+  });
+  if (code == 40) return operands.in_turn([](const T* in, T* out) {  // gelu
     const auto v0 = in[0];
     const auto v1 = T(0.5);
     const auto v2 = T(-0.7071067811865476);
@@ -338,9 +300,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v9 = times(v0, v5);
     const auto v10 = v7 ? v8 : v9;
     out[0] = v10;
-    return;
-  }
-  if (code == 41) {  // gelu_grad
+  });
+  if (code == 41) return operands.in_turn([](const T* in, T* out) {  // gelu_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(0.3989422804014327);
@@ -360,9 +321,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v16 = v14 ? v12 : v15;
     const auto v17 = times(v1, v16);
     out[0] = v17;
-    return;
-  }
-  if (code == 42) {  // gelu_tanh
+  });
+  if (code == 42) return operands.in_turn([](const T* in, T* out) {  // gelu_tanh
     const auto v0 = in[0];
     const auto v1 = times(v0, v0);
     const auto v2 = T(0.07135481627260024);
@@ -380,9 +340,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v14 = times(v0, v10);
     const auto v15 = v12 ? v13 : v14;
     out[0] = v15;
-    return;
-  }
-  if (code == 43) {  // gelu_tanh_grad
+  });
+  if (code == 43) return operands.in_turn([](const T* in, T* out) {  // gelu_tanh_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = times(v0, v0);
@@ -406,9 +365,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v20 = v18 ? v11 : v19;
     const auto v21 = times(v1, v20);
     out[0] = v21;
-    return;
-  }
-  if (code == 44) {  // swish
+  });
+  if (code == 44) return operands.in_turn([](const T* in, T* out) {  // swish
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = -(v0);
@@ -421,9 +379,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v9 = times(v0, v5);
     const auto v10 = v7 ? v8 : v9;
     out[0] = v10;
-    return;
-  }
-  if (code == 45) {  // swish_grad
+  });
+  if (code == 45) return operands.in_turn([](const T* in, T* out) {  // swish_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
@@ -439,17 +396,15 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v12 = v10 ? v6 : v11;
     const auto v13 = times(v1, v12);
     out[0] = v13;
-    return;
-  }
-  if (code == 46) {  // rsqrt
+  });
+  if (code == 46) return operands.unrolled([](const T* in, T* out) {  // rsqrt
     const auto v0 = in[0];
     const auto v1 = T(1.0);
     const auto v2 = sqrt(v0);
     const auto v3 = divide(v1, v2);
     out[0] = v3;
-    return;
-  }
-  if (code == 47) {  // rsqrt_grad
+  });
+  if (code == 47) return operands.unrolled([](const T* in, T* out) {  // rsqrt_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(-0.5);
@@ -458,24 +413,21 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v5 = times(v4, v0);
     const auto v6 = times(v5, v0);
     out[0] = v6;
-    return;
-  }
-  if (code == 48) {  // expm1
+  });
+  if (code == 48) return operands.in_turn([](const T* in, T* out) {  // expm1
     const auto v0 = in[0];
     const auto v1 = expm1(v0);
     out[0] = v1;
-    return;
-  }
-  if (code == 49) {  // expm1_grad
+  });
+  if (code == 49) return operands.unrolled([](const T* in, T* out) {  // expm1_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
     const auto v3 = plus(v0, v2);
     const auto v4 = times(v1, v3);
     out[0] = v4;
-    return;
-  }
-  if (code == 50) {  // log1p
+  });
+  if (code == 50) return operands.in_turn([](const T* in, T* out) {  // log1p
     const auto v0 = in[0];
     const auto v1 = T(0.0);
     const auto v2 = T(1.0);
@@ -490,18 +442,16 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v11 = v0 == v1;
     const auto v12 = v11 ? v0 : v10;
     out[0] = v12;
-    return;
-  }
-  if (code == 51) {  // log1p_grad
+  });
+  if (code == 51) return operands.unrolled([](const T* in, T* out) {  // log1p_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
     const auto v3 = plus(v0, v2);
     const auto v4 = divide(v1, v3);
     out[0] = v4;
-    return;
-  }
-  if (code == 52) {  // softplus
+  });
+  if (code == 52) return operands.in_turn([](const T* in, T* out) {  // softplus
     const auto v0 = in[0];
     const auto v1 = exp(v0);
     const auto v2 = T(0.0);
@@ -520,9 +470,8 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v15 = v14 < v0;
     const auto v16 = v15 ? v0 : v13;
     out[0] = v16;
-    return;
-  }
-  if (code == 53) {  // softplus_grad
+  });
+  if (code == 53) return operands.in_turn([](const T* in, T* out) {  // softplus_grad
     const auto v0 = in[0];
     const auto v1 = in[1];
     const auto v2 = T(1.0);
@@ -535,8 +484,7 @@ template <class T> __device__ void float_formula(u32 code, const T* in, T* out) 
     const auto v9 = v8 < v0;
     const auto v10 = v9 ? v1 : v7;
     out[0] = v10;
-    return;
-  }
+  });
 }
 
 template <class T> __device__ void adam_formula(const T* constants, const T* in, T* out) {

@@ -1,17 +1,27 @@
 // Draws classes by their weights.
 // Types: f32 f64
 
-KERNEL(check_weights)(u64 rows, u64 cols, u32 team_size, u64 needed, f64 largest, const T* x, Fault* fault) {
-  Team team(team_size);
-  u64 row = team.item;
+#include "lanes.cuh"
+
+// Counts the positive weights of each part. It reads the counts `from` in place of `x`, and writes them
+// `to` instead of checking them, unless those are null.
+KERNEL(check_weights)(Lanes rows, u64 needed, f64 largest, const T* x, const u32* from, u32* to, Fault* fault) {
+  PartTeam team(rows);
   u32 positive = 0;
-  FOR_SHARE(i, team, row < rows ? cols : 0) {
-    T weight = x[row * cols + i];
-    if (!(weight >= 0 && weight <= largest)) report(fault, Fault::BAD_WEIGHT, __float_as_uint(f32(weight)), row, i);
-    positive += weight > 0;
+  if (from) {
+    FOR_SHARE(i, team, team.end) positive += from[team.at(i)];
+  } else {
+    team.visit(team.elements(x), [&](u64 i, T weight) {
+      if (!(weight >= 0 && weight <= largest)) report(fault, Fault::BAD_WEIGHT, __float_as_uint(f32(weight)), team.lane, i);
+      positive += weight > 0;
+    });
   }
+  // As on the CPU, a row's bad weight is reported before its count.
+  __syncthreads();
   positive = team.sum(positive);
-  if (row < rows && team.member == 0 && positive < needed) report(fault, Fault::FEW_WEIGHTS, positive, row, needed);
+  if (!team.leads()) return;
+  if (to) to[team.item] = positive;
+  else if (positive < needed) report(fault, Fault::FEW_WEIGHTS, positive, team.lane, needed);
 }
 
 // The result is a class even if the weights were bad.

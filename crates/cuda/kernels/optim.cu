@@ -1,19 +1,94 @@
-// Optimiser updates, each in one pass.
+// Optimiser updates, each in one pass, and what clipping their gradients needs.
 // Types: f32 f64
 
+#include "packs.cuh"
 #include "formulas.cuh"
 
-template <u32 N> struct Constants { T values[N]; };
+// See src/batch.rs.
+constexpr u32 BATCH_TENSORS = 32, CONSTANTS = 10;
 
-KERNEL(adam)(u64 count, Constants<10> constants, const T* grad, T* param, T* m, T* v) {
-  FOR_EACH(i, count) {
-    T in[] = {param[i], grad[i], m[i], v[i]}, out[3];
-    adam_formula(constants.values, in, out);
-    param[i] = out[0];
-    m[i] = out[1];
-    v[i] = out[2];
+struct Tensor {
+  const T* source;
+  T* targets[3];
+  u64 count;
+  struct alignas(8) { T value; } constants[CONSTANTS];
+};
+
+// The tensors of one launch. Each has the blocks from the end of those before it to its own.
+struct Batch {
+  u32 ends[BATCH_TENSORS];
+  Tensor tensors[BATCH_TENSORS];
+  u64 len;
+};
+
+// This block's tensor.
+struct Share {
+  const T* source;
+  T *targets[3], constants[CONSTANTS];
+  u64 count;
+  u32 block, blocks;
+
+  __device__ Share(const Batch& batch) {
+    u32 n = 0, first = 0;
+    NO_UNROLL for (; blockIdx.x >= batch.ends[n]; ++n) first = batch.ends[n];
+    const Tensor& tensor = batch.tensors[n];
+    source = tensor.source;
+    count = tensor.count;
+    UNROLL for (u32 i = 0; i < 3; ++i) targets[i] = tensor.targets[i];
+    UNROLL for (u32 i = 0; i < CONSTANTS; ++i) constants[i] = tensor.constants[i].value;
+    block = blockIdx.x - first;
+    blocks = batch.ends[n] - first;
   }
+
+  // Calls `use(first, len)` for each pack of this thread.
+  template <class Use> __device__ void each_pack(Use use) const {
+    NO_UNROLL for (u64 first = (block * THREADS + threadIdx.x) * PACK; first < count; first += blocks * THREADS * PACK) {
+      use(first, pack_len(first, count));
+    }
+  }
+
+  // `formula` maps the parameter, the gradient and the state to the `N` targets: the parameter and the state.
+  template <u32 N, class Formula> __device__ void update(Formula formula) const {
+    each_pack([&](u64 first, u32 len) {
+      Pack<T> grad = load(source + first, len), values[N];
+      UNROLL for (u32 n = 0; n < N; ++n) values[n] = load(targets[n] + first, len);
+      UNROLL for (u32 e = 0; e < PACK; ++e) {
+        T in[4] = {values[0].of[e], grad.of[e]}, out[3];
+        UNROLL for (u32 n = 1; n < N; ++n) in[n + 1] = values[n].of[e];
+        formula(constants, in, out);
+        UNROLL for (u32 n = 0; n < N; ++n) values[n].of[e] = out[n];
+      }
+      UNROLL for (u32 n = 0; n < N; ++n) store(targets[n] + first, values[n], len);
+    });
+  }
+};
+
+KERNEL(adam)(Batch batch) { Share(batch).update<3>(adam_formula<T>); }
+KERNEL(momentum)(Batch batch) { Share(batch).update<2>(momentum_formula<T>); }
+KERNEL(sgd)(Batch batch) { Share(batch).update<1>(sgd_formula<T>); }
+
+KERNEL(scale)(Batch batch) {
+  Share share(batch);
+  share.each_pack([&](u64 first, u32 len) {
+    Pack<T> values = load(share.targets[0] + first, len);
+    UNROLL for (T& value : values.of) value *= share.constants[0];
+    store(share.targets[0] + first, values, len);
+  });
 }
+
+// Each block's sum of the squares of its source.
+KERNEL(squares)(Batch batch, f64* out) {
+  Share share(batch);
+  f64 total = 0;
+  share.each_pack([&](u64 first, u32 len) {
+    Pack<T> values = load(share.source + first, len);
+    UNROLL for (u32 e = 0; e < PACK; ++e) if (e < len) total = fma(f64(values.of[e]), f64(values.of[e]), total);
+  });
+  total = Team(THREADS).sum(total);
+  if (threadIdx.x == 0) out[blockIdx.x] = total;
+}
+
+template <u32 N> struct Constants { T values[N]; };
 
 // A block of threads takes the 256 elements that share a scale. The codes are those of
 // `adam_8bit.rs` in ndspace-ops.
@@ -46,18 +121,4 @@ KERNEL(adam_8bit)(u64 count, Constants<10> constants, Constants<2> for_codes, co
   };
   m_codes[i] = u8((m < 0 ? -1 : 1) * code(fabs(m), m_scale, 127, 0));
   v_codes[i] = u8(code(root, root_scale, 255, 2));
-}
-
-// `velocity` may be null.
-KERNEL(sgd)(u64 count, Constants<4> constants, const T* grad, T* param, T* velocity) {
-  FOR_EACH(i, count) {
-    T in[] = {param[i], grad[i], operand(velocity, T(0), i)}, out[2];
-    if (velocity) {
-      momentum_formula(constants.values, in, out);
-      velocity[i] = out[1];
-    } else {
-      sgd_formula(constants.values, in, out);
-    }
-    param[i] = out[0];
-  }
 }

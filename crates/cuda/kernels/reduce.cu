@@ -1,6 +1,9 @@
 // Reductions. `how` is a `Reduce` or an `Extreme`.
 // Types: u8 i32 u32 i64 f32 f64
 
+#include "lanes.cuh"
+#include "packs.cuh"
+
 // A thread's share is added in order, not pairwise, so f32 needs the wider type to stay accurate.
 #if IS_FLOAT
 typedef f64 Total;
@@ -10,50 +13,50 @@ typedef T Total;
 
 enum Reduce : u32 { SUM, MAX, MIN, MEAN };
 
-struct Combine {
-  u32 how;
-
-  __device__ Total operator()(Total a, Total b) const {
-    return how == MAX ? maximum(a, b) : how == MIN ? minimum(a, b) : plus(a, b);
-  }
-
-  // Any of the values can start an extreme.
-  __device__ Total start(const T* first) const { return how == MAX || how == MIN ? Total(*first) : Total(0); }
+// NaN wins.
+struct Extreme {
+  bool is_max;
+  __device__ T operator()(T a, T b) const { return (is_max ? a > b : a < b) || a != a ? a : b; }
 };
 
-// One result per block, of the elements of `a`, or of their products with `b` unless it is null.
-KERNEL(fold)(u32 how, Walk walk, const T* a, const T* b, T* out) {
-  Combine combine = {how};
-  Total total = combine.start(a);
+// One result per block, of the elements of `a`. A sum is of their products with `b`, unless it is null.
+KERNEL(fold)(u32 how, PackedWalk<2> walk, const T* a, const T* b, T* out) {
+  Extreme extreme = {how == MAX};
+  Total total = 0;
+  T best = how == SUM ? T(0) : *a;
   FOR_EACH(i, walk.count) {
-    Offsets at = locate(walk, i);
-    total = combine(total, b ? times(a[at.of[0]], b[at.of[1]]) : a[at.of[0]]);
-  }
-  total = Team(THREADS).fold(total, combine);
-  if (threadIdx.x == 0) out[blockIdx.x] = T(total);
-}
-
-// From `[outer, len, inner]` to `[outer, parts, inner]`. A mean is measured from its column's first
-// value, so that equal values give it exactly, and is weighted so that the parts' mean is the whole's.
-KERNEL(reduce)(u32 how, u64 outer, u64 len, u64 inner, u64 parts, u32 team_size, const T* x, T* out) {
-  Team team(team_size, inner > 1);
-  Combine combine = {how};
-  bool active = team.item < outer * parts * inner;
-  Total total = 0, origin = 0;
-  if (active) {
-    u64 row = team.item / inner, o = row / parts, part = row - o * parts;
-    const T* column = x + o * len * inner + (team.item - row * inner);
-    total = combine.start(column);
-    if (how == MEAN && len > 0 && minus(*column, *column) == 0) origin = *column;
-    NO_UNROLL for (u64 i = part * team.size + team.member; i < len; i += parts * team.size) {
-      total = combine(total, minus<Total>(column[i * inner], origin));
+    WalkedPack<2> pack(walk, i, walk.body(a, b));
+    Pack<T> values = pack.read(0, a);
+    if (how == SUM) {
+      Pack<T> factors = pack.read(1, b, T(1));
+      UNROLL for (u32 e = 0; e < PACK; ++e) if (e < pack.len) total = plus<Total>(total, times(values.of[e], factors.of[e]));
+    } else {
+      UNROLL for (T value : values.of) best = extreme(best, value);
     }
   }
-  total = team.fold(total, combine);
+  T result = how == SUM ? T(Team(THREADS).sum(total)) : Team(THREADS).fold(best, extreme);
+  if (threadIdx.x == 0) out[blockIdx.x] = result;
+}
+
+// A result for each part. A mean is measured from its lane's first value, so that equal values give it
+// exactly, and is weighted so that the parts' mean is the whole's.
+KERNEL(reduce)(u32 how, Lanes lanes, const T* x, T* out) {
+  PartTeam team(lanes, lanes.inner);
+  T result = how != SUM && team.end > 0 ? x[team.at(0)] : T(0);
+  if (how == MAX || how == MIN) {
+    Extreme extreme = {how == MAX};
+    team.visit(team.elements(x), [&](u64, T value) { result = extreme(result, value); });
+    result = team.fold(result, extreme);
+  } else {
+    Total total = 0, origin = IS_FLOAT && minus(result, result) == 0 ? result : 0;
+    team.visit(team.elements(x), [&](u64, T value) { total = plus(total, minus<Total>(value, origin)); });
+    total = team.sum(total);
 #if IS_FLOAT
-  if (how == MEAN) total = origin + total / len * parts;
+    if (how == MEAN) total = origin + total / lanes.len * lanes.parts;
 #endif
-  if (active && team.member == 0) out[team.item] = T(total);
+    result = T(total);
+  }
+  if (team.leads()) out[team.item] = result;
 }
 
 struct Candidate {
@@ -61,22 +64,26 @@ struct Candidate {
   u32 index;
 };
 
-// From `[outer, len, inner]` to `[outer, inner]`: the first NaN, or else the first extreme.
-KERNEL(arg_reduce)(u32 how, u64 outer, u64 len, u64 inner, u32 team_size, const T* x, u32* out) {
-  auto better = [how](Candidate a, Candidate b) {
-    bool a_nan = a.value != a.value, b_nan = b.value != b.value;
-    if (a.value == b.value || (a_nan && b_nan)) return a.index < b.index ? a : b;
-    return a_nan || (how == 0 ? a.value > b.value : a.value < b.value) ? a : b;
+// The first NaN of each part, or else its first extreme. It reads `from` and writes `to` in place of `x`
+// and `out`, unless they are null.
+KERNEL(arg_reduce)(bool is_max, Lanes lanes, const T* x, const Candidate* from, Candidate* to, u32* out) {
+  auto beats = [=](T a, T b) { return b == b && !(is_max ? a <= b : a >= b); };
+  auto better = [=](Candidate a, Candidate b) {
+    return beats(a.value, b.value) || (!beats(b.value, a.value) && a.index < b.index) ? a : b;
   };
-  Team team(team_size, inner > 1);
-  bool active = team.item < outer * inner;
+  PartTeam team(lanes, lanes.inner);
   Candidate best = {};
-  if (active) {
-    u64 o = team.item / inner;
-    const T* column = x + o * len * inner + (team.item - o * inner);
-    best.value = *column;
-    FOR_SHARE(i, team, len) best = better(best, Candidate{column[i * inner], u32(i)});
+  if (team.active && from) {
+    best = from[team.at(0)];
+    FOR_SHARE(i, team, lanes.len) best = better(best, from[team.at(i)]);
+  } else if (team.active) {
+    best.value = x[team.at(0)];
+    team.visit(team.elements(x), [&](u64 i, T value) {
+      if (beats(value, best.value)) best = {value, u32(i)};
+    });
   }
   best = team.fold(best, better);
-  if (active && team.member == 0) out[team.item] = best.index;
+  if (!team.leads()) return;
+  if (to) to[team.item] = best;
+  else out[team.item] = best.index;
 }

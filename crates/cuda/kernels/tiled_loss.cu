@@ -1,38 +1,71 @@
 // Cross-entropy over a tile of logits at a time. `tiled_loss.rs` in ndspace-ops explains the steps.
 // Types: f32 f64
 
+#include "lanes.cuh"
+#include "packs.cuh"
+
 // The twins of `LossTotal` and `LossTerm`.
 struct Total { T largest, sum, chosen, spread, mass, decay; };
 struct Term { T loss, weight, largest, softmax, label, uniform; };
 
-// `weights` may be null, here and below.
-KERNEL(loss_fold)(u64 rows, u64 cols, u32 team_size, u64 first, const u32* labels, const T* weights, bool smoothed,
-                  T* logits, Total* totals) {
-  Team team(team_size);
-  u64 row = team.item, start = row * cols, len = row < rows ? cols : 0;
-  Total total = {T(-infinity()), 0, 0, 0, 0, 0};
-  if (len > 0 && first > 0) total = totals[row];
-  if (len > 0 && labels[row] - first < cols) total.chosen = logits[start + labels[row] - first];
-  T largest = total.largest, sum = 0, spread = 0, mass = 0;
-  FOR_SHARE(i, team, len) largest = maximum(largest, logits[start + i]);
-  // Past this fold, every member has read the totals and the label's logit.
-  largest = team.fold(largest, [](T a, T b) { return maximum(a, b); });
-  T shift = largest == T(-infinity()) ? T(0) : largest;
-  FOR_SHARE(i, team, len) {
-    T weight = weights ? weights[first + i] : T(1), below = shift - logits[start + i];
-    mass += weight;
-    spread += weight * below;
-    sum += logits[start + i] = exp(-below);
+// What some of a tile's logits add to their row's `Total`, whose largest logit is now `largest`.
+struct Sums {
+  T largest, sum, chosen, spread, mass;
+
+  __device__ static Sums add(Sums a, Sums b) {
+    return {maximum(a.largest, b.largest), a.sum + b.sum, a.chosen + b.chosen, a.spread + b.spread, a.mass + b.mass};
   }
-  sum = team.sum(sum);
-  if (smoothed) {
-    total.spread += team.sum(spread) + (total.mass != 0 ? total.mass * (shift - total.largest) : T(0));
-    total.mass += team.sum(mass);
+
+  __device__ T shift() const { return largest == T(-infinity()) ? T(0) : largest; }
+
+  __device__ void add_to(Total& row, bool is_first, bool smoothed) const {
+    Total total = {T(-infinity()), 0, 0, 0, 0, 0};
+    if (!is_first) total = row;
+    if (smoothed) {
+      total.spread += spread + (total.mass != 0 ? total.mass * (shift() - total.largest) : T(0));
+      total.mass += mass;
+    }
+    total.decay = exp(total.largest - shift());
+    total.sum = total.sum * total.decay + sum;
+    total.chosen += chosen;
+    total.largest = largest;
+    row = total;
   }
-  total.decay = exp(total.largest - shift);
-  total.sum = total.sum * total.decay + sum;
-  total.largest = largest;
-  if (len > 0 && team.member == 0) totals[row] = total;
+};
+
+// `weights` may be null, here and below. For rows that are cut, `maxima` has the largest logit of each
+// part, and the sums go to `parts`. For others both are null.
+KERNEL(loss_fold)(Lanes rows, u64 first, const u32* labels, const T* weights, bool smoothed, const T* maxima, T* logits,
+                  Sums* parts, Total* totals) {
+  PartTeam team(rows);
+  Sums sums = {first > 0 && team.leads() ? totals[team.lane].largest : T(-infinity())};
+  if (maxima) {
+    FOR_SHARE(n, team, team.active ? rows.parts : 0) sums.largest = maximum(sums.largest, maxima[team.result_of(n)]);
+  } else {
+    team.visit(team.elements(logits), [&](u64, T logit) { sums.largest = maximum(sums.largest, logit); });
+  }
+  sums.largest = team.fold(sums.largest, [](T a, T b) { return maximum(a, b); });
+  u64 label = team.active ? labels[team.lane] - first : 0;
+  team.visit(team.elements(logits), [&](u64 i, T logit) {
+    T weight = operand(weights, T(1), first + i), below = sums.shift() - logit;
+    if (i == label) sums.chosen = logit;
+    sums.mass += weight;
+    sums.spread += weight * below;
+    sums.sum += logits[team.at(i)] = exp(-below);
+  });
+  sums = team.fold(sums, [](Sums a, Sums b) { return Sums::add(a, b); });
+  if (!team.leads()) return;
+  if (parts) parts[team.item] = sums;
+  else sums.add_to(totals[team.lane], first == 0, smoothed);
+}
+
+// Ends the fold of rows that were cut. Its rows are those of `parts`.
+KERNEL(loss_fold_parts)(Lanes rows, u64 first, bool smoothed, const Sums* parts, Total* totals) {
+  PartTeam team(rows);
+  Sums sums = {T(-infinity())};
+  FOR_SHARE(i, team, team.end) sums = Sums::add(sums, parts[team.at(i)]);
+  sums = team.fold(sums, [](Sums a, Sums b) { return Sums::add(a, b); });
+  if (team.leads()) sums.add_to(totals[team.lane], first == 0, smoothed);
 }
 
 // A row with a bad label has a loss of NaN and no gradient, as in `cross_entropy`.
@@ -60,13 +93,19 @@ KERNEL(loss_terms)(u64 rows, u64 classes, const u32* labels, const T* weights, b
   }
 }
 
-KERNEL(loss_gradient)(u64 count, u64 cols, u64 first, const u32* labels, const T* weights, const Term* terms,
+KERNEL(loss_gradient)(u64 packs, u64 cols, u64 first, const u32* labels, const T* weights, const Term* terms,
                       const T* scale, T* logits) {
-  FOR_EACH(i, count) {
-    u64 row = i / cols, column = first + i % cols;
-    Term term = terms[row];
-    T target = term.uniform * (weights ? weights[column] : T(1)) + (column == labels[row] ? term.label : T(0));
+  FOR_EACH(i, packs) {
+    RowPack pack(i, cols);
+    Term term = terms[pack.row];
     bool counts = term.softmax != 0 || term.label != 0 || term.uniform != 0;
-    logits[i] = counts ? (term.softmax * exp(logits[i] - term.largest) - target) * *scale : T(0);
+    u64 column = first + pack.column, label = labels[pack.row] - column;
+    Pack<T> values = load(logits + pack.first, pack.len);
+    Pack<T> shares = weights ? load(weights + column, pack.len) : Pack<T>::repeat(1);
+    UNROLL for (u32 e = 0; e < PACK; ++e) {
+      T target = term.uniform * shares.of[e] + (e == label ? term.label : T(0));
+      values.of[e] = counts ? (term.softmax * exp(values.of[e] - term.largest) - target) * *scale : T(0);
+    }
+    store(logits + pack.first, values, pack.len);
   }
 }

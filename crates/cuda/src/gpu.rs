@@ -10,6 +10,7 @@ use ndspace_arena::Result;
 
 use crate::{
     Address,
+    batch::WaitingUpdates,
     blas_library::Blas,
     driver::{Attribute, Context, Event, Stream},
     fault::FaultRecord,
@@ -120,6 +121,7 @@ pub struct Gpu {
     pub(crate) uploads: Mutex<Uploads>,
     pub(crate) releases: Mutex<Option<Releases>>,
     pub(crate) fault: FaultRecord,
+    pub(crate) waiting: WaitingUpdates,
     pub(crate) pinned: Pinned,
     context: Context,
     scratch: Mutex<Address>,
@@ -187,6 +189,7 @@ impl Gpu {
             uploads: Mutex::new(Uploads::new(card)?),
             releases: Mutex::new(None),
             fault: FaultRecord::new(card, stream)?,
+            waiting: WaitingUpdates::default(),
             pinned: Pinned(card),
             context,
             scratch: Mutex::new(card.allocate(GpuScratch::BYTES)?),
@@ -204,9 +207,16 @@ impl Gpu {
     }
 
     /// Checks the process, and makes the context current while the guard lives.
-    pub(crate) fn bind(&self) -> Result<CurrentContext> {
+    pub(crate) fn make_current(&self) -> Result<CurrentContext> {
         self.check_process()?;
         CurrentContext::push(self.card(), self.context)
+    }
+
+    /// As `make_current`, for anything that must come after all the work that was asked for so far.
+    pub(crate) fn bind(&self) -> Result<CurrentContext> {
+        let current = self.make_current()?;
+        self.launch_waiting_updates()?;
+        Ok(current)
     }
 
     /// Device memory for partial results.

@@ -139,6 +139,20 @@ impl Gpu {
         grid: LaunchGrid,
         arguments: &[KernelArgument<'_>],
     ) -> Result<()> {
+        let _current = self.bind()?;
+        // SAFETY: the caller vouches for it.
+        unsafe { self.launch_in_context(name, dtype, grid, arguments) }
+    }
+
+    /// # Safety
+    /// As for `launch`. The context is current.
+    pub(crate) unsafe fn launch_in_context(
+        &self,
+        name: &'static str,
+        dtype: DType,
+        grid: LaunchGrid,
+        arguments: &[KernelArgument<'_>],
+    ) -> Result<()> {
         let blocks = match i32::try_from(grid.0) {
             Ok(0) => return Ok(()),
             Ok(blocks) => blocks as u32,
@@ -150,7 +164,6 @@ impl Gpu {
                 return Err(Error::new(ErrorKind::Shape, message));
             }
         };
-        let _current = self.bind()?;
         let kernel = self.kernel(name, dtype)?;
         let (mut values, mut sizes) = ([ptr::null_mut(); MOST_ARGUMENTS], [0; MOST_ARGUMENTS]);
         for (i, argument) in arguments.iter().enumerate() {

@@ -13,6 +13,7 @@
 //!    known for a ring's bytes, and is otherwise taken to be the end of the compute stream.
 //! 3. No call returns while the device may still use the caller's host memory, pinned or not.
 //! 4. A block goes back to the driver only after the compute stream has drained.
+//! 5. [`Gpu::launch_batched`] may hold a launch back, until the next use of the GPU at the latest.
 //!
 //! # Adding a kernel
 //!
@@ -31,6 +32,7 @@
 //! `.ci/cuda exec COMMAND` runs any command on the simulated driver. Tests that need it go in
 //! `tests/cuda/`.
 
+mod batch;
 mod blas;
 mod blas_library;
 mod blas_paths;
@@ -46,6 +48,7 @@ mod memory;
 mod releases;
 mod transfer;
 
+pub use batch::{BatchedTensor, TensorBatch};
 pub use blas::{Gemm, Stack};
 pub use formula::formula_code;
 pub use gpu::{Gpu, GpuScratch};

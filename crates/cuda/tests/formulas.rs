@@ -5,6 +5,9 @@ use std::{array, cell::RefCell, env, fs, ops};
 use ndspace_cuda::formula_code;
 use ndspace_ops::{AdamStep, Arithmetic, Binary, MulAdd, Pow, Real, SgdStep, Unary, UnaryGrad};
 
+/// The starts of the names of CUDA's functions that take tens of instructions.
+const LONG_FUNCTIONS: [&str; 6] = ["= exp", "= log", "= sin", "= cos", "= tanh", "= erf"];
+
 /// The statements of one function, each of which defines a variable.
 #[derive(Default)]
 struct Body(RefCell<Vec<String>>);
@@ -119,9 +122,16 @@ impl Real for Variable<'_> {
     }
 }
 
-fn function(name: &str, first_parameter: &str, body: &str) -> String {
+fn function(name: &str, body: &str) -> String {
     format!(
-        "\ntemplate <class T> __device__ void {name}({first_parameter}, const T* in, T* out) {{\n{body}}}\n"
+        "\ntemplate <class T> __device__ void {name}(const T* constants, const T* in, T* out) {{\n{body}}}\n"
+    )
+}
+
+/// A function that applies the formula of a code to `Operands` of `kernels/packs.cuh`.
+fn choice(name: &str, cases: &str) -> String {
+    format!(
+        "\ntemplate <class T, u32 LEN> __device__ void {name}(u32 code, Operands<T, LEN>& operands) {{\n{cases}}}\n"
     )
 }
 
@@ -132,7 +142,12 @@ fn statements(formula: impl Fn(&Body) -> Vec<Variable<'_>>) -> String {
 
 fn case(name: &str, formula: impl Fn(&Body) -> Variable<'_>) -> String {
     let (code, body) = (formula_code(name), statements(|body| vec![formula(body)]));
-    format!("  if (code == {code}) {{  // {name}\n{body}    return;\n  }}\n")
+    // A copy for each element of a pack is worth its size only if the formula is short.
+    let is_long = LONG_FUNCTIONS.iter().any(|name| body.contains(name));
+    let apply = if is_long { "in_turn" } else { "unrolled" };
+    format!(
+        "  if (code == {code}) return operands.{apply}([](const T* in, T* out) {{  // {name}\n{body}  }});\n"
+    )
 }
 
 fn header() -> String {
@@ -157,11 +172,15 @@ fn header() -> String {
     [
         "// Generated from the formulas of ndspace-ops by `.ci/cuda generate`. Do not edit.\n"
             .into(),
-        function("number_formula", "u32 code", &of_numbers),
-        function("float_formula", "u32 code", &of_floats),
-        function("adam_formula", "const T* constants", &adam),
-        function("sgd_formula", "const T* constants", &sgd(false)),
-        function("momentum_formula", "const T* constants", &sgd(true)),
+        format!(
+            "\nconstexpr u32 FIRST_FLOAT_CODE = {};\n",
+            Binary::ALL.len()
+        ),
+        choice("number_formula", &of_numbers),
+        choice("float_formula", &of_floats),
+        function("adam_formula", &adam),
+        function("sgd_formula", &sgd(false)),
+        function("momentum_formula", &sgd(true)),
     ]
     .concat()
 }

@@ -91,7 +91,7 @@ mod cuda {
     impl CudaKernel for ZeroMaskedCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
             let Self { x, y, mask } = self;
-            let (dtype, grid) = (y.dtype(), LaunchGrid::each(y.len()));
+            let (dtype, grid) = (y.dtype(), LaunchGrid::each(mask.len()));
             cuda.launch("zero_masked", dtype, grid, parameters![y.len(), x, y, mask])
         }
     }

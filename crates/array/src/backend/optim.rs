@@ -1,7 +1,9 @@
-//! Optimiser updates. The parameter and its state exist.
+//! Optimiser updates, and the passes that clip their gradients. The parameter and its state exist.
 
 use ndspace_arena::Result;
-use ndspace_ops::{self as ops, AdamStep, CodedMoment, SgdStep};
+use ndspace_ops::{
+    self as ops, AdamStep, Binary, CodedMoment, Dst, Element, Formula, SgdStep, Src,
+};
 
 use super::{CpuKernel, Output, PlainView, ScratchView};
 
@@ -56,6 +58,38 @@ impl CpuKernel for SgdCall<'_> {
             let velocity = self.velocity.map(Output::values::<T>);
             ops::sgd(self.step, self.param.values(), self.grad.values(), velocity);
         });
+        Ok(())
+    }
+}
+
+/// Multiplies `x`, which exists, by `factor`.
+pub(crate) struct ScaleCall<'a> {
+    pub(crate) x: Output<'a>,
+    pub(crate) factor: f64,
+}
+
+impl CpuKernel for ScaleCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        with_float!(self.x.dtype(), T => {
+            let inputs = [Src::Dst, Src::Scalar(T::from_f64(self.factor))];
+            Binary::Mul.run(inputs, Dst::Init(self.x.values()));
+        });
+        Ok(())
+    }
+}
+
+/// Adds the squares of the elements of `arrays`, which have one type, to `total`.
+pub(crate) struct SquaresCall<'a, 'v> {
+    pub(crate) arrays: &'a mut dyn Iterator<Item = PlainView<'v>>,
+    pub(crate) total: &'a mut f64,
+}
+
+impl CpuKernel for SquaresCall<'_, '_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        for x in self.arrays {
+            *self.total +=
+                with_float!(x.dtype(), T => ops::dot::<T>(x.values(), x.values()).to_f64());
+        }
         Ok(())
     }
 }

@@ -29,7 +29,7 @@ impl CpuKernel for RollCall<'_> {
 #[cfg(feature = "cuda")]
 mod cuda {
     use super::*;
-    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid};
+    use crate::backend::cuda::{Cuda, CudaKernel, LaunchGrid, moved_as};
 
     impl CudaKernel for RollCall<'_> {
         fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
@@ -40,7 +40,8 @@ mod cuda {
                 out,
             } = self;
             let parameters = parameters![x.len(), width, shift, x, out];
-            cuda.launch("roll", x.dtype(), LaunchGrid::each(x.len()), parameters)
+            let grid = LaunchGrid::each(x.len());
+            cuda.launch("roll", moved_as(x.dtype()), grid, parameters)
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Optimiser updates, each one pass over a parameter and its state.
 
+use std::iter;
+
 use ndspace_arena::Result;
 pub use ndspace_ops::MOMENT_BLOCK;
 use ndspace_ops::{AdamStep, Element, Float, SgdStep};
@@ -8,7 +10,7 @@ use crate::{
     Array,
     backend::{
         Output,
-        optim::{Adam8BitCall, AdamCall, SgdCall},
+        optim::{Adam8BitCall, AdamCall, ScaleCall, SgdCall, SquaresCall},
     },
     bail,
     context::OpContext,
@@ -93,6 +95,35 @@ pub fn sgd<T: Float>(
         param: updated(&context, grad, param)?,
         velocity,
     })
+}
+
+/// `grad *= factor`. On a GPU, small gradients in a row share a launch.
+#[track_caller]
+pub fn scale_gradient<T: Float>(grad: &mut Array<'_, T>, factor: T) -> Result<()> {
+    if grad.is_on_host() {
+        return super::elementwise::scale(grad, factor);
+    }
+    let context = OpContext::of("scale", grad);
+    let (x, factor) = (grad.dense_output(context.op)?, factor.to_f64());
+    context.run(ScaleCall { x, factor })
+}
+
+/// The sum of the squares of all elements of `arrays`. The CPU squares in `T`. A GPU squares in `f64`,
+/// and is waited for once for all its arrays in a row.
+#[track_caller]
+pub fn sum_of_squares<'a, T: Float>(
+    arrays: impl Iterator<Item = &'a Array<'static, T>>,
+) -> Result<f64> {
+    let (mut arrays, mut total) = (arrays.peekable(), 0.0);
+    while let Some(first) = arrays.next() {
+        let context = OpContext::of("dot", first);
+        let first = first.dense(&context)?;
+        let is_alike = |x: &&Array<'_, T>| x.is_contiguous() && x.device() == context.device;
+        let others = iter::from_fn(|| arrays.next_if(is_alike).map(|x| x.as_view()));
+        let (arrays, total) = (&mut iter::once(first.as_view()).chain(others), &mut total);
+        context.run(SquaresCall { arrays, total })?;
+    }
+    Ok(total)
 }
 
 #[inline(always)]

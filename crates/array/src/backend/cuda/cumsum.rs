@@ -1,28 +1,21 @@
-//! Running sums.
+//! Running sums. Each part of a long lane starts from the totals of those before it.
 
 use ndspace_arena::Result;
-use ndspace_cuda::THREADS;
 
-use super::{Cuda, CudaKernel, LaunchGrid};
+use super::{Cuda, CudaKernel, Lanes, summed_as};
 use crate::backend::{ScratchView, cumsum::CumsumCall};
 
 impl CudaKernel for CumsumCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-        let Self {
-            x,
-            dims: [outer, len, inner],
-            reverse,
-            out,
-        } = self;
-        // A block reads up to a warp's width of neighbouring lanes at once.
-        let most = THREADS / inner.min(32).next_power_of_two();
-        let team = LaunchGrid::team_size(len).min(most as u32);
-        let parameters = parameters![outer, len, inner, team, reverse, x, out];
-        cuda.launch(
-            "cumsum",
-            x.dtype(),
-            LaunchGrid::teams(outer * inner, team),
-            parameters,
-        )
+        let (x, reverse, dtype) = (self.x, self.reverse, summed_as(self.x.dtype()));
+        let lanes = &Lanes::cut(self.dims, size_of::<f64>());
+        lanes.with_results(cuda, |totals| {
+            if lanes.is_cut() {
+                let parameters = parameters![lanes, reverse, x, totals];
+                cuda.launch("cumsum_parts", dtype, lanes.grid(), parameters)?;
+            }
+            let parameters = parameters![lanes, reverse, x, totals, self.out];
+            cuda.launch("cumsum", dtype, lanes.grid(), parameters)
+        })
     }
 }

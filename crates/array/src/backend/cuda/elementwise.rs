@@ -2,11 +2,12 @@
 
 use ndspace_arena::Result;
 
-use super::{Cuda, CudaKernel, LaunchGrid, Parameter, Walk, WalkedOperand};
+use super::{
+    Cuda, CudaKernel, LaunchGrid, PACK, PackedWalk, Parameter, WalkedOperand, logic::select,
+};
 use crate::backend::{
     Input, ScratchView,
     elementwise::{AnyFormula, CopyCall, DropoutCall, FormulaCall},
-    logic::SelectCall,
 };
 
 impl CudaKernel for FormulaCall<'_> {
@@ -25,19 +26,23 @@ impl CudaKernel for FormulaCall<'_> {
             Some(&input) => WalkedOperand::of(input),
             None => WalkedOperand::unused(dtype),
         });
-        let walk = Walk::new(layout.shape(), [a.layout, b.layout, c.layout, Some(layout)]);
+        let walk = PackedWalk::new(layout.shape(), [a.layout, b.layout, c.layout, Some(layout)]);
         let parameters = parameters![
             code, &walk, a.start, a.number, b.start, b.number, c.start, c.number, out
         ];
-        cuda.launch("map", dtype, LaunchGrid::each(walk.count), parameters)
+        cuda.launch("map", dtype, walk.grid(), parameters)
     }
 }
 
 impl CudaKernel for CopyCall<'_> {
-    fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()> {
-        let inputs = [Input::number(&true), self.from, self.from];
-        let out = self.out;
-        SelectCall { inputs, out }.queue(cuda, scratch)
+    fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
+        let from = WalkedOperand::of(self.from);
+        let unused = WalkedOperand::unused(self.out.dtype());
+        select(
+            cuda,
+            [WalkedOperand::of(Input::number(&true)), from, unused],
+            self.out,
+        )
     }
 }
 
@@ -46,6 +51,7 @@ impl CudaKernel for DropoutCall<'_> {
         let Self { mask, x, out } = self;
         let ([first, second], scale) = (mask.keys, Parameter::float(x.dtype(), mask.scale));
         let parameters = parameters![x.len(), first, second, mask.threshold, scale, x, out];
-        cuda.launch("dropout", x.dtype(), LaunchGrid::each(x.len()), parameters)
+        let grid = LaunchGrid::each(x.len().div_ceil(PACK));
+        cuda.launch("dropout", x.dtype(), grid, parameters)
     }
 }

@@ -5,13 +5,14 @@ use std::array;
 use ndspace_arena::Result;
 use ndspace_cuda::{THREADS, formula_code};
 use ndspace_ops::{
-    ACCUMULATOR, DType, Instruction, MAX_PROGRAM_INPUTS, MulAdd, Operation, Pow, UnaryGrad,
+    ACCUMULATOR, Instruction, MAX_PROGRAM_INPUTS, MulAdd, Operation, Pow, UnaryGrad,
 };
 
-use super::{Address, Cuda, CudaKernel, LaunchGrid, Parameter, Walk, target};
+use super::{Address, Cuda, CudaKernel, LaunchGrid, PackedWalk, Parameter, float_bits, target};
 use crate::backend::{PlainView, ScratchSize, ScratchView, fuse::FuseCall};
 
-// These three are as in `fuse.cu`.
+// These four are as in `fuse.cu`.
+const PACK_BYTES: usize = 16;
 const PAGE_WORDS: usize = 256;
 const LOCAL_PLACES: usize = 32;
 const FIRST_OWN_CODE: u32 = 0x100;
@@ -35,24 +36,29 @@ impl FuseCall<'_> {
         self.words() > PAGE_WORDS || self.values() > LOCAL_PLACES
     }
 
-    fn grid(&self) -> LaunchGrid {
-        let grid = LaunchGrid::each(self.out.len());
-        match self.is_long() {
-            true => LaunchGrid(grid.0.min(LONG_GRID)),
-            false => grid,
-        }
+    fn input(&self, n: usize) -> Option<&PlainView<'_>> {
+        self.inputs.get(n).filter(|_| self.program.reads(n))
+    }
+
+    /// The inputs, and then the output.
+    fn walk(&self) -> PackedWalk<{ MAX_PROGRAM_INPUTS + 1 }> {
+        let mut layouts = array::from_fn(|n| self.input(n).map(|view| view.layout));
+        layouts[MAX_PROGRAM_INPUTS] = Some(self.out.layout);
+        let len = match self.is_long() {
+            true => 1,
+            false => PACK_BYTES / self.out.dtype().size(),
+        };
+        PackedWalk::in_packs_of(len, self.out.layout.shape(), layouts)
+    }
+
+    fn long_grid(&self) -> LaunchGrid {
+        LaunchGrid(LaunchGrid::each(self.out.len()).0.min(LONG_GRID))
     }
 
     /// The program's words from `first` on.
     fn page(&self, first: usize) -> [u64; PAGE_WORDS] {
-        let numbers = self
-            .program
-            .numbers()
-            .iter()
-            .map(|&number| match self.out.dtype() {
-                DType::F32 => (number as f32).to_bits().into(),
-                _ => number.to_bits(),
-            });
+        let numbers = self.program.numbers().iter();
+        let numbers = numbers.map(|&number| float_bits(self.out.dtype(), number));
         let instructions = self.program.instructions().iter().map(encode);
         let mut words = numbers.chain(instructions).skip(first);
         array::from_fn(|_| words.next().unwrap_or(0))
@@ -86,14 +92,14 @@ impl CudaKernel for FuseCall<'_> {
         if !self.is_long() {
             return Ok(ScratchSize::NONE);
         }
-        let bytes = self.grid().0 * THREADS * self.values() * self.out.dtype().size();
+        let bytes = self.long_grid().0 * THREADS * self.values() * self.out.dtype().size();
         Ok(ScratchSize::of::<i64>(self.words() + bytes.div_ceil(8)))
     }
 
     fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()> {
-        let (dtype, grid, words) = (self.out.dtype(), self.grid(), self.words());
+        let (dtype, walk, words) = (self.out.dtype(), self.walk(), self.words());
         let (numbers, page) = (self.program.numbers().len(), self.page(0));
-        let mut kernel = ("fuse", Parameter::of(&page));
+        let mut kernel = ("fuse", walk.grid(), Parameter::of(&page));
         if let Some(scratch) = scratch.0 {
             let memory = target(scratch);
             for first in (0..words).step_by(PAGE_WORDS) {
@@ -101,19 +107,15 @@ impl CudaKernel for FuseCall<'_> {
                 let parameters = parameters![Parameter::of(&page), first, count, memory];
                 cuda.launch("store_page", dtype, LaunchGrid::each(count), parameters)?;
             }
-            kernel = ("fuse_long", memory.into());
+            kernel = ("fuse_long", self.long_grid(), memory.into());
         }
-        let input = |n: usize| self.inputs.get(n).filter(|_| self.program.reads(n));
         let [a, b, c, d, e, f, g, h, i]: [Address; MAX_PROGRAM_INPUTS] =
-            array::from_fn(|n| input(n).map_or(Address::NULL, PlainView::address));
-        let walks: [Walk; 3] = array::from_fn(|walk| {
-            let layouts = array::from_fn(|n| input(4 * walk + n).map(|view| view.layout));
-            Walk::new(self.out.layout.shape(), layouts)
-        });
-        let (sizes, walks) = ([numbers, words].map(|n| n as u32), Parameter::of(&walks));
+            array::from_fn(|n| self.input(n).map_or(Address::NULL, PlainView::address));
+        let ((name, grid, program), [numbers, words]) =
+            (kernel, [numbers, words].map(|n| n as u32));
         let parameters = parameters![
-            kernel.1, sizes[0], sizes[1], walks, a, b, c, d, e, f, g, h, i, self.out
+            program, numbers, words, &walk, a, b, c, d, e, f, g, h, i, self.out
         ];
-        cuda.launch(kernel.0, dtype, grid, parameters)
+        cuda.launch(name, dtype, grid, parameters)
     }
 }

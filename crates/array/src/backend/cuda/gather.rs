@@ -1,47 +1,28 @@
-//! Picking rows by index, and adding to them. The kernels check each index.
+//! Picking by index, for whole rows or for each element. The kernels check each index.
 
 use ndspace_arena::Result;
 
-use super::{Cuda, CudaKernel, LaunchGrid};
-use crate::backend::{
-    Output, PlainView, ScratchView,
-    gather::{GatherCall, ScatterAddCall},
-};
+use super::{Cuda, CudaKernel, LaunchGrid, PACK, moved_as};
+use crate::backend::{ScratchView, along_axis::GatherAlongCall, gather::GatherCall};
 
 impl CudaKernel for GatherCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
         let (x, [outer, len, inner], indices, out) = (self.x, self.dims, self.indices, self.out);
-        let grid = LaunchGrid::each(out.len());
+        let grid = LaunchGrid::each(out.len() / inner.max(1) * inner.div_ceil(PACK));
         cuda.0.checking(|fault| {
             let parameters = parameters![outer, len, inner, indices.len(), indices, x, out, fault];
-            cuda.launch("gather", x.dtype(), grid, parameters)
+            cuda.launch("gather", moved_as(x.dtype()), grid, parameters)
         })
     }
 }
 
-impl CudaKernel for ScatterAddCall<'_> {
+impl CudaKernel for GatherAlongCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-        let (inputs, picks) = ([self.indices, self.x], self.indices.len());
-        launch_scatter(cuda, "scatter_add", self.dims, picks, inputs, self.out)
+        let (x, [outer, len, inner], indices, out) = (self.x, self.dims, self.indices, self.out);
+        let grid = LaunchGrid::each(indices.len());
+        cuda.0.checking(|fault| {
+            let parameters = parameters![outer, len, inner, self.picks, indices, x, out, fault];
+            cuda.launch("gather_along", moved_as(x.dtype()), grid, parameters)
+        })
     }
-}
-
-/// Launches a `kernel` that adds `picks` values to each lane of `out`.
-pub(super) fn launch_scatter(
-    cuda: Cuda,
-    kernel: &'static str,
-    [outer, len, inner]: [usize; 3],
-    picks: usize,
-    [indices, x]: [PlainView<'_>; 2],
-    out: Output<'_>,
-) -> Result<()> {
-    // Each share reads every index of its lane, so more would cost more than they gain.
-    const MOST_SHARES: usize = 64;
-    let shares = len.min(picks).min(MOST_SHARES).next_power_of_two();
-    let grid = LaunchGrid::each(x.len().min(outer * inner) * shares);
-    cuda.0.checking(|fault| {
-        let shares = shares as u32;
-        let parameters = parameters![outer, len, inner, picks, shares, indices, x, out, fault];
-        cuda.launch(kernel, x.dtype(), grid, parameters)
-    })
 }

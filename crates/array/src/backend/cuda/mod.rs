@@ -1,20 +1,20 @@
 //! The way from a call to a GPU. The docs of `ndspace-cuda` say how to write a kernel for it.
 //!
-//! Each module here holds the [`CudaKernel`]s of the calls in the parent's module of that name.
-//! One of a few lines may stay beside its call.
+//! Each module here holds the [`CudaKernel`]s of the calls of that name in the parent module.
+//! One of a few lines may stay beside its call. `lanes` shares out the work along an axis.
 
 /// The parameters of a launch. An operand becomes its address, which is null for `None`.
 macro_rules! parameters {
     ($($value:expr),* $(,)?) => { &[$($crate::backend::cuda::Parameter::from($value)),*] };
 }
 
-mod along_axis;
 mod attention;
 mod conv;
 mod cumsum;
 mod elementwise;
 mod fuse;
 mod gather;
+mod lanes;
 mod logic;
 mod matmul;
 mod multinomial;
@@ -22,6 +22,7 @@ mod norm;
 mod optim;
 mod pool;
 mod reduce;
+mod scatter;
 mod softmax;
 mod sort;
 mod stream;
@@ -33,6 +34,8 @@ use ndspace_ops::{DType, Element};
 
 pub(super) use ndspace_cuda::{Address, GpuScratch, LaunchGrid};
 pub(super) use stream::target;
+
+use lanes::Lanes;
 
 use super::{Input, Output, PlainView, ScratchSize, ScratchView};
 use crate::{
@@ -54,6 +57,35 @@ pub(crate) trait CudaKernel {
 /// The compute stream of one GPU.
 #[derive(Clone, Copy)]
 pub(crate) struct Cuda(pub(crate) &'static Gpu);
+
+/// `PACK` in `packs.cuh`.
+const PACK: usize = 4;
+
+/// The type whose kernel moves elements of `dtype`.
+pub(super) fn moved_as(dtype: DType) -> DType {
+    match dtype.size() {
+        1 => DType::U8,
+        2 => DType::BF16,
+        4 => DType::U32,
+        _ => DType::I64,
+    }
+}
+
+/// The type whose kernel adds elements of `dtype`.
+fn summed_as(dtype: DType) -> DType {
+    match dtype {
+        DType::I32 => DType::U32,
+        _ => dtype,
+    }
+}
+
+/// The bits of `value`, rounded to `dtype`.
+fn float_bits(dtype: DType, value: f64) -> u64 {
+    match dtype {
+        DType::F32 => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
+    }
+}
 
 /// The first of `elements`, or null if there are none.
 pub(super) fn address(elements: Elements<'_>) -> Address {
@@ -156,19 +188,19 @@ impl<T: Into<Self>> From<Option<T>> for Parameter<'_> {
     }
 }
 
-/// `Walk` in `common.cuh`: up to four strided operands, in the row-major order of one shape.
+/// `WalkOf` in `common.cuh`: `N` strided operands, in the row-major order of one shape.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Walk {
+pub(super) struct Walk<const N: usize = 4> {
     pub(super) count: usize,
     pub(super) rank: usize,
     dims: [usize; MAX_RANK],
-    pub(super) strides: [[isize; 4]; MAX_RANK],
+    pub(super) strides: [[isize; N]; MAX_RANK],
 }
 
-impl Walk {
+impl<const N: usize> Walk<N> {
     /// Each layout must broadcast to `shape`.
-    pub(super) fn new(shape: &Shape, layouts: [Option<&Layout>; 4]) -> Self {
+    pub(super) fn new(shape: &Shape, layouts: [Option<&Layout>; N]) -> Self {
         let (dims, strides) = Runs::new(shape, layouts).axes();
         Self {
             count: shape.size(),
@@ -179,13 +211,60 @@ impl Walk {
     }
 }
 
-impl<'a> From<&'a Walk> for Parameter<'a> {
-    fn from(walk: &'a Walk) -> Self {
+impl<'a, const N: usize> From<&'a Walk<N>> for Parameter<'a> {
+    fn from(walk: &'a Walk<N>) -> Self {
         Self::of(walk)
     }
 }
 
-/// What `operand` in `common.cuh` reads: an array or, if `start` is null, `number`.
+/// `PackedWalk` in `packs.cuh`: a [`Walk`] in `count` packs, which lie along its innermost axis.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PackedWalk<const N: usize> {
+    count: usize,
+    adjacent: usize,
+    packs_per_row: usize,
+    row_len: usize,
+    steps: [isize; N],
+    rows: Walk<N>,
+}
+
+impl<const N: usize> PackedWalk<N> {
+    fn new(shape: &Shape, layouts: [Option<&Layout>; N]) -> Self {
+        Self::in_packs_of(PACK, shape, layouts)
+    }
+
+    fn in_packs_of(len: usize, shape: &Shape, layouts: [Option<&Layout>; N]) -> Self {
+        let mut rows = Walk::new(shape, layouts);
+        let (row_len, steps) = (rows.dims[0], rows.strides[0]);
+        rows.dims.rotate_left(1);
+        rows.strides.rotate_left(1);
+        (rows.count, rows.rank) = (rows.count / row_len.max(1), rows.rank.saturating_sub(1));
+        let packs_per_row = row_len.div_ceil(len);
+        let is_adjacent = |n: usize| layouts[n].is_none() || steps[n] == 1;
+        let is_contiguous = rows.count == 1 && (0..N).all(is_adjacent);
+        Self {
+            count: rows.count * packs_per_row,
+            adjacent: if is_contiguous { row_len / len } else { 0 },
+            packs_per_row,
+            row_len,
+            steps,
+            rows,
+        }
+    }
+
+    fn grid(&self) -> LaunchGrid {
+        LaunchGrid::each(self.count)
+    }
+}
+
+impl<'a, const N: usize> From<&'a PackedWalk<N>> for Parameter<'a> {
+    fn from(walk: &'a PackedWalk<N>) -> Self {
+        Self::of(walk)
+    }
+}
+
+/// What `WalkedPack` in `packs.cuh` reads: an array or, if `start` is null, `number`.
 #[derive(Clone, Copy)]
 pub(super) struct WalkedOperand<'a> {
     pub(super) start: Address,
@@ -222,7 +301,6 @@ impl<'a> WalkedOperand<'a> {
 /// A launch that gives each row to a team of threads.
 pub(super) struct RowTeams {
     pub(super) rows: usize,
-    pub(super) cols: usize,
     pub(super) team: u32,
     pub(super) grid: LaunchGrid,
 }
@@ -232,11 +310,6 @@ impl RowTeams {
     pub(super) fn new(len: usize, cols: usize) -> Self {
         let (rows, team) = (len / cols.max(1), LaunchGrid::team_size(cols));
         let grid = LaunchGrid::teams(rows, team);
-        Self {
-            rows,
-            cols,
-            team,
-            grid,
-        }
+        Self { rows, team, grid }
     }
 }

@@ -3,7 +3,7 @@
 use ndspace_arena::Result;
 use ndspace_ops::DType;
 
-use super::{Cuda, CudaKernel, LaunchGrid, Parameter, RowTeams};
+use super::{Cuda, CudaKernel, Lanes, LaunchGrid, Parameter};
 use crate::backend::{
     ScratchView,
     multinomial::{CheckWeightsCall, SearchSumsCall},
@@ -12,15 +12,12 @@ use crate::backend::{
 impl CudaKernel for CheckWeightsCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
         let (x, largest) = (self.weights, Parameter::float(DType::F64, self.largest()));
-        let RowTeams {
-            rows,
-            cols,
-            team,
-            grid,
-        } = RowTeams::new(x.len(), x.columns());
-        cuda.0.checking(|fault| {
-            let parameters = parameters![rows, cols, team, self.needed, largest, x, fault];
-            cuda.launch("check_weights", x.dtype(), grid, parameters)
+        let rows = Lanes::cut([x.len() / x.columns(), x.columns(), 1], size_of::<u32>());
+        rows.fold(cuda, |rows, from, to| {
+            cuda.0.checking(|fault| {
+                let parameters = parameters![rows, self.needed, largest, x, from, to, fault];
+                cuda.launch("check_weights", x.dtype(), rows.grid(), parameters)
+            })
         })
     }
 }

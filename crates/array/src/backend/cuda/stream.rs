@@ -13,7 +13,7 @@
 use std::{mem::MaybeUninit, slice};
 
 use ndspace_arena::{Error, Result};
-use ndspace_cuda::{Gemm, Gpu, KernelArgument, MOST_ARGUMENTS};
+use ndspace_cuda::{BatchedTensor, Gemm, Gpu, KernelArgument, MOST_ARGUMENTS};
 use ndspace_ops::DType;
 
 use super::{Address, Cuda, LaunchGrid, Parameter};
@@ -41,6 +41,17 @@ impl Cuda {
         }
         // SAFETY: see the module.
         unsafe { self.0.launch(name, dtype, grid, arguments) }
+    }
+
+    /// As [`launch`](Self::launch), for a kernel whose calls in a row can share a launch.
+    pub(super) fn launch_batched(
+        self,
+        name: &'static str,
+        dtype: DType,
+        tensor: BatchedTensor,
+    ) -> Result<()> {
+        // SAFETY: see the module.
+        unsafe { self.0.launch_batched(name, dtype, tensor) }
     }
 
     /// Queues products on cuBLAS, which overwrite `out` or are added to it.

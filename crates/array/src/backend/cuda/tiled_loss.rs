@@ -1,8 +1,9 @@
 //! Cross-entropy over a tile of logits at a time.
 
 use ndspace_arena::Result;
+use ndspace_ops::Reduce;
 
-use super::{Cuda, CudaKernel, LaunchGrid, Parameter, RowTeams};
+use super::{Address, Cuda, CudaKernel, Lanes, LaunchGrid, PACK, Parameter, reduce::reduce_parts};
 use crate::backend::{
     ScratchView,
     tiled_loss::{LossTermsCall, LossTileCall, TilePass},
@@ -12,25 +13,36 @@ impl CudaKernel for LossTileCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
         let (rule, first, logits) = (self.rule, self.first, self.logits);
         let (labels, weights) = (rule.labels, rule.class_weights);
-        let (dtype, count) = (logits.dtype(), logits.len());
-        let cols = count / labels.len();
-        match self.pass {
-            TilePass::Fold { totals } => {
-                let RowTeams {
-                    rows, team, grid, ..
-                } = RowTeams::new(count, cols);
-                let smoothed = rule.smoothing > 0.0;
-                let parameters = parameters![
-                    rows, cols, team, first, labels, weights, smoothed, logits, totals
-                ];
-                cuda.launch("loss_fold", dtype, grid, parameters)
-            }
+        let (dtype, cols) = (logits.dtype(), logits.len() / labels.len());
+        let logits = logits.into_address();
+        let totals = match self.pass {
+            TilePass::Fold { totals } => totals.into_address(),
             TilePass::Gradient { terms, scale } => {
+                let packs = labels.len() * cols.div_ceil(PACK);
                 let parameters =
-                    parameters![count, cols, first, labels, weights, terms, scale, logits];
-                cuda.launch("loss_gradient", dtype, LaunchGrid::each(count), parameters)
+                    parameters![packs, cols, first, labels, weights, terms, scale, logits];
+                return cuda.launch("loss_gradient", dtype, LaunchGrid::each(packs), parameters);
             }
-        }
+        };
+        // Each part of a row has its largest logit, and then five sums.
+        let rows = &Lanes::cut([labels.len(), cols, 1], 6 * dtype.size());
+        let smoothed = rule.smoothing > 0.0;
+        let fold = |maxima, parts| {
+            let parameters = parameters![
+                rows, first, labels, weights, smoothed, maxima, logits, parts, totals
+            ];
+            cuda.launch("loss_fold", dtype, rows.grid(), parameters)
+        };
+        rows.with_results(cuda, |maxima| {
+            let Some(maxima) = maxima else {
+                return fold(Address::NULL, Address::NULL);
+            };
+            let (parts, of_parts) = (maxima.offset(rows.items() * dtype.size()), &rows.of_parts());
+            reduce_parts(cuda, Reduce::Max, dtype, rows, logits, maxima)?;
+            fold(maxima, parts)?;
+            let parameters = parameters![of_parts, first, smoothed, parts, totals];
+            cuda.launch("loss_fold_parts", dtype, of_parts.grid(), parameters)
+        })
     }
 }
 
