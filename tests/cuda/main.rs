@@ -5,6 +5,8 @@
 
 #[path = "../allocations/counter.rs"]
 mod counter;
+#[path = "../common/examples.rs"]
+mod examples;
 #[path = "../../examples/gpu_cases/mod.rs"]
 mod gpu_cases;
 #[path = "../training/numerics.rs"]

@@ -10,6 +10,8 @@ use crate::{
 /// Runs the cases whose names contain `filter`, and checks that they give all their memory back.
 pub fn compare_all(filter: &str) -> Result<()> {
     let device = Device::cuda(1)?;
+    // cuBLAS takes its one buffer when it is first asked for.
+    device.uses_cublas();
     let fixed = count("live_blocks");
     for (_, case) in CASES.iter().filter(|(name, _)| name.contains(filter)) {
         compare(*case, &device)?;

@@ -13,6 +13,8 @@ use std::{
 
 use ndspace::prelude::*;
 
+use crate::examples::example;
+
 /// Tells a child which of its test's processes it is.
 const CHILD: &str = "NDSPACE_TEST_CHILD";
 
@@ -72,13 +74,8 @@ impl Process {
 
     /// Runs one of the examples.
     pub fn example(&self, name: &str, arguments: &[&str]) -> Output {
-        let program = env::current_exe()
-            .unwrap()
-            .parent()
-            .unwrap()
-            .join("../examples")
-            .join(name);
-        self.command(program).args(arguments).output().unwrap()
+        let mut command = self.command(example(name).to_owned());
+        command.args(arguments).output().unwrap()
     }
 
     /// Runs `body` in this environment, by starting the calling test again in a child, and gives

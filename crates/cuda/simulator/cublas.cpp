@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "simulator.h"
 
@@ -50,13 +51,22 @@ template <class T> int gemm(Handle handle, T alpha, Matrices a, Matrices b, T be
   enqueue(handle.stream, [=] {
     Device* device = handle.stream->device;
     memset(translate(device, handle.workspace, handle.workspace_bytes), 0xff, 16 << 10);
+    // With `a` packed by columns, the inner loop can use the host's vectors.
+    std::vector<T> packed(a.rows * a.cols), sums;
     for (long n = 0; n < batch; ++n) {
       T *x = a.matrix<T>(device, n), *y = b.matrix<T>(device, n), *out = c.matrix<T>(device, n);
+      for (long p = 0; p < a.cols; ++p) {
+        for (long row = 0; row < a.rows; ++row) packed[p * a.rows + row] = factor(handle, x[a.at(row, p)]);
+      }
       for (long col = 0; col < c.cols; ++col) {
+        sums.assign(c.rows, 0);
+        for (long p = 0; p < a.cols; ++p) {
+          T *column = &packed[p * a.rows], scale = factor(handle, y[b.at(p, col)]);
+          for (T& sum : sums) sum += *column++ * scale;
+        }
         for (long row = 0; row < c.rows; ++row) {
-          T sum = 0, &to = out[c.at(row, col)];
-          for (long p = 0; p < a.cols; ++p) sum += factor(handle, x[a.at(row, p)]) * factor(handle, y[b.at(p, col)]);
-          to = alpha * sum + (beta == 0 ? 0 : beta * to);
+          T& to = out[c.at(row, col)];
+          to = alpha * sums[row] + (beta == 0 ? 0 : beta * to);
         }
       }
     }

@@ -23,14 +23,10 @@ OPTIONS = [
     "-fno-math-errno",
     "-fno-trapping-math",
     "-march=native",
+    "-ftree-vectorize",
 ]
 # A folder's files are compiled together, so that they share the cost of the standard headers.
-FOLDERS = {
-    "instructions": ["-O2", "-ftree-vectorize"],
-    "machine": ["-O2", "-ftree-vectorize"],
-    ".": ["-O1"],
-    "ptx": ["-O1"],
-}
+FOLDERS = {"instructions": "-O2", "machine": "-O2", ".": "-O1", "ptx": "-O1"}
 
 
 def run_compiler(arguments: list[str], source: str = "") -> None:
@@ -41,7 +37,7 @@ def run_compiler(arguments: list[str], source: str = "") -> None:
 
 def compile_folder(objects: Path, folder: str) -> Path:
     files = sorted((SOURCES / folder).glob("*.cpp"))
-    options = OPTIONS + FOLDERS[folder]
+    options = [*OPTIONS, FOLDERS[folder]]
     inputs = [path.read_text() for path in files + sorted(SOURCES.rglob("*.h"))]
     digest = hashlib.sha256("".join(options + inputs).encode()).hexdigest()
     target = objects / f"{digest[:16]}.o"

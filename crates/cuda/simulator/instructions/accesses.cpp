@@ -11,10 +11,11 @@ template <class T, Use USE> static void load(Warp& warp, const Instruction& inst
   char* places[LANES];
   locate(warp, instruction, instruction.count * sizeof(T), USE, places);
   for (int i = 0; i < instruction.count; ++i) {
-    alignas(32) Stored<T> values[LANES];
+    alignas(32) Stored<T> spare[LANES];
+    Stored<T>* values = warp.active == ALL_LANES ? warp.values<T>(instruction.to[i]) : spare;
 #pragma GCC unroll 8
     for (int lane = 0; lane < LANES; ++lane) values[lane] = reinterpret_cast<T*>(places[lane])[i];
-    warp.set(instruction.to[i], values);
+    if (values == spare) warp.set(instruction.to[i], spare);
   }
 }
 

@@ -23,7 +23,7 @@ template <class T, bool SUBTRACTS> static void sum_with_carry(Warp& warp, const 
   for (int lane = 0; lane < LANES; ++lane) {
     typename Doubled<T>::Type sum = a[lane];
     results[lane] = sum = SUBTRACTS ? sum - b[lane] - carry[lane] : sum + b[lane] + carry[lane];
-    if (sum >> 8 * sizeof(T)) carries |= LANE_BITS[lane];
+    if (sum >> 8 * sizeof(T)) carries |= LANE_BITS<>[lane];
   }
   warp.set(instruction.to[0], results);
   warp.set_predicate(instruction.to[1], carries);

@@ -51,7 +51,7 @@ template <class F, class R, class... A> struct Lanewise<F, R (F::*)(A...) const>
   static void compute(Warp& warp, Slot to, Lanes<A>... sources) {
     if constexpr (std::is_same_v<R, bool>) {
       Mask result = 0;
-      for (int lane = 0; lane < LANES; ++lane) result |= LANE_BITS[lane] & -Mask(F()(sources[lane]...));
+      for (int lane = 0; lane < LANES; ++lane) result |= LANE_BITS<>[lane] & -Mask(F()(sources[lane]...));
       warp.set_predicate(to, result);
     } else {
       alignas(32) Stored<R> spare[LANES];

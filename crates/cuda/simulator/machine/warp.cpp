@@ -126,7 +126,7 @@ bool Warp::meet(const Instruction& instruction, Slot members) {
   Mask needed = 0, outsiders = 0;
   for (int lane = 0; lane < LANES; ++lane) {
     needed |= masks[lane] & -Mask(has_lane(active, lane));
-    outsiders |= ~masks[lane] & LANE_BITS[lane];
+    outsiders |= ~masks[lane] & LANE_BITS<>[lane];
   }
   if (outsiders & active) fail(instruction, std::countr_zero(outsiders & active), "is not in its own mask");
   if ((needed & alive & ~active) == 0) return true;

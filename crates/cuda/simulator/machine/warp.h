@@ -16,13 +16,13 @@ namespace sim {
 template <class T> using Stored = std::conditional_t<(sizeof(T) < 4), uint32_t, T>;
 
 // The host's vectors can load these bits, where a shift would keep a loop scalar.
-inline constexpr auto LANE_BITS = [] {
-  std::array<Mask, LANES> bits;
+template <class T = Mask> constexpr auto LANE_BITS = [] {
+  std::array<T, LANES> bits;
   for (int lane = 0; lane < LANES; ++lane) bits[lane] = 1u << lane;
   return bits;
 }();
 
-inline bool has_lane(Mask lanes, int lane) { return (lanes & LANE_BITS[lane]) != 0; }
+inline bool has_lane(Mask lanes, int lane) { return (lanes & LANE_BITS<>[lane]) != 0; }
 
 class Warp {
  public:

@@ -49,8 +49,15 @@ class Decoder {
 };
 
 // Each says whether the present statement is one of its own.
-bool decode_access(Decoder&), decode_atomic(Decoder&), decode_bits(Decoder&, Type), decode_comparison(Decoder&),
-    decode_control(Decoder&), decode_conversion(Decoder&), decode_exchange(Decoder&), decode_float(Decoder&, Type),
-    decode_integer(Decoder&, Type), decode_move(Decoder&);
+bool decode_access(Decoder&);
+bool decode_atomic(Decoder&);
+bool decode_bits(Decoder&, Type);
+bool decode_comparison(Decoder&);
+bool decode_control(Decoder&);
+bool decode_conversion(Decoder&);
+bool decode_exchange(Decoder&);
+bool decode_float(Decoder&, Type);
+bool decode_integer(Decoder&, Type);
+bool decode_move(Decoder&);
 
 }  // namespace sim
