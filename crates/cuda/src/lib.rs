@@ -21,16 +21,15 @@
 //!
 //! 1. Write `kernels/NAME.cu`, with `kernels/softmax.cu` as a pattern. It is compiled once for
 //!    each type on its `// Types:` line, as `T`, with `kernels/common.cuh` already included.
-//!    Pointers must be parameters of their own, not fields. The simulated driver knows
-//!    one-dimensional grids, static `__shared__` arrays, `__syncthreads` and `atomicCAS`.
 //! 2. Run `.ci/cuda generate`, and commit what it writes to `ptx/` and `kernels/formulas.cuh`.
 //! 3. Launch the kernel by its name from a call's `CudaKernel`, in `crates/array/src/backend/`.
 //!    The sizes of the arguments are checked against the PTX.
 //! 4. Add a case to `examples/gpu_cases/`, which compares the device with the CPU. Both
 //!    `.ci/cuda test` and the `gpu_check` example run it.
 //!
-//! `.ci/cuda exec COMMAND` runs any command on the simulated driver. Tests that need it go in
-//! `tests/cuda/`.
+//! The simulated driver runs the committed PTX, and stops at a bad access or a race; its rules are
+//! in `simulator/README.md`. `.ci/cuda exec COMMAND` runs any command on it. Tests that need it go
+//! in `tests/cuda/`.
 
 mod batch;
 mod blas;
