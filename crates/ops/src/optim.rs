@@ -101,9 +101,8 @@ impl AdamStep {
         ] = constants;
         let grad = flush(grad, grad_floor);
         let m = flush((grad - m).mul_add(m_rate, m), m_floor);
-        let zero = v.constant(0.0);
         let v = (grad * v_rate).mul_add(grad, v * beta2);
-        let v = R::select(v.less(v_floor), zero, v);
+        let v = v.zero_below(v, v_floor);
         let direction = m / v.sqrt().mul_add(unbias, eps);
         [direction.mul_add(rate, param * shrink), m, v]
     }

@@ -36,6 +36,11 @@ pub trait Real: Arithmetic + Neg<Output = Self> {
     fn equal(self, other: Self) -> Self::Mask;
     /// `yes` where `mask` holds, and `no` elsewhere.
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+    /// Zero where `size < floor`, and `self` elsewhere.
+    #[inline(always)]
+    fn zero_below(self, size: Self, floor: Self) -> Self {
+        Self::select(size.less(floor), self.constant(0.0), self)
+    }
 
     /// The absolute value.
     fn abs(self) -> Self;
@@ -102,5 +107,5 @@ pub(crate) fn add_product<R: Real>(term: R, factor: R, x: R) -> R {
 /// Zero where `|x| < floor`, else `x`. It only compares, so a denormal costs no time.
 #[inline(always)]
 pub(crate) fn flush<R: Real>(x: R, floor: R) -> R {
-    R::select(x.abs().less(floor), x.constant(0.0), x)
+    x.zero_below(x.abs(), floor)
 }

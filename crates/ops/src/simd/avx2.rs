@@ -124,6 +124,9 @@ impl FloatSimd for Avx2<f32> {
         fn equal(a: __m256, b: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
         fn select(mask: __m256, yes: __m256, no: __m256) -> __m256 =
             _mm256_blendv_ps(no, yes, mask);
+        // Through `select`, the compiler would first spread the sign bit over each lane.
+        fn zero_below(a: __m256, size: __m256, floor: __m256) -> __m256 =
+            _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(size, floor), a);
         fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
         fn mask_to_bits(mask: __m256) -> u32 = _mm256_movemask_ps(mask) as u32;
         fn mask_from_bits(bits: u32, first: usize) -> __m256 = {

@@ -38,7 +38,7 @@ pub(crate) use portable::Portable;
 pub(crate) use scalar::{FloatScalar, Scalar};
 pub(crate) use vector::{Vector, for_each_chunk};
 
-use crate::Isa;
+use crate::{Element, Isa};
 
 /// No instruction set has more lanes.
 pub(crate) const MAX_LANES: usize = 16;
@@ -139,6 +139,11 @@ pub(crate) trait FloatSimd: Simd<Scalar: FloatScalar> {
     fn less_equal(self, a: Self::Raw, b: Self::Raw) -> Self::Mask;
     fn equal(self, a: Self::Raw, b: Self::Raw) -> Self::Mask;
     fn select(self, mask: Self::Mask, yes: Self::Raw, no: Self::Raw) -> Self::Raw;
+    /// Zero where `size < floor`, and `a` elsewhere.
+    #[inline(always)]
+    fn zero_below(self, a: Self::Raw, size: Self::Raw, floor: Self::Raw) -> Self::Raw {
+        self.select(self.less(size, floor), self.splat(Element::ZERO), a)
+    }
     fn any(self, mask: Self::Mask) -> bool;
     /// A bit for each lane, the first lane's lowest.
     fn mask_to_bits(self, mask: Self::Mask) -> u32;

@@ -269,6 +269,7 @@ impl<S: FloatSimd> Real for Vector<S> {
         fn mul_add(factor, term);
         fn sqrt();
         fn floor();
+        fn zero_below(size, floor);
     }
     comparisons!(less, less_equal, equal);
     transcendentals!(exp, expm1, ln, sin, cos, tanh, erf, erfc, gelu, gelu_slope);
