@@ -52,6 +52,46 @@ pub(super) unsafe fn pack_b<S: FloatSimd, B: Element>(
     });
 }
 
+/// Copies `rows × cols` of `from` to the rows of `to`, and pads each with zeros to `width`.
+///
+/// # Safety
+/// `from` is readable as `rows × cols`, and `to` is writable as `rows × width`, with contiguous rows.
+/// `width` is whole vectors.
+pub(super) unsafe fn pack_rows<S: FloatSimd>(
+    cpu: S,
+    from: Strided<S::Scalar>,
+    [rows, cols, width]: [usize; 3],
+    to: Strided<S::Scalar>,
+) {
+    enter!(S, cpu, {
+        let (zero, mut col) = (Vector::zero(cpu), 0);
+        // SAFETY: it reads columns below `cols`, and writes those below `width`.
+        unsafe {
+            // Row by row where it can, which reads each cache line once.
+            if from.col == 1 {
+                col = cols / S::LANES * S::LANES;
+                for row in 0..rows {
+                    for first in (0..cols / S::LANES).map(|i| i * S::LANES) {
+                        zero.load(from.start.add(row * from.row + first), S::LANES)
+                            .store(to.start.add(row * to.row + first).cast_mut(), S::LANES);
+                    }
+                }
+            }
+            while col < width {
+                let count = cols.saturating_sub(col).min(S::LANES);
+                if count == 0 {
+                    for row in 0..rows {
+                        zero.store(to.at(row, col).cast_mut(), S::LANES);
+                    }
+                } else {
+                    pack_vector(cpu, from.from(0, col), rows, count, to.from(0, col));
+                }
+                col += S::LANES;
+            }
+        }
+    });
+}
+
 /// Packs `count` columns, at most one vector, with any strides.
 ///
 /// # Safety

@@ -62,7 +62,7 @@ pub(super) enum MatmulMethod {
     FewSums,
     /// The rows of `b` and of the output are contiguous, and there is little to do.
     Tiny,
-    /// The rows of `b` are contiguous, and `a` is largely zeros. Only the values can show this.
+    /// The rows or the columns of `b` are contiguous, and `a` is largely zeros. Only the values can show this.
     Sparse,
     Blocked(Blocks),
 }

@@ -1,12 +1,13 @@
 //! Products whose `a` is largely zeros, as the result of a ReLU and its gradient are.
 //!
-//! The other elements of each row are listed once. Then, for each panel of `b`, which stays in the
-//! first-level cache, a row of the output adds up only the panel's rows that its list names.
+//! Each row of a block of `a` gets a word, with a bit for each element that is not zero. Then, for each
+//! panel of `b`, which stays in the first-level cache, a row of the output adds up only the panel's
+//! rows that its word names.
 
-use std::array;
 use std::mem::MaybeUninit;
 use std::ops::Add;
 
+use super::pack::pack_rows;
 use super::tile::write_rows;
 use super::{Strided, Task};
 use crate::simd::{FloatSimd, LINE_BYTES, Vector, enter, prefetch};
@@ -16,17 +17,17 @@ use crate::{Element, Float, Real};
 const WIDE: usize = 12;
 const NARROW: usize = 8;
 const PANEL_BYTES: usize = 24 << 10;
-/// The most rows, and the most bytes of values, that are listed at once.
-const LISTED_ROWS: usize = 512;
-const LISTED_BYTES: usize = 40 << 10;
+/// The most rows, and the most bytes, in a block of `a`.
+const BLOCK_ROWS: usize = 256;
+const BLOCK_BYTES: usize = 64 << 10;
 
-/// Smaller products do not repay the lists and the copy of `b`.
+/// Smaller products do not repay the copies of `a` and `b`.
 const MIN_ROWS: usize = 64;
 const MIN_DEPTH: usize = 32;
-const MIN_VECTORS: usize = 32;
+const MIN_VECTORS: usize = 16;
 /// Of so many elements of `a`, at least `MIN_ZEROS` are zero.
 const SAMPLES: u64 = 200;
-const MIN_ZEROS: u64 = 90;
+const MIN_ZEROS: u64 = 80;
 
 #[repr(C, align(64))]
 struct Aligned<const BYTES: usize>([u8; BYTES]);
@@ -39,7 +40,7 @@ struct Aligned<const BYTES: usize>([u8; BYTES]);
 pub(super) unsafe fn suits<S: FloatSimd>(task: &Task<S::Scalar>) -> bool {
     let large =
         task.rows >= MIN_ROWS && task.depth >= MIN_DEPTH && task.cols >= MIN_VECTORS * S::LANES;
-    if !large || task.b.col != 1 {
+    if !large || (task.b.col != 1 && task.b.row != 1) {
         return false;
     }
     // Multiples of irrational fractions spread evenly, whatever the shape.
@@ -60,98 +61,73 @@ pub(super) unsafe fn suits<S: FloatSimd>(task: &Task<S::Scalar>) -> bool {
     true
 }
 
-/// The elements of some rows of `a` that are not zero, row after row.
-struct Lists<'a, T> {
-    /// How many each row has.
-    lens: &'a [u8],
+/// The depth of a block: whole vectors, which a word can describe and a wide panel can hold.
+const fn max_depth<S: FloatSimd>() -> usize {
+    let fitting = PANEL_BYTES / (WIDE * size_of::<Vector<S>>());
+    let depth = if fitting < 64 { fitting } else { 64 };
+    assert!(depth > 0 && depth.is_multiple_of(S::LANES));
+    depth
+}
+
+/// A copy of a block of `a`.
+struct Block<'a, T> {
+    /// Its rows lie [`max_depth`] apart.
     values: *const T,
-    columns: *const u8,
+    /// For each row, a bit for each element that is not zero, the first one's lowest.
+    words: &'a [u64],
 }
 
 /// # Safety
-/// The task is valid and has depth, and the rows of `b` and of the output are contiguous.
+/// The task is valid and has depth, and the rows of the output are contiguous.
 #[inline(never)]
 pub(super) unsafe fn run<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>) {
-    let max_depth = const {
-        let depth = PANEL_BYTES / (WIDE * size_of::<Vector<S>>());
-        assert!(depth <= u8::MAX as usize && size_of::<S::Scalar>() >= 4);
-        depth
-    };
-    let mut values = MaybeUninit::<Aligned<LISTED_BYTES>>::uninit();
-    let mut columns = MaybeUninit::<[u8; LISTED_BYTES / 4]>::uninit();
-    let (values, columns) = (
-        values.as_mut_ptr().cast::<S::Scalar>(),
-        columns.as_mut_ptr().cast::<u8>(),
-    );
-    let mut lens = [0; LISTED_ROWS];
+    let pitch = const { max_depth::<S>() };
+    let max_rows = BLOCK_ROWS.min(BLOCK_BYTES / (pitch * size_of::<S::Scalar>()));
+    let mut values = MaybeUninit::<Aligned<BLOCK_BYTES>>::uninit();
+    let values = values.as_mut_ptr().cast::<S::Scalar>().cast_const();
+    let mut words = [0; BLOCK_ROWS];
 
-    let step = task.depth.div_ceil(task.depth.div_ceil(max_depth));
+    let [height, step] = [(task.rows, max_rows), (task.depth, pitch)]
+        .map(|(total, max)| total.div_ceil(total.div_ceil(max).max(1)).max(1));
     for done in (0..task.depth).step_by(step) {
         let depth_block = task.depth_block(done..task.depth.min(done + step));
-        let mut first = 0;
-        while first < task.rows {
-            let (mut rows, mut listed) = (0, 0);
-            while rows < LISTED_ROWS.min(task.rows - first)
-                && (listed + depth_block.depth) * size_of::<S::Scalar>() <= LISTED_BYTES
-            {
-                // SAFETY: the row lies in `a`, and the lists have room for it.
-                let len = unsafe {
-                    list(
-                        depth_block.a.from(first + rows, 0),
-                        depth_block.depth,
-                        values.add(listed),
-                        columns.add(listed),
-                    )
-                };
-                (lens[rows], listed) = (len as u8, listed + len);
-                rows += 1;
-            }
-            let lists = Lists {
-                lens: &lens[..rows],
-                values,
-                columns,
-            };
-            // SAFETY: these rows lie within the block, and have just been listed.
+        for first in (0..task.rows).step_by(height) {
+            let part = depth_block.part(first..task.rows.min(first + height), 0..task.cols);
+            let (size, words) = ([part.rows, part.depth, pitch], &mut words[..part.rows]);
+            // SAFETY: the part is valid, and `values` has room for its `a`. The padding sets no bit.
             unsafe {
-                panels(
-                    cpu,
-                    &depth_block.part(first..first + rows, 0..task.cols),
-                    &lists,
-                )
-            };
-            first += rows;
+                pack_rows(cpu, part.a, size, Strided::new(values, [pitch, 1]));
+                mark(cpu, values, words);
+                panels(cpu, &part, &Block { values, words });
+            }
         }
     }
 }
 
-/// Lists the first `depth` elements of `row` that are not zero, and returns how many there are.
+/// Sets the word of each row of a [`Block`].
 ///
 /// # Safety
-/// They are readable, and both lists are writable for `depth` entries.
-#[inline(always)]
-unsafe fn list<T: Float>(row: Strided<T>, depth: usize, values: *mut T, columns: *mut u8) -> usize {
-    /// Loads may have to wait until the places of earlier stores are known, so several go first.
-    const BATCH: usize = 8;
-    let mut len = 0;
-    let mut push = |column: usize, value: T| {
-        // SAFETY: `len` counts elements of the row.
-        unsafe { (*values.add(len), *columns.add(len)) = (value, column as u8) };
-        len += usize::from(value != T::ZERO);
-    };
-    // SAFETY: it is only called below `depth`.
-    let at = |column: usize| unsafe { *row.at(0, column) };
-    for first in (0..depth / BATCH).map(|batch| batch * BATCH) {
-        let batch: [T; BATCH] = array::from_fn(|i| at(first + i));
-        (0..BATCH).for_each(|i| push(first + i, batch[i]));
-    }
-    (depth - depth % BATCH..depth).for_each(|column| push(column, at(column)));
-    len
+/// `values` is readable for that many rows of [`max_depth`].
+unsafe fn mark<S: FloatSimd>(cpu: S, mut values: *const S::Scalar, words: &mut [u64]) {
+    enter!(S, cpu, {
+        let (zero, pitch) = (Vector::zero(cpu), const { max_depth::<S>() });
+        for word in words {
+            let mut zeros = 0;
+            for i in 0..pitch / S::LANES {
+                // SAFETY: the vector lies within this word's row.
+                let vector = unsafe { zero.load(values, S::LANES) };
+                zeros |= u64::from(cpu.mask_to_bits(vector.equal(zero))) << (i * S::LANES);
+                values = values.wrapping_add(S::LANES);
+            }
+            *word = !zeros & (u64::MAX >> (64 - pitch));
+        }
+    });
 }
 
 /// # Safety
-/// As for [`run`], `lists` holds the task's `a`, and a wide panel of its depth fits [`PANEL_BYTES`].
+/// As for [`run`], `block` holds the task's `a`, and its depth is at most [`max_depth`].
 #[inline(always)]
-unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, lists: &Lists<'_, S::Scalar>) {
+unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, block: &Block<'_, S::Scalar>) {
     let mut col = 0;
     while col < task.cols {
         let left = (task.cols - col).div_ceil(S::LANES);
@@ -163,9 +139,9 @@ unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, lists: &Lists<'_,
         // SAFETY: the part is valid and no wider than its panel.
         unsafe {
             if narrow {
-                panel::<S, NARROW>(cpu, part, lists);
+                panel::<S, NARROW>(cpu, part, block);
             } else {
-                panel::<S, WIDE>(cpu, part, lists);
+                panel::<S, WIDE>(cpu, part, block);
             }
         }
         col = end;
@@ -178,47 +154,43 @@ unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, lists: &Lists<'_,
 unsafe fn panel<S: FloatSimd, const VECTORS: usize>(
     cpu: S,
     task: &Task<S::Scalar>,
-    lists: &Lists<'_, S::Scalar>,
+    block: &Block<'_, S::Scalar>,
 ) {
     let mut copy = MaybeUninit::<Aligned<PANEL_BYTES>>::uninit();
     let copy = copy.as_mut_ptr().cast::<[Vector<S>; VECTORS]>();
+    let width = VECTORS * S::LANES;
+    let rows = Strided::new(copy.cast_const().cast(), [width, 1]);
+    // SAFETY: `b` is valid, and the copy has room for a panel of this depth.
+    unsafe { pack_rows(cpu, task.b, [task.depth, task.cols, width], rows) };
     enter!(S, cpu, {
         let (task, zero) = (*task, Vector::zero(cpu));
-        let Lists {
-            lens,
-            mut values,
-            mut columns,
-        } = *lists;
-        // Zero, unless `b` has a value that is not finite.
-        let mut poison = zero;
-        // SAFETY: each row of `b`, of the bias and of the output is accessed for the task's columns.
-        // The lists hold `lens` entries, whose columns are below the depth that was copied.
+        // SAFETY: each row of the bias and of the output is accessed for the task's columns. The words
+        // name only elements below the depth, for which both copies are initialised.
         unsafe {
-            for row in 0..task.depth {
-                let (mut b, mut zeros) = ([zero; VECTORS], zero);
-                load_row(&mut b, task.b.at(row, 0), task.cols);
-                for vector in b {
-                    zeros = vector.mul_add(zero, zeros);
-                }
-                poison = poison + zeros;
-                *copy.add(row) = b;
-            }
-            for (row, &len) in lens.iter().enumerate() {
+            for (row, &(mut word)) in block.words.iter().enumerate() {
                 for line in 0..size_of::<[Vector<S>; VECTORS]>() / LINE_BYTES {
                     prefetch(task.out.at(row + 2, 0).wrapping_byte_add(line * LINE_BYTES));
                 }
+                let values = block.values.add(row * const { max_depth::<S>() });
                 let mut sums = [zero; VECTORS];
-                for _ in 0..len {
-                    let (factor, b) = (
-                        Vector::splat(cpu, *values),
-                        &*copy.add(usize::from(*columns)),
-                    );
+                while word != 0 {
+                    let step = word.trailing_zeros() as usize;
+                    let (factor, b) = (Vector::splat(cpu, *values.add(step)), &*copy.add(step));
                     for i in 0..VECTORS {
                         sums[i] = factor.mul_add(b[i], sums[i]);
                     }
-                    (values, columns) = (values.add(1), columns.add(1));
+                    word &= word - 1;
                 }
                 write_rows(cpu, &task, [row, 0], [sums]);
+            }
+            // Zero, unless `b` has a value that is not finite.
+            let mut poison = zero;
+            for step in 0..task.depth {
+                let mut zeros = zero;
+                for i in 0..VECTORS {
+                    zeros = (*copy.add(step))[i].mul_add(zero, zeros);
+                }
+                poison = poison + zeros;
             }
             if poison.across(Add::add).first() != S::Scalar::ZERO {
                 add_skipped_nans(&task);
@@ -227,25 +199,7 @@ unsafe fn panel<S: FloatSimd, const VECTORS: usize>(
     });
 }
 
-/// Loads the `cols` elements at `from` into the start of `row`.
-///
-/// # Safety
-/// They are readable.
-#[inline(always)]
-unsafe fn load_row<S: FloatSimd, const VECTORS: usize>(
-    row: &mut [Vector<S>; VECTORS],
-    from: *const S::Scalar,
-    cols: usize,
-) {
-    for (i, vector) in row.iter_mut().enumerate() {
-        if i * S::LANES < cols {
-            // SAFETY: it reads no further than `cols`.
-            *vector = unsafe { vector.load(from.add(i * S::LANES), cols - i * S::LANES) };
-        }
-    }
-}
-
-/// Zero times an infinity or a NaN is a NaN, which the lists have left out.
+/// Zero times an infinity or a NaN is a NaN, which the words have left out.
 ///
 /// # Safety
 /// The task is valid, and its output is initialised.

@@ -190,6 +190,8 @@ fn a_left_operand_that_is_largely_zeros<T: Float>() {
         ([67, 150, 519], [ColumnMajor, PaddedRows]),
         ([65, 37, 571], [Stepped, OneRow]),
         ([700, 64, 529], [ColumnMajor, RowMajor]),
+        ([64, 256, 256], [RowMajor, ColumnMajor]),
+        ([259, 131, 261], [PaddedRows, ColumnMajor]),
     ] {
         let (mut a, mut b) = (random.whole::<T>(m * k), random.whole::<T>(k * n));
         for (i, value) in a.iter_mut().enumerate() {
