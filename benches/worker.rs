@@ -1,4 +1,4 @@
-//! ndspace's side of `peers/compare.py`, which starts it with `serve`.
+//! ndspace's side of `peers/compare.py`, which starts it with `serve POLICY`. The GPU kit adds a device.
 
 #[path = "ours/dcgan.rs"]
 mod dcgan;
@@ -11,6 +11,8 @@ mod fused;
 mod gpt2;
 #[path = "shared/job.rs"]
 mod job;
+#[path = "gpu-kit/jobs.rs"]
+mod kit;
 mod ours;
 #[path = "shared/patterns.rs"]
 mod patterns;
@@ -114,7 +116,7 @@ fn make(config: &Config, words: &[&str]) -> Outcome<Box<dyn Job>> {
 
 fn main() -> Outcome<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let config = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    let config = match args.iter().take(2).map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve", "planned"] => Config::planned(),
         ["serve", "learning"] => Config::learning(),
         ["serve", "bypass"] => Config::bypass(),
@@ -124,5 +126,9 @@ fn main() -> Outcome<()> {
             return Ok(());
         }
     };
-    serve::serve("ndspace", |words| make(&config, words))
+    let device = args.get(2).map(|name| Device::parse(name)).transpose()?;
+    serve::serve("ndspace", |words| match &device {
+        Some(device) => kit::make(&config, device, words),
+        None => make(&config, words),
+    })
 }

@@ -1,31 +1,104 @@
 //! Checks ndspace on a real GPU: compares every op with the CPU, trains a classifier, and times a
-//! step with and without workspaces.
+//! step with and without workspaces. `--only` also offers checks of the card's limits.
 //!
 //! `cargo run --release --example gpu_check -- [cuda[:N]]`
 
 mod gpu_cases;
+mod gpu_check {
+    pub mod limits;
+    pub mod training;
+}
 
-use std::{env, process::Command, time::Instant};
+use std::{env, process::Command};
 
-use ndspace::prelude::*;
+use clap::{Parser, ValueEnum};
+use gpu_check::{limits, training::train};
+use ndspace::{GpuInfo, prelude::*};
 
 /// Lets the project's own tests run this program. Its timings mean nothing then.
 const ALLOW_SIMULATED: &str = "NDSPACE_ALLOW_SIMULATED";
+
+/// Compares a GPU with the CPU and trains on it, with cuBLAS and without.
+#[derive(Parser)]
+struct Flags {
+    /// cuda or cuda:N
+    #[arg(default_value = "cuda")]
+    name: String,
+    /// The same, as the other examples take it
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    device: Option<String>,
+    /// Runs just these checks, once
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Check>,
+    /// Compares just the ops' cases whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    cases: Option<String>,
+    /// Stays far below the limits, to try the checks themselves
+    #[arg(long)]
+    tiny: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Check {
+    /// Only names the card and its cuBLAS
+    Card,
+    /// Every op against the CPU
+    Ops,
+    /// A classifier, with workspaces and without
+    Training,
+    /// Arrays of over 2^31 elements, in 19 GiB
+    LargeArrays,
+    /// Batches of over 65,535 products and images
+    LargeBatches,
+    /// Takes all the card's free memory for a moment
+    OutOfMemory,
+    /// Two threads on one card
+    Threads,
+}
 
 fn failure<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::new(ErrorKind::Device, message))
 }
 
 fn main() -> Result<()> {
-    let name = env::args().skip(1).find(|word| word != "--device");
-    let name = name.unwrap_or_else(|| "cuda".into());
-    let device = &Device::parse(&name)?;
+    let flags = Flags::parse();
+    let device = &Device::parse(flags.device.as_ref().unwrap_or(&flags.name))?;
+    let gpu = real_gpu(device)?;
+    let (major, minor) = gpu.cuda_version;
+    let matmul = match device.cublas() {
+        Ok(path) => format!("cuBLAS from {}", path.display()),
+        Err(error) => format!("our own kernel: {error}"),
+    };
+    println!("{gpu}; driver for CUDA {major}.{minor}; matmul by {matmul}");
+
+    let checks = match &flags.only[..] {
+        [] => &[Check::Ops, Check::Training],
+        named => named,
+    };
+    for check in checks {
+        match check {
+            Check::Card => {}
+            Check::Ops => ops(device, flags.cases.as_deref().unwrap_or_default())?,
+            Check::Training => {
+                let (with, without) = (train(device, true)?, train(device, false)?);
+                println!("a step takes {with:.0} µs with workspaces and {without:.0} µs without");
+            }
+            Check::LargeArrays => limits::large_arrays(device, &gpu, flags.tiny)?,
+            Check::LargeBatches => limits::large_batches(device, flags.tiny)?,
+            Check::OutOfMemory => limits::out_of_memory(device, &gpu)?,
+            Check::Threads => limits::two_threads(device, flags.tiny)?,
+        }
+    }
+    if flags.only.is_empty() && device.uses_cublas() {
+        again_without_cublas()?;
+    }
+    Ok(())
+}
+
+fn real_gpu(device: &Device) -> Result<GpuInfo> {
     if device.is_cpu() {
-        return failure(
-            device
-                .fallback_reason()
-                .unwrap_or("gpu_check needs a GPU, not the CPU"),
-        );
+        let reason = device.fallback_reason();
+        return failure(reason.unwrap_or("gpu_check needs a GPU, not the CPU"));
     }
     let mut gpus = Device::list()?.into_iter();
     let gpu = gpus
@@ -34,16 +107,17 @@ fn main() -> Result<()> {
     if gpu.name.starts_with("Simulated") && env::var_os(ALLOW_SIMULATED).is_none() {
         return failure(format!("{} is not a real device", gpu.name));
     }
-    let (major, minor) = gpu.cuda_version;
-    let matmul = if device.uses_cublas() {
-        "cuBLAS"
-    } else {
-        "our own kernel"
-    };
-    println!("{gpu}; driver for CUDA {major}.{minor}; matmul by {matmul}");
+    Ok(gpu)
+}
 
+/// Compares the cases whose names contain `text` with the CPU.
+fn ops(device: &Device, text: &str) -> Result<()> {
+    let chosen = || gpu_cases::CASES.iter().filter(|case| case.0.contains(text));
+    if chosen().count() == 0 {
+        return failure(format!("no case has {text:?} in its name"));
+    }
     let mut failures = 0;
-    for &(name, case) in gpu_cases::CASES {
+    for &(name, case) in chosen() {
         match gpu_cases::compare(case, device) {
             Ok(results) => println!("ok      {name} ({results} results)"),
             Err(error) => {
@@ -55,76 +129,14 @@ fn main() -> Result<()> {
     if failures > 0 {
         return failure(format!("{failures} cases differ from the CPU"));
     }
-
-    let (with, without) = (train(device, true)?, train(device, false)?);
-    println!("a step takes {with:.0} µs with workspaces and {without:.0} µs without");
-    if device.uses_cublas() {
-        again_without_cublas(&name)
-    } else {
-        Ok(())
-    }
-}
-
-/// Trains an MLP to tell ten noisy patterns apart, and gives the last epoch's microseconds per step.
-fn train(device: &Device, with_workspaces: bool) -> Result<f64> {
-    const ROWS: usize = 640;
-    let rng = &mut Rng::seed(0);
-    let labels = Array::from_fn([ROWS], |i| i as u32 % 10)?;
-    let inputs =
-        Array::<f32>::randn([10, 64], rng)?.take(0, &labels)? + Array::randn([ROWS, 64], rng)?;
-    let mut loader = Loader::new((inputs, labels), 64, device)?
-        .shuffle(0)
-        .workers(1);
-    let mut config = Config::learning();
-    if !with_workspaces {
-        (loader, config) = (loader.without_workspace(), Config::bypass());
-    }
-    let init = &mut Init::new(0, device);
-    let mut model = Sequential::new()
-        .then(Linear::new(64, 256, init)?)
-        .then(Relu)
-        .then(Linear::new(256, 10, init)?);
-    let (mut grads, mut adam) = (Grads::new(&model)?, Adam::new(&model, 3e-3)?);
-    let workspace = Workspace::new(&config.on(device))?;
-
-    let mut start = Instant::now();
-    for epoch in 0..3 {
-        device.synchronize()?;
-        start = Instant::now();
-        for batch in loader.epoch(epoch) {
-            let (x, y) = batch?;
-            workspace.scoped(|scope| {
-                let logits = model.forward(&Tape::train(scope).input(&x))?;
-                logits.cross_entropy(&y)?.backward(&mut grads)
-            })?;
-            adam.step(&mut model, &mut grads)?;
-        }
-    }
-    device.synchronize()?;
-    let microseconds = start.elapsed().as_secs_f64() * 1e6 / loader.batches() as f64;
-
-    let mut right = 0;
-    for batch in loader.epoch(0) {
-        let (x, y) = batch?;
-        right += workspace.scoped(|scope| {
-            let logits = model.forward(&Tape::eval(scope).input(&x))?;
-            logits.value().argmax(1)?.count_equal(&y)
-        })?;
-    }
-    if right < ROWS * 98 / 100 {
-        return failure(format!(
-            "after training, only {right} of {ROWS} rows are right"
-        ));
-    }
-    println!("ok      training ({right} of {ROWS} right)");
-    Ok(microseconds)
+    Ok(())
 }
 
 /// A process chooses its matmul once, so the other one needs a new process.
-fn again_without_cublas(name: &str) -> Result<()> {
+fn again_without_cublas() -> Result<()> {
     let run = |program| {
         Command::new(program)
-            .arg(name)
+            .args(env::args_os().skip(1))
             .env("NDSPACE_CUBLAS", "0")
             .status()
     };

@@ -18,7 +18,7 @@ def duration(seconds: float) -> str:
 
 def size(count: float) -> str:
     """Bytes in the largest unit that fits."""
-    scale, unit = next(pair for pair in [(1 << 20, "MiB"), (1 << 10, "KiB"), (1, "bytes")] if count >= pair[0])
+    scale, unit = next(pair for pair in [(1 << 20, "MiB"), (1 << 10, "KiB"), (1, "bytes")] if max(count, 1) >= pair[0])
     return f"{count / scale:.{4 if count / scale >= 999.5 else 3}g} {unit}"
 
 
