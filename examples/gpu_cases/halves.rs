@@ -16,7 +16,7 @@ pub fn casts<T: Element>(run: &mut Run) -> Result<()> {
 }
 
 pub fn products<T: Element>(run: &mut Run) -> Result<()> {
-    for [m, k, n] in [[1, 70, 67], [65, 33, 70], [3, 0, 2]] {
+    for [m, k, n] in [[1, 70, 131], [65, 33, 70], [1, 1030, 3], [3, 0, 2]] {
         let (a, tolerance) = (run.random::<f32>([m, k], 1.0)?, 4.0 * k as f64 + 4.0);
         let bias = run.random([n], 1.0)?;
         for b in layouts::<T>(run, k, n)? {
@@ -46,7 +46,12 @@ pub fn lora(run: &mut Run) -> Result<()> {
             let x = table.forward(Tape::train(scope), &ids)?.through(&layer)?;
             let logits = table.logits(&x)?;
             run.close("logits", logits.value(), 256.0)?;
-            logits.cross_entropy(&ids)?.backward(&mut grads)
+            let tiled = x.linear_cross_entropy(&table.weight, None, &ids, &Default::default())?;
+            run.close("a loss in tiles", tiled.value(), 256.0)?;
+            logits
+                .cross_entropy(&ids)?
+                .add(&tiled)?
+                .backward(&mut grads)
         })?;
         sgd.step(&mut layer, &mut grads)?;
     }

@@ -79,6 +79,47 @@ pub fn convolution<T: Float>(run: &mut Run) -> Result<()> {
     })
 }
 
+/// Shapes that cross the edges of the kernel's tiles, and strides that divide the input's gradient.
+pub fn tiles<T: Float>(run: &mut Run) -> Result<()> {
+    let plain = ConvOptions::new();
+    let cases = [
+        // Several tiles of channels and of pixels, and more layers than one table holds.
+        ([3, 67, 8, 7], [66, 67, 2, 2], plain.padding([1, 0])),
+        // Sums that are split: of the result, of the input's gradient, and of the weights'.
+        ([1, 230, 3, 4], [6, 115, 3, 3], plain.groups(2)),
+        (
+            [1, 3, 5, 4],
+            [260, 3, 2, 4],
+            plain.stride([3, 2]).padding(1),
+        ),
+        ([2, 3, 25, 24], [4, 3, 2, 2], plain),
+        ([1, 130, 4, 4], [2, 130, 3, 3], plain),
+        // A stride and a dilation with and without a common factor.
+        (
+            [2, 3, 17, 15],
+            [4, 3, 4, 5],
+            plain.stride([4, 3]).dilation(2).padding([5, 2]),
+        ),
+        // A stride that is never taken, and windows that see only padding.
+        (
+            [2, 4, 2, 3],
+            [3, 4, 3, 1],
+            plain.stride([usize::MAX, 7]).padding([1, 3]),
+        ),
+    ];
+    for (x, weight, options) in cases {
+        let inputs = [
+            run.random::<T>(x, 1.0)?,
+            run.random(weight, 1.0)?,
+            run.random([weight[0]], 1.0)?,
+        ];
+        differentiate(run, "conv2d", inputs, 256.0, |[x, weight, bias]| {
+            x.conv2d(weight, Some(bias), options)
+        })?;
+    }
+    Ok(())
+}
+
 pub fn pooling<T: Float>(run: &mut Run) -> Result<()> {
     let windows = [
         PoolOptions::new(2),

@@ -5,6 +5,7 @@
 //! list it in [`CASES`].
 
 mod arrays;
+mod attention;
 mod elementwise;
 mod fuse;
 mod halves;
@@ -62,6 +63,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("along an axis, with bad input", arrays::bad_input),
     ("matmul f32", products::matmul::<f32>),
     ("matmul f64", products::matmul::<f64>),
+    ("matmul in tiles f32", products::tiles::<f32>),
+    ("matmul in tiles f64", products::tiles::<f64>),
     ("rounding to f16", halves::casts::<f16>),
     ("rounding to bf16", halves::casts::<bf16>),
     ("matmul f16", halves::products::<f16>),
@@ -73,8 +76,14 @@ pub const CASES: &[(&str, Case)] = &[
     ("sequences f64", sequences::kernels::<f64>),
     ("padded attention f32", sequences::padded_groups::<f32>),
     ("padded attention f64", sequences::padded_groups::<f64>),
+    ("attention in tiles f32", attention::tiles::<f32>),
+    ("attention in tiles f64", attention::tiles::<f64>),
+    ("attention to a cache f32", attention::cached::<f32>),
+    ("attention to a cache f64", attention::cached::<f64>),
     ("convolution f32", images::convolution::<f32>),
     ("convolution f64", images::convolution::<f64>),
+    ("convolution in tiles f32", images::tiles::<f32>),
+    ("convolution in tiles f64", images::tiles::<f64>),
     ("pooling f32", images::pooling::<f32>),
     ("pooling f64", images::pooling::<f64>),
     ("batch norm f32", images::batch_norm::<f32>),

@@ -73,3 +73,25 @@ pub fn matmul<T: Float>(run: &mut Run) -> Result<()> {
     }
     Ok(())
 }
+
+/// Several tiles each way, sums that are split, and batches with several strides.
+pub fn tiles<T: Float>(run: &mut Run) -> Result<()> {
+    for [m, k, n] in [[67, 19, 131], [3, 1100, 5]] {
+        let (a, b) = (layouts::<T>(run, m, k)?, layouts::<T>(run, k, n)?);
+        let bias = run.random([n], 1.0)?;
+        for (a, b) in [(&a[0], &b[1]), (&a[1], &b[2])] {
+            let mut sum = raw::linear(a, &b.t(), Some(&bias))?;
+            raw::matmul_into(&mut sum, a, b, true)?;
+            run.close("a product, twice", &sum, 512.0)?;
+        }
+    }
+    for [outer, heads, depth] in [[2, 3, 5], [3, 2, 1030]] {
+        let mut projected = |rows| {
+            let x = run.random::<T>([2, outer + 1, rows, heads, depth], 1.0)?;
+            x.slice(1, 1..)?.swap_axes(2, 3)
+        };
+        let (a, b) = (projected(4)?, projected(3)?.swap_axes(3, 4)?);
+        run.close("heads of a projection", &a.matmul(&b)?, 256.0)?;
+    }
+    Ok(())
+}

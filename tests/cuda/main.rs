@@ -21,6 +21,7 @@ mod memory;
 mod nvidia;
 mod ops;
 mod plans;
+mod products;
 mod programs;
 mod replicas;
 mod simulator;

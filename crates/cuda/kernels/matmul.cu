@@ -2,57 +2,32 @@
 // 16 bits, which is widened on its way to shared memory. `T` is the type of `b`.
 // Types: f32 f64 f16 bf16
 
-typedef Widened<T>::Type Wide;
+#include "product.cuh"
 
-// A block computes TILE x TILE outputs, and each of its SIDE x SIDE threads PATCH x PATCH of them.
-constexpr u32 TILE = 64, DEPTH = 16, SIDE = 16, PATCH = TILE / SIDE;
-static_assert(SIDE * SIDE == THREADS, "one thread per patch");
+constexpr u32 COLS = 128;
 
-// The odd row length spreads a column over the banks of shared memory.
-typedef Wide Panel[DEPTH][TILE + 1];
-
-// Fills `panel[p][i]` from `x[i * stride + p * depth_stride]`, with zeros past the edges.
-template <class X>
-__device__ void load(Panel& panel, const X* x, u64 len, i64 stride, u64 depth, i64 depth_stride) {
-  // Neighbouring threads follow the axis that is closer in memory.
-  bool along_depth = depth_stride < stride;
-  for (u32 slot = threadIdx.x; slot < TILE * DEPTH; slot += THREADS) {
-    u32 i = along_depth ? slot / DEPTH : slot % TILE, p = along_depth ? slot % DEPTH : slot / TILE;
-    panel[p][i] = i < len && p < depth ? Wide(x[i * stride + p * depth_stride]) : Wide(0);
-  }
-}
-
-// `out = a * b + bias`, or `out +=` that. `bias` may be null.
-KERNEL(matmul)(Walk batches, u64 m, u64 k, u64 n, const Wide* a, i64 a_row, i64 a_col, const T* b, i64 b_row,
-               i64 b_col, const Wide* bias, bool accumulate, Wide* out) {
-  __shared__ Panel left, right;
-  u32 across = (n + TILE - 1) / TILE, down = (m + TILE - 1) / TILE;
-  u64 batch = blockIdx.x / across / down;
-  u64 top = u64(blockIdx.x / across % down) * TILE, first = u64(blockIdx.x % across) * TILE;
+// Writes a result for every `share` of the depth, one after another. Together they add up to
+// `a * b + bias + initial`. Either of those two may be null, and `initial` may be `out`.
+KERNEL(matmul)(Walk batches, u64 m, u64 k, u64 n, u64 share, const Real* a, i64 a_row, i64 a_col, const T* b, i64 b_row,
+               i64 b_col, const Real* bias, const Real* initial, Real* out) {
+  __shared__ Layer<ROWS> left[DEPTH];
+  __shared__ Layer<COLS> right[DEPTH];
+  u32 part = blockIdx.x;
+  u64 first = u64(split_off<u32>(part, (n + COLS - 1) / COLS)) * COLS;
+  u64 top = u64(split_off<u32>(part, (m + ROWS - 1) / ROWS)) * ROWS;
+  u64 batch = split_off<u32>(part, batches.count);
   Offsets at = locate(batches, batch);
-  a += at.of[0] + i64(top) * a_row;
-  b += at.of[1] + i64(first) * b_col;
-  u32 y = threadIdx.x / SIDE * PATCH, x = threadIdx.x % SIDE;
+  Factor<Real> rows = {a + at.of[0], m, k, a_row, a_col};
+  Factor<T> columns = {b + at.of[1], n, k, b_col, b_row};
 
-  Wide sums[PATCH][PATCH] = {};
-  for (u64 done = 0; done < k; done += DEPTH) {
-    load(left, a + i64(done) * a_col, m - top, a_row, k - done, a_col);
-    load(right, b + i64(done) * b_row, n - first, b_col, k - done, b_row);
-    __syncthreads();
-    _Pragma("unroll 4") for (u32 p = 0; p < DEPTH; ++p) {
-      for (u32 i = 0; i < PATCH; ++i) {
-        for (u32 j = 0; j < PATCH; ++j) sums[i][j] = fma(left[p][y + i], right[p][x + j * SIDE], sums[i][j]);
-      }
-    }
-    __syncthreads();
-  }
+  Tile<COLS> tile(m - top);
+  tile.add(rows.from_line(top).layers(part * share, share), columns.from_line(first).layers(part * share, share), left,
+           right);
 
-  _Pragma("unroll") for (u32 i = 0; i < PATCH; ++i) {
-    _Pragma("unroll") for (u32 j = 0; j < PATCH; ++j) {
-      u64 row = top + y + i, col = first + x + j * SIDE;
-      if (row >= m || col >= n) continue;
-      Wide* to = out + (batch * m + row) * n + col;
-      *to = sums[i][j] + operand(bias, Wide(0), col) + (accumulate ? *to : Wide(0));
-    }
-  }
+  u64 col = first + tile.column(), corner = (batch * m + top) * n + col;
+  Real shift = bias && part == 0 && col < n ? bias[col] : Real(0);
+  tile.drain(right, n - first, [&](u32 row, Real sum) {
+    u64 to = corner + row * n;
+    out[part * batches.count * m * n + to] = sum + shift + (initial && part == 0 ? initial[to] : Real(0));
+  });
 }

@@ -1,13 +1,30 @@
 // Max and average pooling, and their gradients. The window is not dilated.
 // Types: f32 f64
 
-#include "window.cuh"
+// `Window` of ndspace-ops, then the size of its output. Each pair is {down, across}.
+struct Window {
+  u64 input[2], kernel[2], stride[2], padding[2], dilation[2], output[2];
+
+  __device__ u64 pixels() const { return input[0] * input[1]; }
+  __device__ u64 taps() const { return kernel[0] * kernel[1]; }
+  __device__ u64 places() const { return output[0] * output[1]; }
+
+  // The first pixel of the window at `place`. In the padding it wraps around.
+  __device__ u64 corner(u32 axis, u64 place) const { return place * stride[axis] - padding[axis]; }
+};
+
+// Takes the innermost index, along an axis of `len`, off a row-major position.
+__device__ inline u64 peel(u64& position, u64 len) {
+  u64 index = position % len;
+  position /= len;
+  return index;
+}
 
 struct Span { u64 start, end; };
 
 // The pixels that the window at `place` covers.
 __device__ inline Span covered(const Window& w, u32 axis, u64 place) {
-  i64 start = w.pixel(axis, place, 0);
+  i64 start = w.corner(axis, place);
   return {u64(maximum<i64>(start, 0)), minimum<u64>(start + w.kernel[axis], w.input[axis])};
 }
 
@@ -38,7 +55,7 @@ __device__ inline bool counts_taps(const Window& w) { return w.taps() <= 256; }
 // What stands for the pixel at `row` and `col` as the winner of the window at `down` and `across`.
 __device__ inline u32 winner_at(const Window& w, u64 down, u64 across, u64 row, u64 col) {
   if (!counts_taps(w)) return u32(row * w.input[1] + col);
-  return u32((row - w.pixel(0, down, 0)) * w.kernel[1] + col - w.pixel(1, across, 0));
+  return u32((row - w.corner(0, down)) * w.kernel[1] + col - w.corner(1, across));
 }
 
 __device__ inline u32 read_winner(const Window& w, const u8* winners, u64 at) {

@@ -1,5 +1,4 @@
-//! Attention. The CPU has fused kernels for it. On a GPU the op is composed of matrix products
-//! and [`ScoresCall`]s.
+//! Attention and its gradients.
 
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Float, Head};
@@ -20,7 +19,7 @@ pub(crate) struct Heads<'a> {
 
 impl<'a> Heads<'a> {
     /// How many heads the queries have, and how many the keys.
-    fn counts(&self) -> [usize; 2] {
+    pub(super) fn counts(&self) -> [usize; 2] {
         [0, 1].map(|which| self.qkv[which].shape().iter().rev().skip(2).product())
     }
 
@@ -46,7 +45,7 @@ impl<'a> Heads<'a> {
     }
 }
 
-/// `out` exists.
+/// On the CPU, `out` exists.
 pub(crate) struct AttentionCall<'a> {
     pub(crate) heads: Heads<'a>,
     pub(crate) out: Output<'a>,
@@ -68,7 +67,7 @@ impl CpuKernel for AttentionCall<'_> {
     }
 }
 
-/// `grads` exist and hold zeros, and `dy` has strides as the heads do.
+/// On the CPU, `grads` exist and hold zeros. `dy` has strides as the heads do.
 pub(crate) struct AttentionGradCall<'a> {
     pub(crate) heads: Heads<'a>,
     pub(crate) dy: PlainView<'a>,
@@ -145,33 +144,5 @@ impl CpuKernel for SelfAttentionCall<'_> {
             });
         });
         Ok(())
-    }
-}
-
-/// Rewrites `[.., keys]` in place, between the products of an attention that is composed.
-#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
-pub(crate) struct ScoresCall<'a> {
-    pub(crate) pass: ScoresPass<'a>,
-    /// The factor of the scores, `1 / √width`.
-    pub(crate) scale: f64,
-    pub(crate) scores: Output<'a>,
-}
-
-#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
-pub(crate) enum ScoresPass<'a> {
-    /// From the products of queries and keys to the weights. Each head has `queries` rows, and the
-    /// rows are split evenly among those of `keep`.
-    Weights {
-        queries: usize,
-        causal: bool,
-        keep: Option<PlainView<'a>>,
-    },
-    /// From the gradient of these weights to that of the products.
-    Grad { weights: PlainView<'a> },
-}
-
-impl CpuKernel for ScoresCall<'_> {
-    fn run(self, _: ScratchView<'_>) -> Result<()> {
-        unreachable!("the CPU's attention is fused")
     }
 }

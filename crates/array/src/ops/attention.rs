@@ -5,10 +5,13 @@ use std::borrow::Cow;
 use ndspace_arena::Result;
 use ndspace_ops::Float;
 
-use super::{composed_attention as composed, matmul::forwards};
+use super::matmul::forwards;
 use crate::{
     Array,
-    backend::attention::{AttentionCall, AttentionGradCall, Heads, SelfAttentionCall},
+    backend::{
+        Output,
+        attention::{AttentionCall, AttentionGradCall, Heads, SelfAttentionCall},
+    },
     bail,
     context::OpContext,
     geometry::Shape,
@@ -36,7 +39,8 @@ impl<T: Float> Array<'_, T> {
     /// The keys and values may have fewer heads, which then divide those of the queries. Each serves
     /// a group of neighbouring heads, as under PyTorch's `enable_gqa`, and is not copied.
     ///
-    /// On the CPU the scores of only 32 queries exist at a time, in the backward pass too.
+    /// The scores never exist all at once, in the backward pass either: the CPU holds those of 32
+    /// queries, and a GPU none outside its registers.
     #[doc(alias = "scaled_dot_product_attention")]
     #[track_caller]
     pub fn attention(&self, keys: &Self, values: &Self, mask: Mask) -> Result<Self> {
@@ -72,27 +76,38 @@ impl<'s, T: Float> Array<'s, T> {
     }
 
     #[track_caller]
-    pub(super) fn attend(&self, keys: &Self, values: &Self, masks: Masks<'_, 's>) -> Result<Self> {
+    fn attend(&self, keys: &Self, values: &Self, masks: Masks<'_, 's>) -> Result<Self> {
         let context = OpContext::of("attention", self).and(keys)?.and(values)?;
         let shape = result_shape([self, keys, values], masks)?;
         let (context, keep) = with_padding(context, masks)?;
-        let (masks, mut out) = ((masks.0, keep.as_deref()), context.full(&shape, T::ZERO)?);
-        if !out.is_empty() && !keys.is_empty() {
-            let (q, k, v) = (
-                forwards(&context, self)?,
-                forwards(&context, keys)?,
-                forwards(&context, values)?,
-            );
-            let qkv = [&*q, &*k, &*v];
-            if context.device.is_cpu() {
-                let (heads, out) = (heads(qkv, masks), out.output(context.op)?);
-                context.run(AttentionCall { heads, out })?;
-            } else {
-                composed::attention(&context, qkv, masks, &mut out)?;
-            }
+        if shape.size() == 0 || keys.is_empty() {
+            return context.full(&shape, T::ZERO);
         }
-        Ok(out)
+        let (q, k, v) = (
+            forwards(&context, self)?,
+            forwards(&context, keys)?,
+            forwards(&context, values)?,
+        );
+        let heads = heads([&*q, &*k, &*v], (masks.0, keep.as_deref()));
+        Ok(result(&context, &shape, |out| {
+            context.run(AttentionCall { heads, out })
+        })?
+        .0)
     }
+}
+
+/// An array that `kernel` writes. The CPU's kernels add to zeros, while a GPU's write each element once.
+fn result<'s, T: Float, R>(
+    context: &OpContext<'s>,
+    shape: &Shape,
+    kernel: impl FnOnce(Output<'_>) -> Result<R>,
+) -> Result<(Array<'s, T>, R)> {
+    if !context.device.is_cpu() {
+        return context.compute_with(shape, kernel);
+    }
+    let mut zeros = context.full(shape, T::ZERO)?;
+    let second = kernel(zeros.output(context.op)?)?;
+    Ok((zeros, second))
 }
 
 /// The gradients of the queries, keys and values of [`Array::attention`].
@@ -113,27 +128,28 @@ pub fn attention_grad<'s, T: Float>(
             dy.shape()
         );
     }
-    let zeros = |x: &Array<'s, T>| context.full(x.shape(), T::ZERO);
-    let mut grads = [zeros(q)?, zeros(k)?, zeros(v)?];
-    if !dy.is_empty() && !k.is_empty() {
-        let (q, k, v) = (
-            forwards(&context, q)?,
-            forwards(&context, k)?,
-            forwards(&context, v)?,
-        );
-        let (qkv, dy, op) = ([&*q, &*k, &*v], forwards(&context, dy)?, context.op);
-        if context.device.is_cpu() {
-            let [dq, dk, dv] = &mut grads;
-            context.run(AttentionGradCall {
-                heads: heads(qkv, masks),
-                dy: dy.as_view(),
-                grads: [dq.output(op)?, dk.output(op)?, dv.output(op)?],
-            })?;
-        } else {
-            composed::attention_grad(&context, qkv, masks, &dy, &mut grads)?;
-        }
+    if dy.is_empty() || k.is_empty() {
+        let zeros = |x: &Array<'s, T>| context.full(x.shape(), T::ZERO);
+        return Ok([zeros(q)?, zeros(k)?, zeros(v)?]);
     }
-    Ok(grads)
+    let (q, k, v, dy) = (
+        forwards(&context, q)?,
+        forwards(&context, k)?,
+        forwards(&context, v)?,
+        forwards(&context, dy)?,
+    );
+    let (dq, (dk, (dv, ()))) = result(&context, q.dims(), |dq| {
+        result(&context, k.dims(), |dk| {
+            result(&context, v.dims(), |dv| {
+                context.run(AttentionGradCall {
+                    heads: heads([&*q, &*k, &*v], masks),
+                    dy: dy.as_view(),
+                    grads: [dq, dk, dv],
+                })
+            })
+        })
+    })?;
+    Ok([dq, dk, dv])
 }
 
 /// Attention of queries, keys and values stacked as `[sequences, positions, 3, heads, width]`, as
@@ -182,9 +198,6 @@ pub fn self_attention<'s, T: Float>(
         stacked.dense(&context)?,
         dy.map(|dy| dy.dense(&context)).transpose()?,
     );
-    if !context.device.is_cpu() {
-        return composed::self_attention(&stacked, (masks.0, keep.as_deref()), dy.as_deref());
-    }
     context.compute(&shape, |out| {
         context.run(SelfAttentionCall {
             stacked: stacked.as_view(),

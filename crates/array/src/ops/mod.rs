@@ -4,7 +4,6 @@ mod along_axis;
 mod attention;
 mod bit_mask;
 mod chain;
-mod composed_attention;
 mod cumsum;
 mod dropout;
 mod elementwise;

@@ -11,6 +11,7 @@ macro_rules! parameters {
 mod attention;
 mod conv;
 mod cumsum;
+mod depth_split;
 mod elementwise;
 mod fuse;
 mod gather;
@@ -295,21 +296,5 @@ impl<'a> WalkedOperand<'a> {
             number: Parameter::word(&[0; 8][..dtype.size()]),
             layout,
         }
-    }
-}
-
-/// A launch that gives each row to a team of threads.
-pub(super) struct RowTeams {
-    pub(super) rows: usize,
-    pub(super) team: u32,
-    pub(super) grid: LaunchGrid,
-}
-
-impl RowTeams {
-    /// For `len` elements in rows of `cols`.
-    pub(super) fn new(len: usize, cols: usize) -> Self {
-        let (rows, team) = (len / cols.max(1), LaunchGrid::team_size(cols));
-        let grid = LaunchGrid::teams(rows, team);
-        Self { rows, team, grid }
     }
 }

@@ -1,13 +1,28 @@
 //! Pooling and its gradients.
 
 use ndspace_arena::Result;
-use ndspace_ops::PoolPass;
+use ndspace_ops::{PoolPass, Window};
 
-use super::{Address, Cuda, CudaKernel, LaunchGrid, Parameter, conv::Sliding};
+use super::{Address, Cuda, CudaKernel, LaunchGrid, Parameter};
 use crate::backend::{
     ScratchView,
     pool::{MaxPoolGradCall, PoolCall},
 };
+
+/// `Window` in `pool.cu`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Sliding {
+    window: Window,
+    output: [usize; 2],
+}
+
+impl Sliding {
+    fn new(&window: &Window) -> Self {
+        let output = window.output().expect("the op checks the window");
+        Self { window, output }
+    }
+}
 
 impl CudaKernel for PoolCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {

@@ -17,10 +17,7 @@ use ndspace_cuda::{BatchedTensor, Gemm, Gpu, KernelArgument, MOST_ARGUMENTS};
 use ndspace_ops::DType;
 
 use super::{Address, Cuda, LaunchGrid, Parameter};
-use crate::{
-    backend::Output,
-    storage::{Elements, ElementsMut, unreadable},
-};
+use crate::storage::{Elements, ElementsMut, unreadable};
 
 impl Cuda {
     /// Queues the kernel `name`, as compiled for `dtype`.
@@ -57,15 +54,13 @@ impl Cuda {
     /// Queues products on cuBLAS, which overwrite `out` or are added to it.
     pub(in crate::backend) fn gemm(
         self,
+        dtype: DType,
         gemm: Gemm,
-        out: Output<'_>,
+        out: Address,
         accumulate: bool,
     ) -> Result<()> {
         // SAFETY: see the module.
-        unsafe {
-            self.0
-                .gemm(out.dtype(), gemm, out.into_address(), accumulate)
-        }
+        unsafe { self.0.gemm(dtype, gemm, out, accumulate) }
     }
 
     /// Fills `to`, on the host, with the elements that lie at `from` once the queued work is done.
