@@ -18,7 +18,8 @@ struct Function {
 static std::string with_planted_bug(std::string ptx) {
   if (!getenv("SIM_REPLACE")) return ptx;
   Text edit = getenv("SIM_REPLACE"), before = edit.substr(0, edit.find('=')), after = edit.substr(edit.find('=') + 1);
-  for (size_t at = 0; (at = ptx.find(before, at)) != ptx.npos; at += after.size()) ptx.replace(at, before.size(), after);
+  for (size_t at = 0; (at = ptx.find(before, at)) != ptx.npos; at += after.size())
+    ptx.replace(at, before.size(), after);
   return ptx;
 }
 
@@ -26,7 +27,8 @@ static bool fits(const Launch& launch) {
   auto [across, down, deep] = launch.blocks;
   uint64_t threads = uint64_t(launch.threads[0]) * launch.threads[1] * launch.threads[2];
   size_t shared_bytes = launch.dynamic_shared_bytes;
-  for (const Variable* variable : launch.kernel->variables) shared_bytes += variable->space == Space::SHARED ? variable->bytes : 0;
+  for (const Variable* variable : launch.kernel->variables)
+    shared_bytes += variable->space == Space::SHARED ? variable->bytes : 0;
   // Less one, a size of zero wraps and is too large.
   return across - 1 < 0x7fffffff && down - 1 < 0xffff && deep - 1 < 0xffff && launch.threads[2] <= 64 &&
          threads - 1 < launch.kernel->routine->most_threads && shared_bytes <= 48 << 10;
@@ -50,14 +52,16 @@ int cuModuleGetFunction(Function** function, LoadedModule* loaded, const char* n
   return *function = new Function{loaded->device, decode(loaded->module, entry->second)}, SUCCESS;
 }
 
-int cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
-                   unsigned block_z, unsigned shared_bytes, Stream* stream, char** arguments, void** extra) {
+int cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                   unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream* stream, char** arguments,
+                   void** extra) {
   LOCKED;
   if (int code = setting("SIM_LAUNCH", 0)) return code;
   if (extra) fail("packed arguments are not simulated");
   if (function->device != &current()) fail("the function is of another context");
   const Routine& entry = *function->kernel.routine;
-  Launch launch = {&function->kernel, function->device, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
+  Launch launch = {
+      &function->kernel, function->device, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
   if (!fits(launch)) return INVALID_VALUE;
   for (size_t i = 0; i < entry.parameters.size(); ++i) {
     launch.arguments.emplace_back(arguments[i], arguments[i] + entry.parameters[i].bytes);

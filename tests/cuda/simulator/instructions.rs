@@ -17,9 +17,10 @@ fn gives(code: &str, expected: impl Fn(u32) -> u32) -> Result<()> {
 }
 
 #[test]
-fn an_unknown_instruction_or_modifier_is_named() {
+fn an_unknown_instruction_modifier_or_operand_is_named() {
     Snippet::new(1, 1, "sad.u32 %r1, %r0, 1, 2;").is_stopped("`sad.u32 %r1, %r0, 1, 2` is not");
     Snippet::new(1, 1, "add.sat.s32 %r1, %r0, 1;").is_stopped("is not simulated");
+    Snippet::new(1, 64, "bar.sync 0, 32;").is_stopped("is not simulated");
 }
 
 #[test]

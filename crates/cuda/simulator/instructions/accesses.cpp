@@ -59,7 +59,9 @@ bool decode_access(Decoder& d) {
 
   Step* step = nullptr;
   with_type<u8, s8, u16, s16, u32, s32, u64, s64>(type, [&]<class T>(T) {
-    return step = !loads ? store<std::make_unsigned_t<T>> : d.take(".nc") ? load<T, Use::READ_ONLY_CACHE> : load<T, Use::READ>;
+    return step = !loads          ? store<std::make_unsigned_t<T>>
+                  : d.take(".nc") ? load<T, Use::READ_ONLY_CACHE>
+                                  : load<T, Use::READ>;
   });
   const Operand& data = d.operand(loads ? 0 : 1);
   if (!step || std::max<size_t>(data.parts.size(), 1) != count) return false;
@@ -73,9 +75,13 @@ bool decode_access(Decoder& d) {
   std::copy_n(slots, count, loads ? instruction.to : instruction.from + 1);
 
   auto note = [&](Space space, size_t& narrowest) {
-    if (instruction.space == space || instruction.space == Space::GENERIC) narrowest = std::min(narrowest, count * type.bits / 8);
+    if (instruction.space == space || instruction.space == Space::GENERIC)
+      narrowest = std::min(narrowest, count * type.bits / 8);
   };
-  if (!loads) note(Space::SHARED, d.kernel.narrowest_shared_store), note(Space::GLOBAL, d.kernel.narrowest_global_store);
+  if (!loads) {
+    note(Space::SHARED, d.kernel.narrowest_shared_store);
+    note(Space::GLOBAL, d.kernel.narrowest_global_store);
+  }
   return true;
 }
 

@@ -55,13 +55,15 @@ template <class T> static T reverse_bits(T a) {
 
 static bool decode_funnel_shift(Decoder& d) {
   if (!d.take(".wrap")) return false;
-  if (d.take(".l")) return lanewise(d, [](u32 low, u32 high, u32 n) -> u32 { return (u64(high) << 32 | low) << n % 32 >> 32; });
+  if (d.take(".l"))
+    return lanewise(d, [](u32 low, u32 high, u32 n) -> u32 { return (u64(high) << 32 | low) << n % 32 >> 32; });
   return d.take(".r") && lanewise(d, [](u32 low, u32 high, u32 n) -> u32 { return (u64(high) << 32 | low) >> n % 32; });
 }
 
 template <class T> static bool decode_bits_of(Decoder& d) {
   if constexpr (sizeof(T) >= 4) {
-    if (d.opcode == "bfe") return lanewise(d, [](T a, u32 position, u32 length) { return extract(a, position, length); });
+    if (d.opcode == "bfe")
+      return lanewise(d, [](T a, u32 position, u32 length) { return extract(a, position, length); });
   }
   if constexpr (std::is_signed_v<T>) {
     return d.opcode == "shr" && lanewise(d, [](T a, u32 n) -> T { return a >> std::min(n, BITS<T> - 1); });
@@ -73,11 +75,13 @@ template <class T> static bool decode_bits_of(Decoder& d) {
     if (d.opcode == "shl") return lanewise(d, [](T a, u32 n) -> T { return a << T(n) % BITS<T> & -T(n < BITS<T>); });
     if (d.opcode == "shr") return lanewise(d, [](T a, u32 n) -> T { return a >> T(n) % BITS<T> & -T(n < BITS<T>); });
     if constexpr (sizeof(T) >= 4) {
-      if (d.opcode == "bfi") return lanewise(d, [](T field, T a, u32 at, u32 length) { return insert(field, a, at, length); });
+      if (d.opcode == "bfi")
+        return lanewise(d, [](T field, T a, u32 at, u32 length) { return insert(field, a, at, length); });
       if (d.opcode == "popc") return lanewise(d, [](T a) -> u32 { return std::popcount(a); });
       if (d.opcode == "clz") return lanewise(d, [](T a) -> u32 { return std::countl_zero(a); });
       if (d.opcode == "brev") return lanewise(d, [](T a) { return reverse_bits(a); });
-      if (d.opcode == "bfind" && d.take(".shiftamt")) return lanewise(d, [](T a) -> u32 { return a ? std::countl_zero(a) : -1; });
+      if (d.opcode == "bfind" && d.take(".shiftamt"))
+        return lanewise(d, [](T a) -> u32 { return a ? std::countl_zero(a) : -1; });
       if (d.opcode == "bfind") return lanewise(d, [](T a) -> u32 { return std::bit_width(a) - 1; });
     }
     return false;
@@ -86,7 +90,8 @@ template <class T> static bool decode_bits_of(Decoder& d) {
 
 bool decode_bits(Decoder& d, Type type) {
   if (type == TYPE<bool>) return decode_predicates(d);
-  if (d.opcode == "prmt") return lanewise(d, [](u32 low, u32 high, u32 selectors) { return permute(low, high, selectors); });
+  if (d.opcode == "prmt")
+    return lanewise(d, [](u32 low, u32 high, u32 selectors) { return permute(low, high, selectors); });
   if (d.opcode == "shf") return decode_funnel_shift(d);
   return with_type<u16, s16, u32, s32, u64, s64>(type, [&]<class T>(T) { return decode_bits_of<T>(d); });
 }

@@ -8,7 +8,9 @@ static void branch(Warp& warp, const Instruction& instruction) { warp.branch(&in
 static void end_thread(Warp& warp, const Instruction&) { warp.exit(); }
 static void barrier(Warp& warp, const Instruction& instruction) { warp.wait_for_block(instruction); }
 static void fence(Warp& warp, const Instruction&) { warp.grid.races.pass_fence(); }
-static void trap(Warp& warp, const Instruction& instruction) { warp.fail(instruction, std::countr_zero(warp.active), "traps"); }
+static void trap(Warp& warp, const Instruction& instruction) {
+  warp.fail(instruction, std::countr_zero(warp.active), "traps");
+}
 
 static void warp_barrier(Warp& warp, const Instruction& instruction) {
   if (warp.meet(instruction, instruction.from[0])) warp.grid.races.pass_warp_barrier();
@@ -34,7 +36,8 @@ static bool decode_voting_barrier(Decoder& d) {
   d.emit(barrier);
   Slot result = d.destination(d.operand(0), d.take_type()), count = counts ? result : d.names.temporary(TYPE<u32>);
   d.emit(count_votes, {count});
-  if (!counts) d.emit(needs_all ? step_of([](u32 n) { return n == 0; }) : step_of([](u32 n) { return n != 0; }), {result}, {count});
+  Step* verdict = needs_all ? step_of([](u32 n) { return n == 0; }) : step_of([](u32 n) { return n != 0; });
+  if (!counts) d.emit(verdict, {result}, {count});
   return true;
 }
 

@@ -48,7 +48,9 @@ template <class T> static Step* take_rounding_to_whole(Decoder& d) {
 
 static Step* conversion(Type to, Type from) {
   Step* step = nullptr;
-  auto with_number = [](Type type, auto body) { return with_type<u8, s8, u16, s16, u32, s32, u64, s64, f32, f64>(type, body); };
+  auto with_number = [](Type type, auto body) {
+    return with_type<u8, s8, u16, s16, u32, s32, u64, s64, f32, f64>(type, body);
+  };
   with_number(to, [&]<class To>(To) {
     return with_number(from, [&]<class From>(From) { return step = step_of([](From a) { return convert<To>(a); }); });
   });
@@ -74,7 +76,8 @@ bool decode_conversion(Decoder& d) {
   if (to == F16 || to == BF16) {
     d.take(".rn");
     pass_through(conversion(TYPE<f64>, from), TYPE<f64>);
-    Step* step = to == F16 ? step_of([](f64 a) { return Half<10>::nearest(a); }) : step_of([](f64 a) { return Half<7>::nearest(a); });
+    Step* step = to == F16 ? step_of([](f64 a) { return Half<10>::nearest(a); })
+                           : step_of([](f64 a) { return Half<7>::nearest(a); });
     return d.emit(step, {d.destination(d.operand(0), to)}, {value}), true;
   }
   Step* step = conversion(to, from);

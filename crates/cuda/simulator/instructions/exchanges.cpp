@@ -17,7 +17,10 @@ static void shuffle(Warp& warp, const Instruction& instruction) {
   for (int lane = 0; lane < LANES; ++lane) {
     int pick = picks[lane] % LANES, segment = (bounds[lane] >> 8) % LANES;
     int first = lane & segment, edge = first | (bounds[lane] % LANES & ~segment);
-    int from = mode == UP ? lane - pick : mode == DOWN ? lane + pick : mode == BUTTERFLY ? lane ^ pick : first | (pick & ~segment);
+    int from = mode == UP          ? lane - pick
+               : mode == DOWN      ? lane + pick
+               : mode == BUTTERFLY ? lane ^ pick
+                                   : first | (pick & ~segment);
     bool is_in_range = mode == UP ? from >= edge : from <= edge;
     in_range |= Mask(is_in_range) << lane;
     if (!is_in_range) from = lane;
@@ -65,6 +68,8 @@ static bool decode_vote(Decoder& d) {
   return true;
 }
 
-bool decode_exchange(Decoder& d) { return d.opcode == "shfl" ? decode_shuffle(d) : d.opcode == "vote" && decode_vote(d); }
+bool decode_exchange(Decoder& d) {
+  return d.opcode == "shfl" ? decode_shuffle(d) : d.opcode == "vote" && decode_vote(d);
+}
 
 }  // namespace sim

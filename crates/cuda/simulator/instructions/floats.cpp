@@ -41,7 +41,10 @@ template <class T> static bool decode_rounded(Decoder& d) {
 }
 
 // NaN loses, and -0 is less than +0.
-template <class T> static T least(T a, T b) { return (a < b) | (b != b) | ((a == b) & (std::copysign(T(1), a) < 0)) ? a : b; }
+template <class T>
+static T least(T a, T b) {
+  return (a < b) | (b != b) | ((a == b) & (std::copysign(T(1), a) < 0)) ? a : b;
+}
 
 template <class T> static bool decode_float_of(Decoder& d) {
   if (d.take(".approx") || d.take(".full")) return decode_approximation(d, T());

@@ -76,8 +76,10 @@ template <class T> static bool decode_integer_of(Decoder& d) {
   if (d.opcode == "min") return lanewise(d, [](T a, T b) -> T { return a < b ? a : b; });
   if (d.opcode == "max") return lanewise(d, [](T a, T b) -> T { return a > b ? a : b; });
   // A GPU does not trap where the host would. Dividing by zero gives it an unspecified value.
-  if (d.opcode == "div") return lanewise(d, [](T a, T b) -> T { return b == 0 ? -1 : SIGNED && b == T(-1) ? -a : a / b; });
-  if (d.opcode == "rem") return lanewise(d, [](T a, T b) -> T { return b == 0 ? -1 : SIGNED && b == T(-1) ? 0 : a % b; });
+  if (d.opcode == "div")
+    return lanewise(d, [](T a, T b) -> T { return b == 0 ? -1 : SIGNED && b == T(-1) ? -a : a / b; });
+  if (d.opcode == "rem")
+    return lanewise(d, [](T a, T b) -> T { return b == 0 ? -1 : SIGNED && b == T(-1) ? 0 : a % b; });
   return decode_wrapping<std::make_unsigned_t<T>>(d);
 }
 

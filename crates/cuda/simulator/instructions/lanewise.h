@@ -67,7 +67,9 @@ template <class F, class R, class... A> struct Lanewise<F, R (F::*)(A...) const>
     compute(warp, instruction.to[0], Lanes<A>(warp, instruction.from[I])...);
   }
 
-  static void step(Warp& warp, const Instruction& instruction) { unpack(warp, instruction, std::index_sequence_for<A...>()); }
+  static void step(Warp& warp, const Instruction& instruction) {
+    unpack(warp, instruction, std::index_sequence_for<A...>());
+  }
 };
 
 template <class F> constexpr Step* step_of(F) { return Lanewise<F>::step; }

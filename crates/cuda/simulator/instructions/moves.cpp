@@ -10,7 +10,8 @@ template <class Whole, class Half> static bool decode_halves(Decoder& d) {
   const Operand &to = d.operand(0), &from = d.operand(1);
   if (from.parts.size() == 2) {
     Step* join = step_of([](Half low, Half high) -> Whole { return Whole(high) << SHIFT | low; });
-    d.emit(join, {d.destination(to, TYPE<Whole>)}, {d.source(from.parts[0], TYPE<Half>), d.source(from.parts[1], TYPE<Half>)});
+    d.emit(join, {d.destination(to, TYPE<Whole>)},
+           {d.source(from.parts[0], TYPE<Half>), d.source(from.parts[1], TYPE<Half>)});
     return true;
   }
   if (to.parts.size() != 2) return false;

@@ -18,7 +18,8 @@ Slot Decoder::source(const Operand& operand, Type type) {
   auto adapted = [&](Step* step, Slot slot) { return emit(step, {names.temporary(type)}, {slot}).to[0]; };
   if (!operand.parts.empty()) refuse();
   if (operand.name.empty()) return names.constant(operand.number, type);
-  if (Variable* variable = names.variable(operand.name)) return names.constant(names.address_of(*variable) + operand.number, type);
+  if (Variable* variable = names.variable(operand.name))
+    return names.constant(names.address_of(*variable) + operand.number, type);
   auto found = names.find_register(operand.name);
   if (!found) refuse("has an unknown name");
   if ((found->type.bits == 64) != (type.bits == 64)) return adapted(type.bits == 64 ? EXTEND : NARROW, found->slot);

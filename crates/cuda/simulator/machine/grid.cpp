@@ -56,7 +56,8 @@ void Grid::run_block(std::deque<Warp>& warps) {
     waiting += warps[waiting].run();
   }
   while (waiting > 0) {
-    if (waiting != count) fail("in %s, only some warps reach a barrier", std::string(launch.kernel->routine->name).c_str());
+    if (waiting != count)
+      fail("in %s, only some warps reach a barrier", std::string(launch.kernel->routine->name).c_str());
     races.pass_barrier();
     last_votes = votes, votes = 0, waiting = 0;
     for (unsigned i = 0; i < count; ++i) waiting += warps[i].run();

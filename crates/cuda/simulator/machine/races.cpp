@@ -37,7 +37,8 @@ bool Races::is_published(Stamp stamp) const {
 }
 
 int Races::shift(const Region& region) const {
-  return std::countr_zero(region.space == Space::SHARED ? kernel.narrowest_shared_store : kernel.narrowest_global_store);
+  return std::countr_zero(region.space == Space::SHARED ? kernel.narrowest_shared_store
+                                                        : kernel.narrowest_global_store);
 }
 
 Shadow::Cell* Races::cells(Region& region) const {
@@ -88,7 +89,8 @@ Race Races::write(Region& region, const Access& access) {
 
 // An atomic after a fence. It is published too, so that the last block may reset its counter.
 Race Races::publish(Region& region, const Access& access) {
-  while (!published.empty() && published.back().first >= at.block && published.back().first < fence) published.pop_back();
+  while (!published.empty() && published.back().first >= at.block && published.back().first < fence)
+    published.pop_back();
   if (published.empty() || published.back().first < at.block) published.push_back({at.block, fence});
   Stamp time = tick();
   published.push_back({time, time + TICK});

@@ -148,8 +148,9 @@ void Warp::fail(const Instruction& instruction, int lane, const char* format, ..
   va_start(values, format);
   vsnprintf(what, sizeof what, format, values);
   va_end(values);
-  sim::fail("in %s, at `%s`, thread %u of block (%u, %u, %u) %s", std::string(grid.launch.kernel->routine->name).c_str(),
-            std::string(instruction.text).c_str(), first_thread + lane, grid.block[0], grid.block[1], grid.block[2], what);
+  sim::fail("in %s, at `%s`, thread %u of block (%u, %u, %u) %s",
+            std::string(grid.launch.kernel->routine->name).c_str(), std::string(instruction.text).c_str(),
+            first_thread + lane, grid.block[0], grid.block[1], grid.block[2], what);
 }
 
 }  // namespace sim

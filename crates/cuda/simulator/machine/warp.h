@@ -44,7 +44,10 @@ class Warp {
   void set_predicate(Slot slot, Mask value) const { predicate(slot) ^= (predicate(slot) ^ value) & active; }
   void set32(Slot slot, const void* values) const;
   void set64(Slot slot, const void* values) const;
-  template <class T> void set(Slot slot, const T* values) const { sizeof(T) == 8 ? set64(slot, values) : set32(slot, values); }
+  template <class T>
+  void set(Slot slot, const T* values) const {
+    sizeof(T) == 8 ? set64(slot, values) : set32(slot, values);
+  }
 
   void branch(const Instruction* target);
   void exit();

@@ -24,7 +24,7 @@ void Decoder::decode(Routine& routine) {
 }
 
 void Decoder::decode_instruction(const Statement& next) {
-  statement = &next, opcode = next.name, modifiers = next.modifiers;
+  statement = &next, opcode = next.name, modifiers = next.modifiers, operands_read = 0;
   flushes = take(".ftz");
   if (opcode == "call") return inline_call();
   bool known = decode_move(*this) || decode_access(*this) || decode_atomic(*this) || decode_control(*this) ||
@@ -33,7 +33,7 @@ void Decoder::decode_instruction(const Statement& next) {
     Type type = take_type();
     known = decode_float(*this, type) || decode_integer(*this, type) || decode_bits(*this, type);
   }
-  if (!known || !modifiers.empty()) refuse();
+  if (!known || !modifiers.empty() || operands_read < next.operands.size()) refuse();
   for (Adapter adapter : afterwards) emit(adapter.step, {adapter.to}, {adapter.from});
   afterwards.clear();
 }
@@ -77,8 +77,9 @@ Space Decoder::take_space() {
   return Space::GENERIC;
 }
 
-const Operand& Decoder::operand(size_t index) const {
+const Operand& Decoder::operand(size_t index) {
   if (index >= statement->operands.size()) refuse("lacks an operand");
+  operands_read = std::max(operands_read, index + 1);
   return statement->operands[index];
 }
 
@@ -88,7 +89,8 @@ void Decoder::refuse(const char* why) const {
 
 Instruction& Decoder::emit(Step* step, std::initializer_list<Slot> to, std::initializer_list<Slot> from) {
   const Operand& guard = statement->guard;
-  auto predicate = guard.name.empty() ? Register{names.constant(1, {Type::PREDICATE, 1})} : names.find_register(guard.name);
+  auto predicate =
+      guard.name.empty() ? Register{names.constant(1, {Type::PREDICATE, 1})} : names.find_register(guard.name);
   if (!predicate) refuse("has an unknown guard");
   Instruction instruction = {.run = step, .guard = predicate->slot, .flip = guard.negated ? ALL_LANES : 0};
   std::copy(to.begin(), to.end(), instruction.to);

@@ -10,14 +10,14 @@ class Decoder {
   Decoder(Module& module, Kernel& kernel) : names(module, kernel), kernel(kernel), module(module) {}
   void decode(Routine& routine);
 
-  // Of the present statement. Modifiers are taken as they are read, and one that is left is an
-  // error, so that none is ignored by accident.
+  // Of the present statement. A modifier or a last operand that is never read is an error, so that
+  // none is ignored by accident.
   Text opcode;
   bool flushes;  // `.ftz`
   bool take(Text modifier);
   Type take_type();
   Space take_space();
-  const Operand& operand(size_t index) const;
+  const Operand& operand(size_t index);
   [[noreturn]] void refuse(const char* why = "is not simulated") const;
 
   // These add the instructions that adapt a register to `type`, and those for `.ftz` and `.sat`.
@@ -44,6 +44,7 @@ class Decoder {
   Module& module;
   const Statement* statement;
   std::vector<Text> modifiers;
+  size_t operands_read;
   std::vector<Adapter> afterwards;
   int depth = 0;
 };

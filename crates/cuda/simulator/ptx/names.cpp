@@ -47,7 +47,8 @@ std::optional<Register> Names::find_register(Text name) {
     auto found = scope->declared.find(name);
     if (found == scope->declared.end()) {
       found = scope->declared.find(stem);
-      if (found == scope->declared.end() || size_t(atol(name.data() + stem.size())) >= found->second->numbered) continue;
+      if (found == scope->declared.end() || size_t(atol(name.data() + stem.size())) >= found->second->numbered)
+        continue;
     }
     if (found->second->space != Space::REGISTER) return {};
     return scope->registers[name] = {temporary(found->second->type), found->second->type};

@@ -74,7 +74,8 @@ static Operand parse_operand(Tokens& tokens) {
     operand = parse_operand(tokens);
     tokens.expect("]");
   } else if (tokens.accept("{") || tokens.accept("(")) {
-    for (; !tokens.accept("}") && !tokens.accept(")"); tokens.accept(",")) operand.parts.push_back(parse_operand(tokens));
+    for (; !tokens.accept("}") && !tokens.accept(")"); tokens.accept(","))
+      operand.parts.push_back(parse_operand(tokens));
   } else if (tokens.at_number()) {
     operand.number = tokens.number();
   } else {
