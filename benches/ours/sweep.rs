@@ -51,6 +51,17 @@ fn number_op<T: Number>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<
     }
 }
 
+/// The ops of signed integers.
+fn signed_op<T: Number>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<()>
+where
+    for<'s> Array<'s, T>: IntegerAbs,
+{
+    match op {
+        "abs" => out.put(IntegerAbs::abs(&case.a)?),
+        _ => number_op(op, case, out),
+    }
+}
+
 /// The ops of floats alone.
 fn float_op<T: Float>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<()> {
     let Case { a, b, axis, .. } = case;
@@ -77,6 +88,8 @@ fn float_op<T: Float>(op: &str, case: &Case<'_, T>, out: &mut Sink) -> Result<()
         "softplus" => out.put(a.softplus()?),
         "rsqrt" => out.put(a.rsqrt()?),
         "leaky_relu" => out.put(a.leaky_relu(T::from_f64(0.01))?),
+        "huber" => out.number(a.huber(b, T::ONE)?.to_f64()),
+        "bce_with_logits" => out.number(a.binary_cross_entropy_with_logits(b)?.to_f64()),
         "arange" => out.put(Array::arange_in(
             T::ZERO,
             T::from_f64(a.len() as f64),
@@ -213,8 +226,8 @@ pub fn case(
         "f32" => job(config, device, float_op::<f32>, words),
         "f64" => job(config, device, float_op::<f64>, words),
         "u8" => job(config, device, number_op::<u8>, words),
-        "i32" => job(config, device, number_op::<i32>, words),
-        "i64" => job(config, device, number_op::<i64>, words),
+        "i32" => job(config, device, signed_op::<i32>, words),
+        "i64" => job(config, device, signed_op::<i64>, words),
         _ => Err(format!("unknown element type {dtype}").into()),
     }
 }

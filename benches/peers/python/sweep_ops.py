@@ -29,11 +29,10 @@ def layer(run: Callable[[Any, Any], Any], shapes: Callable[[int, int, int, int],
     return Op(lambda t, c: run(t.nn.functional, c), FLOATS, shapes=shapes)
 
 
-def rotary(torch: Any, case: Any) -> Any:
-    """With `b` as both the cosines and the sines. It is faster than the `rotate_half` of `transformers`."""
-    first, second = case.a.chunk(2, -1)
-    halves = (first * case.b).addcmul_(second, case.b, value=-1), (second * case.b).addcmul_(first, case.b)
-    return torch.cat(halves, -1)
+def rotary(_: Any, case: Any) -> Any:
+    """It is faster than the `rotate_half` of `transformers`, and than working on the two halves apart."""
+    cos, signed_sin = case.angles
+    return case.a.roll(case.b.shape[-1], -1).mul_(signed_sin).addcmul_(case.a, cos)
 
 
 def multinomial(weights: Any, replacement: bool) -> int:
@@ -88,6 +87,11 @@ OPS = {
     "softplus": Op(lambda t, c: t.nn.functional.softplus(c.a), FLOATS),
     "rsqrt": Op(lambda _, c: c.a.rsqrt(), FLOATS),
     "leaky_relu": Op(lambda t, c: t.nn.functional.leaky_relu(c.a), FLOATS),
+    "abs": Op(lambda _, c: c.a.abs(), ("i32", "i64")),
+    "huber": Op(lambda t, c: t.nn.functional.huber_loss(c.a, c.b), FLOATS, second="same"),
+    "bce_with_logits": Op(
+        lambda t, c: t.nn.functional.binary_cross_entropy_with_logits(c.a, c.b), FLOATS, second="same"
+    ),
     "arange": Op(lambda t, c: t.arange(c.a.numel(), dtype=c.dtype), FLOATS),
     "linspace": Op(lambda t, c: t.linspace(0, 1, c.a.numel(), dtype=c.dtype), FLOATS),
     "multinomial": Op(lambda _, c: multinomial(c.a, True), FLOATS),

@@ -45,6 +45,11 @@ class Case:
         return self.a > 1
 
     @cached_property
+    def angles(self) -> tuple[Tensor, Tensor]:
+        """`b` as the cosines and the signed sines of whole rows. A model makes such tables once."""
+        return torch.cat([self.b, self.b], -1), torch.cat([-self.b, self.b], -1)
+
+    @cached_property
     def indices(self) -> Tensor:
         """As many positions along the axis as it has."""
         return scrambled(0, self.a.shape[self.axis]) * 31 % self.a.shape[self.axis]
