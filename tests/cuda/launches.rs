@@ -77,8 +77,15 @@ const OPS: &[(&[&str], Op)] = &[
     (&["sort_runs"], |x| {
         x.topk(0, 1, SortOrder::Descending).map(drop)
     }),
-    (&["check_weights", "cumsum"], |x| {
+    (&["check_weights"], |x| {
         x.multinomial(0, Replacement::With, &mut Rng::seed(0))
+            .map(drop)
+    }),
+    (&["rotary"], |x| {
+        let half = x.shape()[1].div_ceil(2);
+        let angles = zeros::<f32>(x, &[half])?;
+        zeros(x, &[x.shape()[0], 2 * half])?
+            .rotary(&angles, &angles)
             .map(drop)
     }),
     (&["gather"], |x| x.take(1, &per_column(x)?).map(drop)),

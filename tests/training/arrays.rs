@@ -85,6 +85,11 @@ fn nan_is_the_largest_and_ties_keep_their_order() -> Result<()> {
     sorts_stably(&[i32::MIN, -1, 0, i32::MAX])?;
     sorts_stably(&[0, 1, 1 << 31, u32::MAX])?;
     sorts_stably(&[i64::MIN, -1, i64::MAX - 1, i64::MAX])?;
+    // These are counted, by one digit or by two.
+    sorts_stably(&[i64::MIN, i64::MIN + 1, i64::MIN + 256])?;
+    sorts_stably(&[1.0, 1.0f32.next_up(), 1.001])?;
+    sorts_stably(&(-900..900).map(|i| i * 37).collect::<Vec<i64>>())?;
+    sorts_stably(&(0..5000).map(|i| u32::MAX - i).collect::<Vec<_>>())?;
     sorts_stably(&(0..1000).collect::<Vec<i32>>())
 }
 
@@ -152,6 +157,38 @@ fn draws_follow_the_weights() -> Result<()> {
     follows(all.index(1, 0)?, first)?;
     follows(all.index(1, 1)?, [0.0, 0.193, 0.0, 0.483, 0.324])?;
     assert_eq!(all.sort(1, Ascending)?.to_vec()?, [1, 3, 4].repeat(ROWS));
+    Ok(())
+}
+
+#[test]
+fn a_draw_is_the_first_class_whose_running_sum_passes_its_share() -> Result<()> {
+    for (classes, draws) in [(1, 3), (7, 20), (100, 4), (1001, 3)] {
+        let rng = &mut Rng::seed(0);
+        let weights = Array::from_fn([40, classes], |i| match i % classes {
+            0 => 0.5,
+            _ => (rng.uniform::<f32>() - 0.5).max(0.0),
+        })?;
+        let got = weights.multinomial(draws, Replacement::With, &mut rng.clone())?;
+        let mut want = Vec::new();
+        for sums in weights.cast::<f64>()?.cumsum(1)?.to_vec()?.chunks(classes) {
+            for _ in 0..draws {
+                let target = rng.uniform::<f64>() * sums[classes - 1];
+                want.extend(
+                    sums.iter()
+                        .position(|&sum| sum > target)
+                        .map(|at| at as u32),
+                );
+            }
+        }
+        assert_eq!(got.to_vec()?, want);
+    }
+    let tiny = Array::from_slice([3], &[0.0, 5e-324, 0.0])?;
+    let rng = &mut Rng::seed(0);
+    assert_eq!(
+        tiny.multinomial(9, Replacement::With, rng)?.to_vec()?,
+        [1; 9]
+    );
+    assert_eq!(tiny.multinomial(0, Replacement::With, rng)?.shape(), [0]);
     Ok(())
 }
 

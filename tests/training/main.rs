@@ -11,6 +11,7 @@ mod gradients;
 mod halves;
 mod images;
 mod layers;
+mod layouts;
 mod loader;
 mod lora;
 mod losses;

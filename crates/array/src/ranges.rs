@@ -1,5 +1,7 @@
 //! Constructors of evenly spaced numbers, and of the identity matrix.
 
+use std::hint::select_unpredictable;
+
 use ndspace_arena::{Result, Scope};
 use ndspace_ops::{DType, Element, Float, Number};
 
@@ -109,12 +111,11 @@ impl<'s> OpContext<'s> {
         }
         // Each half counts from its own end, and halving first avoids an overflow.
         let half_step = (last / 2.0 - first / 2.0) / gaps;
-        self.steps(count, |i| {
-            let (base, steps) = if 2.0 * i <= gaps {
-                (first, i)
-            } else {
-                (last, i - gaps)
-            };
+        self.steps(count, move |i| {
+            // Without a branch, the loop is vectorised.
+            let is_early = 2.0 * i <= gaps;
+            let base = select_unpredictable(is_early, first, last);
+            let steps = i - select_unpredictable(is_early, 0.0, gaps);
             base + half_step * (2.0 * steps)
         })
     }

@@ -32,6 +32,7 @@
 mod adam_8bit;
 mod bit_mask;
 mod cast;
+mod cumsum;
 mod element;
 mod formula;
 mod fuse;
@@ -57,6 +58,7 @@ pub use {
 
 pub use adam_8bit::*;
 pub use cast::cast;
+pub use cumsum::{Summand, cumsum};
 pub use element::{DType, Element, Float, Number};
 pub use formula::{Arithmetic, Binary, Formula, Keeps, MulAdd, Pow, Real, Unary, UnaryGrad};
 pub use fuse::*;

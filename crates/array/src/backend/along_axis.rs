@@ -1,13 +1,22 @@
 //! Picking and adding with an index for each element. An index out of range is an error.
 
-use ndspace_arena::Result;
-use ndspace_ops::Element;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{
-    CpuKernel, Output, PlainView, ScratchView,
-    gather::in_range,
-    lanes::{Summand, share_rows},
-};
+use ndspace_arena::Result;
+use ndspace_ops::{Element, Summand};
+
+use super::{CpuKernel, Output, PlainView, ScratchView, gather::in_range, lanes::share_rows};
+
+/// Runs `kernel`, which skips each index that is not below `len` and raises the flag. That spares
+/// good indices a pass of their own.
+fn checking(op: &str, indices: &[u32], len: usize, kernel: impl FnOnce(&AtomicBool)) -> Result<()> {
+    let is_bad = AtomicBool::new(len == 0);
+    kernel(&is_bad);
+    if is_bad.into_inner() {
+        in_range(op, indices, len)?;
+    }
+    Ok(())
+}
 
 /// `out[o, i, k] = x[o, indices[o, i, k], k]`. `dims` describes `x`, and `out` exists.
 pub(crate) struct GatherAlongCall<'a> {
@@ -20,10 +29,11 @@ pub(crate) struct GatherAlongCall<'a> {
 
 impl CpuKernel for GatherAlongCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
-        let indices = in_range("gather", self.indices.values(), self.dims[1])?;
+        let (dims, picks, indices) = (self.dims, self.picks, self.indices.values());
         let (x, out) = (self.x.elements().as_bits(), self.out.elements().into_bits());
-        with_bits!(x.dtype(), B => gather::<B>(x.values(), self.dims, self.picks, indices, out.values()));
-        Ok(())
+        checking("gather", indices, dims[1], |is_bad| {
+            with_bits!(x.dtype(), B => gather::<B>(x.values(), dims, picks, indices, out.values(), is_bad));
+        })
     }
 }
 
@@ -33,19 +43,45 @@ fn gather<B: Element>(
     picks: usize,
     indices: &[u32],
     out: &mut [B],
+    is_bad: &AtomicBool,
 ) {
-    // A row is all the picks of one lane, or one pick of many lanes.
-    let (width, per_block, across) = if inner == 1 {
-        (picks, 1, 0)
-    } else {
-        (inner, picks, 1)
+    /// So many lanes repay finding their block for each pick.
+    const MANY_LANES: usize = 32;
+    // A row is one pick of many lanes, or all the picks of a few.
+    let (width, per_block) = match inner >= MANY_LANES {
+        true => (inner, picks),
+        false => (picks * inner, 1),
     };
-    share_rows(out.len(), out, width, |row, out| {
-        let block = &x[row / per_block * len * inner..][..len * inner];
-        for (k, (out, &index)) in out.iter_mut().zip(&indices[row * width..]).enumerate() {
-            *out = block[index as usize * inner + k * across];
+    share_rows(out.len(), out, width, move |row, out| {
+        let o = if per_block > 1 { row / per_block } else { row };
+        let block = &x[o * len * inner..][..len * inner];
+        let pairs = out.iter_mut().zip(&indices[row * width..][..width]);
+        let pick = |out: &mut B, at: usize| match block.get(at) {
+            Some(&value) => *out = value,
+            None => is_bad.store(true, Relaxed),
+        };
+        if inner == 1 {
+            return pairs.for_each(|(out, &index)| pick(out, index as usize));
         }
+        let mut lanes = Lanes { inner, next: 0 };
+        pairs.for_each(|(out, &index)| pick(out, lanes.position(index)));
     });
+}
+
+/// Goes round the lanes of a block, as its indices do.
+struct Lanes {
+    inner: usize,
+    next: usize,
+}
+
+impl Lanes {
+    /// Where `index` lies in the next lane. It is past the block if the index is out of range.
+    #[inline(always)]
+    fn position(&mut self, index: u32) -> usize {
+        let (lane, inner) = (self.next, self.inner);
+        self.next = if lane + 1 == inner { 0 } else { lane + 1 };
+        (index as usize).saturating_mul(inner).saturating_add(lane)
+    }
 }
 
 /// `out[o, indices[o, i, k], k] += x[o, i, k]`, in the order of `i`. `dims` describes `out`, which exists.
@@ -66,9 +102,10 @@ impl CpuKernel for ScatterAlongCall<'_> {
             indices,
             out,
         } = self;
-        let indices = in_range("scatter_add", indices.values(), dims[1])?;
-        with_number!(x.dtype(), T => scatter::<T>(x.values(), dims, picks, indices, out.values()));
-        Ok(())
+        let indices = indices.values();
+        checking("scatter_add", indices, dims[1], |is_bad| {
+            with_number!(x.dtype(), T => scatter::<T>(x.values(), dims, picks, indices, out.values(), is_bad));
+        })
     }
 }
 
@@ -78,18 +115,21 @@ fn scatter<T: Summand>(
     picks: usize,
     indices: &[u32],
     out: &mut [T],
+    is_bad: &AtomicBool,
 ) {
-    share_rows(x.len(), out, len * inner, |o, block| {
-        let part = o * picks * inner..(o + 1) * picks * inner;
-        let (x, indices) = (&x[part.clone()], &indices[part]);
-        let mut add = |at: usize, x: T| block[at] = block[at].plus(x);
+    let count = picks * inner;
+    share_rows(x.len(), out, len * inner, move |o, block| {
+        let pairs = indices[o * count..][..count]
+            .iter()
+            .zip(&x[o * count..][..count]);
+        let mut add = |at: usize, x: T| match block.get_mut(at) {
+            Some(sum) => *sum = sum.wrapping_plus(x),
+            None => is_bad.store(true, Relaxed),
+        };
         if inner == 1 {
-            return (indices.iter().zip(x)).for_each(|(&index, &x)| add(index as usize, x));
+            return pairs.for_each(|(&index, &x)| add(index as usize, x));
         }
-        for (indices, x) in indices.chunks_exact(inner).zip(x.chunks_exact(inner)) {
-            for (k, (&index, &x)) in indices.iter().zip(x).enumerate() {
-                add(index as usize * inner + k, x);
-            }
-        }
+        let mut lanes = Lanes { inner, next: 0 };
+        pairs.for_each(|(&index, &x)| add(lanes.position(index), x));
     });
 }

@@ -1,19 +1,37 @@
 //! Running sums.
 
 use ndspace_arena::Result;
-use ndspace_ops::Element;
+use ndspace_ops::cumsum;
 
-use super::{
-    CpuKernel, Output, PlainView, ScratchView,
-    lanes::{Summand, share_rows, zeroed},
-};
+use super::{CpuKernel, Output, PlainView, ScratchView};
+use crate::geometry::{Layout, Shape};
 
-/// The running sums along the middle of `dims`, from its far end if `reverse`. `x` is not empty.
+/// The running sums along the middle of `dims`, from its far end if `reverse`. `x` is not empty. On
+/// the CPU, it may have any layout for which there are [`strides_in_order`].
 pub(crate) struct CumsumCall<'a> {
     pub(crate) x: PlainView<'a>,
     pub(crate) dims: [usize; 3],
     pub(crate) reverse: bool,
     pub(crate) out: Output<'a>,
+}
+
+/// The strides of `layout` as `dims`, if it has some and they walk its memory forwards. Any other
+/// layout is read faster by a copy, which goes in blocks.
+pub(crate) fn strides_in_order(
+    layout: &Layout,
+    dims @ [_, len, inner]: [usize; 3],
+) -> Option<[usize; 3]> {
+    if layout.is_contiguous() {
+        return Some([len * inner, inner, 1]);
+    }
+    let layout = layout.reshape(&Shape::new("cumsum", &dims).ok()?)?;
+    let (mut strides, mut least) = ([0; 3], 0);
+    for axis in (0..3).rev().filter(|&axis| dims[axis] > 1) {
+        let stride = usize::try_from(layout.strides()[axis]).ok();
+        least = stride.filter(|&stride| stride >= least)?;
+        strides[axis] = least;
+    }
+    Some(strides)
 }
 
 impl CpuKernel for CumsumCall<'_> {
@@ -24,44 +42,11 @@ impl CpuKernel for CumsumCall<'_> {
             reverse,
             out,
         } = self;
-        with_number!(x.dtype(), T => out.fill(|out| cumsum::<T>(x.values(), dims, reverse, zeroed(out))));
+        let strides = strides_in_order(x.layout, dims).expect("the op copied it");
+        with_number!(x.dtype(), T => {
+            let x = &x.buffer.values::<T>()[x.layout.offset()..];
+            out.fill(|out| cumsum(x, dims, strides, reverse, out));
+        });
         Ok(())
     }
-}
-
-fn cumsum<'o, T: Summand>(
-    x: &[T],
-    [_, len, inner]: [usize; 3],
-    reverse: bool,
-    out: &'o mut [T],
-) -> &'o mut [T] {
-    /// How many neighbouring lanes are summed side by side.
-    const TILE: usize = 256;
-    let add = |total: &mut T::Total, x: T| -> T {
-        *total = total.plus(x.cast());
-        total.cast()
-    };
-    share_rows(x.len(), out, len * inner, |o, out| {
-        let x = &x[o * out.len()..][..out.len()];
-        if inner == 1 {
-            let (mut total, pairs) = (T::Total::ZERO, out.iter_mut().zip(x));
-            let step = |(out, &x): (&mut T, &T)| *out = add(&mut total, x);
-            return if reverse {
-                pairs.rev().for_each(step)
-            } else {
-                pairs.for_each(step)
-            };
-        }
-        for first in (0..inner).step_by(TILE) {
-            let totals = &mut [T::Total::ZERO; TILE][..TILE.min(inner - first)];
-            for i in 0..len {
-                let start = if reverse { len - 1 - i } else { i } * inner + first;
-                for ((total, out), &x) in totals.iter_mut().zip(&mut out[start..]).zip(&x[start..])
-                {
-                    *out = add(total, x);
-                }
-            }
-        }
-    });
-    out
 }

@@ -1,38 +1,8 @@
-//! What the kernels along one axis have in common: sums of any number type, and sharing by rows.
+//! What the kernels along one axis have in common: sharing by rows.
 
 use std::mem::MaybeUninit;
 
 use ndspace_ops::{Binary, Dst, Formula, Number, Src, Team};
-
-/// A number that is added up one element at a time.
-pub(super) trait Summand: Number {
-    /// The type of a running sum. That of `f32` is wider, since such a sum cannot be pairwise.
-    type Total: Summand;
-
-    /// Integers wrap.
-    fn plus(self, other: Self) -> Self;
-}
-
-macro_rules! summands {
-    ($($type:ty => $total:ty, $plus:path;)*) => {$(
-        impl Summand for $type {
-            type Total = $total;
-
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                $plus(self, other)
-            }
-        }
-    )*};
-}
-summands! {
-    f32 => f64, std::ops::Add::add;
-    f64 => f64, std::ops::Add::add;
-    u8 => u8, u8::wrapping_add;
-    i32 => i32, i32::wrapping_add;
-    u32 => u32, u32::wrapping_add;
-    i64 => i64, i64::wrapping_add;
-}
 
 /// Calls `work` with the number and the elements of each row of `width` in `out`. All of that takes
 /// one thread about `cost` nanoseconds.

@@ -1,7 +1,8 @@
 //! The order of each row.
 //!
 //! The CPU sorts integers that hold a value's rank and then its position. No two are equal, so an
-//! unstable sort, which allocates nothing, gives the stable order.
+//! unstable sort, which allocates nothing, gives the stable order. Ranks that lie close together, as
+//! those of bytes and labels do, are sorted by counting.
 
 use ndspace_arena::Result;
 use ndspace_ops::{DType, Number, Team};
@@ -16,6 +17,13 @@ pub(crate) struct ArgSortCall<'a> {
     pub(crate) descending: bool,
     pub(crate) out: Output<'a>,
 }
+
+/// Up to this many of a longer row are kept in order as they come.
+const FEW: usize = 8;
+/// The widest digit of a counting sort, whose counts still fit the first-level cache.
+const DIGIT_BITS: u32 = 11;
+/// A shorter row does not repay the search for its range.
+const LONG_ROW: usize = 64;
 
 impl ArgSortCall<'_> {
     /// How many candidates are collected before all but the best `k` are dropped.
@@ -142,6 +150,9 @@ impl Ranked for [i64; 2] {
 /// `room` holds the whole row, or more than `out` does. `flip` is all ones for descending order.
 fn first_in_order<T: Number, R: Ranked>(row: &[T], flip: i64, room: &mut [R], out: &mut [u32]) {
     let (k, mut held) = (out.len(), room.len());
+    if k <= FEW && k < row.len() {
+        return first_few(row, flip, &mut room[..k], out);
+    }
     for (at, (slot, &x)) in room.iter_mut().zip(row).enumerate() {
         *slot = R::new(rank(x) ^ flip, at);
     }
@@ -159,8 +170,89 @@ fn first_in_order<T: Number, R: Ranked>(row: &[T], flip: i64, room: &mut [R], ou
                 }
             }
         }
+    } else if held >= LONG_ROW && sort_by_counting(room, out) {
+        return;
     }
     finish(&mut room[..held], out);
+}
+
+/// An insertion sort into `best`, which is as long as `out`.
+#[inline(always)]
+fn first_few<T: Number, R: Ranked>(row: &[T], flip: i64, best: &mut [R], out: &mut [u32]) {
+    let (last, mut worst) = (best.len() - 1, 0);
+    for (at, &x) in row.iter().enumerate() {
+        let rank = rank(x) ^ flip;
+        if rank < worst || at <= last {
+            let mut to = at.min(last);
+            while to > 0 && best[to - 1].rank() > rank {
+                best[to] = best[to - 1];
+                to -= 1;
+            }
+            best[to] = R::new(rank, at);
+            worst = best[last].rank();
+        }
+    }
+    for (out, entry) in out.iter_mut().zip(best) {
+        *out = entry.position();
+    }
+}
+
+/// Sorts a whole row by one digit of its ranks or two, unless they lie too far apart for that.
+///
+/// The ranks stay where they are, and the positions beside them hold the order by the low digit.
+/// So it needs no second buffer.
+#[inline(never)]
+fn sort_by_counting<R: Ranked>(row: &mut [R], out: &mut [u32]) -> bool {
+    let (mut least, mut most) = (i64::MAX, i64::MIN);
+    for entry in &*row {
+        (least, most) = (least.min(entry.rank()), most.max(entry.rank()));
+    }
+    let bits = u64::BITS - most.abs_diff(least).leading_zeros();
+    // There are no more counts than a few for each element.
+    let widest = DIGIT_BITS.min(row.len().ilog2() + 2);
+    if bits > 2 * widest {
+        return false;
+    }
+    let low_bits = if bits > widest { bits / 2 } else { 0 };
+    let key = |entry: R| entry.rank().abs_diff(least) as usize;
+    let counts = &mut [0; 1 << DIGIT_BITS];
+    if low_bits > 0 {
+        let digit = |entry: R| key(entry) & ((1 << low_bits) - 1);
+        let next = starts(row, digit, &mut counts[..1 << low_bits]);
+        for at in 0..row.len() {
+            let to = &mut next[digit(row[at])];
+            let slot = &mut row[*to as usize];
+            (*slot, *to) = (R::new(slot.rank(), at), *to + 1);
+        }
+    }
+    let digit = |entry: R| key(entry) >> low_bits;
+    let next = starts(row, digit, &mut counts[..1 << (bits - low_bits)]);
+    for at in row.iter().map(|entry| entry.position()) {
+        let to = &mut next[digit(row[at as usize])];
+        if let Some(out) = out.get_mut(*to as usize) {
+            *out = at;
+        }
+        *to += 1;
+    }
+    true
+}
+
+/// Where the entries of each digit begin, once they are sorted.
+#[inline(always)]
+fn starts<'c, R: Ranked>(
+    row: &[R],
+    digit: impl Fn(R) -> usize,
+    counts: &'c mut [u32],
+) -> &'c mut [u32] {
+    counts.fill(0);
+    for &entry in row {
+        counts[digit(entry)] += 1;
+    }
+    let mut start = 0;
+    for count in &mut *counts {
+        (*count, start) = (start, start + *count);
+    }
+    counts
 }
 
 /// Moves the best `k` to the front, and gives the worst rank among them.

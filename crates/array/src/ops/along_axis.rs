@@ -70,7 +70,8 @@ impl<'s, T: Number> Array<'s, T> {
     }
 }
 
-/// [`Array::scatter_add`] in place, for `x` of the shape of `indices`.
+/// [`Array::scatter_add`] in place, for `x` of the shape of `indices`. A bad index does not stop the
+/// others from being added.
 #[track_caller]
 pub fn scatter_along<'s, T: Number>(
     out: &mut Array<'_, T>,

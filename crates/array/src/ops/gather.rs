@@ -27,7 +27,16 @@ impl<'s, T: Element> Array<'s, T> {
     /// The arrays end to end along `axis`. Their other axes must match.
     #[track_caller]
     pub fn concat(axis: usize, parts: &[impl Borrow<Self>]) -> Result<Self> {
-        let op = "concat";
+        Self::concat_as("concat", axis, parts)
+    }
+
+    /// [`concat`](Self::concat), under the name that errors and recordings give it.
+    #[track_caller]
+    pub(super) fn concat_as(
+        op: &'static str,
+        axis: usize,
+        parts: &[impl Borrow<Self>],
+    ) -> Result<Self> {
         let (context, first) = Self::context_of_all(op, parts)?;
         let (others, mut len) = (first.replace(op, axis, &[0])?, 0usize);
         for part in parts.iter().map(Borrow::borrow) {

@@ -1,10 +1,10 @@
 //! The absolute value of integers.
 
 use ndspace_arena::Result;
-use ndspace_ops::Binary;
+use ndspace_ops::{Binary, Number};
 
 use super::elementwise::binary;
-use crate::Array;
+use crate::{Array, backend::integer_abs::IntegerAbsCall, context::OpContext};
 
 /// Gives arrays of integers the `abs` that arrays of floats have by themselves. It is in the prelude.
 pub trait IntegerAbs: Sized + SealedIntegerAbs {
@@ -30,7 +30,16 @@ macro_rules! integers {
 integers! {
     u8, u32: |x| x.copy();
     i32, i64: |x| match x.is_on_host() {
-        true => x.map(|value| value.wrapping_abs()),
+        true => abs_on_host(x),
         false => binary(Binary::Maximum, binary(Binary::Sub, 0, x)?, x),
     };
+}
+
+#[track_caller]
+fn abs_on_host<'s, T: Number>(x: &Array<'s, T>) -> Result<Array<'s, T>> {
+    let context = OpContext::of("abs", x);
+    context.compute(x.dims(), |out| {
+        let x = x.as_view();
+        context.run(IntegerAbsCall { x, out })
+    })
 }

@@ -18,8 +18,8 @@ impl<T: Float> Array<'_, T> {
         }
         let shift = Self::fuse_as(op, [&self.max_axis(axes)?], |[max]| finite_or_zero(max))?;
         let kept = shift.reshape(set.collapse(self.dims()))?;
-        let sums =
-            Self::fuse_as(op, [self, &kept], |[x, shift]| (x - shift).exp())?.sum_axis(axes)?;
+        let sums = Self::fuse_in_memory_order(op, [self, &kept], |[x, shift]| (x - shift).exp())?
+            .sum_axis(axes)?;
         Self::fuse_as(op, [&sums, &shift], |[sum, shift]| sum.ln() + shift)
     }
 }

@@ -6,7 +6,7 @@ use ndspace_ops::Float;
 use super::sort::{SortOrder, first_in_order};
 use crate::{
     Array, Rng,
-    backend::multinomial::{CheckWeightsCall, SearchSumsCall},
+    backend::multinomial::{CheckWeightsCall, DrawClassesCall},
     bail,
     context::OpContext,
 };
@@ -77,12 +77,17 @@ impl<'s, T: Float> Array<'s, T> {
             })?;
             return first_in_order(op, &waits, last, Some(count), SortOrder::Ascending);
         }
-        // In `f32`, a long sum would swallow the small weights.
-        let sums = x.cast::<f64>()?.cumsum(last)?;
+        if shape.size() == 0 {
+            return context.full(&shape, 0);
+        }
         let shares = context.generate(&shape, |_| rng.uniform::<f64>())?;
         context.compute(&shape, |out| {
-            let (sums, shares) = (sums.as_view(), shares.as_view());
-            context.run(SearchSumsCall { sums, shares, out })
+            let (weights, shares) = (x.as_view(), shares.as_view());
+            context.run(DrawClassesCall {
+                weights,
+                shares,
+                out,
+            })
         })
     }
 }

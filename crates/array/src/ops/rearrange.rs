@@ -5,6 +5,9 @@ use ndspace_ops::Element;
 
 use crate::{Array, MAX_RANK, backend::roll::RollCall, bail, context::OpContext};
 
+/// Shorter rows do not repay the two copies that [`RollCall`] makes of each.
+const SHORT_ROW_BYTES: usize = 32;
+
 impl<T: Element> Array<'_, T> {
     /// This array within a border of `value`. `widths` has `[before, after]` for each axis, in the
     /// order of the axes.
@@ -41,10 +44,15 @@ impl<T: Element> Array<'_, T> {
             return Ok(self.clone());
         }
         let [_, _, inner] = self.dims().split(axis, axis + 1);
-        let (width, shift) = (len * inner, shift.rem_euclid(len as isize) as usize * inner);
-        let x = self.dense(&context)?;
-        context.compute(x.dims(), |out| {
-            let x = x.as_view();
+        let places = shift.rem_euclid(len as isize) as usize;
+        let (width, shift) = (len * inner, places * inner);
+        if !self.is_contiguous() || width * size_of::<T>() < SHORT_ROW_BYTES {
+            let cut = len - places;
+            let parts = [self.slice(axis, cut..)?, self.slice(axis, ..cut)?];
+            return Self::concat_as(context.op, axis, &parts);
+        }
+        context.compute(self.dims(), |out| {
+            let x = self.as_view();
             context.run(RollCall {
                 x,
                 width,

@@ -3,7 +3,7 @@
 use ndspace_arena::Result;
 use ndspace_ops::Float;
 
-use crate::{Array, bail, context::OpContext, geometry::Shape};
+use crate::{Array, backend::rotary::RotaryCall, bail, context::OpContext, geometry::Shape};
 
 const OP: &str = "rotary";
 
@@ -38,19 +38,31 @@ pub fn rotate<'s, T: Float>(
             x.shape()
         ),
     };
-    let (last, table_last) = (x.ndim() - 1, cos.ndim() - 1);
-    let leading = &x.shape()[..last];
+    let leading = &x.shape()[..x.ndim() - 1];
     (cos.dims()).check_broadcast_to(OP, &Shape::joined(OP, &[leading, &[half]])?)?;
+    if x.is_empty() {
+        return context.full(x.shape(), T::ZERO);
+    }
+    let starts = [
+        row_starts(&context, x)?,
+        row_starts(&context, cos)?,
+        row_starts(&context, sin)?,
+    ];
+    context.compute(x.dims(), |out| {
+        context.run(RotaryCall {
+            starts: starts.each_ref().map(Array::as_view),
+            half,
+            direction: direction.to_f64(),
+            out,
+        })
+    })
+}
 
-    // With the halves along an axis of their own, a reversed view gives each element its partner.
-    let pairs = x.reshape(Shape::joined(OP, &[leading, &[2, half]])?)?;
-    let partners = pairs.slice_step(last, .., -1)?;
-    let mut signs = context.full(&[2, 1], direction)?;
-    signs.slice_mut(0, ..1)?.assign(-direction)?;
-    let (cos, sin) = (
-        cos.insert_axis(table_last)?,
-        sin.insert_axis(table_last)?.mul(&signs)?,
-    );
-    let inputs = [&pairs, &cos, &partners, &sin];
-    Array::fuse_as(OP, inputs, |[x, cos, partner, sin]| x * cos + partner * sin)?.reshape(x.shape())
+/// The first column of `x`, or of a copy if its rows have gaps.
+fn row_starts<'s, T: Float>(context: &OpContext<'s>, x: &Array<'s, T>) -> Result<Array<'s, T>> {
+    let last = x.ndim() - 1;
+    match x.layout.strides()[last] == 1 || x.shape()[last] == 1 {
+        true => x.index(last, 0),
+        false => x.copy_to(context)?.index(last, 0),
+    }
 }

@@ -1,7 +1,7 @@
 //! Sorting, and the largest or smallest few.
 
 use ndspace_arena::Result;
-use ndspace_ops::Number;
+use ndspace_ops::{Element, Number};
 
 use crate::{Array, backend::sort::ArgSortCall, bail, context::OpContext};
 
@@ -19,7 +19,10 @@ impl<'s, T: Number> Array<'s, T> {
     /// The elements in `order` along `axis`. [`SortOrder`] says where NaN and ties go.
     #[track_caller]
     pub fn sort(&self, axis: usize, order: SortOrder) -> Result<Self> {
-        self.gather(axis, &first_in_order("sort", self, axis, None, order)?)
+        let lanes = SortedLanes::new("sort", self, axis, None, order)?;
+        let (context, values) = (lanes.context.clone(), lanes.values()?);
+        drop(lanes);
+        put_back(&context, &values, axis)
     }
 
     /// The indices from which [`gather`](Self::gather) makes the [sorted](Self::sort) array.
@@ -40,8 +43,9 @@ impl<'s, T: Number> Array<'s, T> {
     /// ```
     #[track_caller]
     pub fn topk(&self, axis: usize, k: usize, order: SortOrder) -> Result<(Self, Array<'s, u32>)> {
-        let indices = first_in_order("topk", self, axis, Some(k), order)?;
-        Ok((self.gather(axis, &indices)?, indices))
+        let lanes = SortedLanes::new("topk", self, axis, Some(k), order)?;
+        let values = put_back(&lanes.context, &lanes.values()?, axis)?;
+        Ok((values, put_back(&lanes.context, &lanes.indices, axis)?))
     }
 }
 
@@ -54,37 +58,81 @@ pub fn first_in_order<'s, T: Number>(
     k: Option<usize>,
     order: SortOrder,
 ) -> Result<Array<'s, u32>> {
-    let (context, len) = (OpContext::of(op, x), x.dims().axis(op, axis)?);
-    let (k, last) = (k.unwrap_or(len), x.ndim() - 1);
-    if k > len {
-        bail!(
-            Argument,
-            "{op}: k is {k}, but axis {axis} of shape {:?} has only {len} elements",
-            x.shape()
-        );
+    let SortedLanes {
+        context,
+        rows,
+        indices,
+    } = SortedLanes::new(op, x, axis, k, order)?;
+    drop(rows);
+    put_back(&context, &indices, axis)
+}
+
+/// An array with the axis to sort along swapped to the end, and the order of those rows.
+struct SortedLanes<'s, T: Number> {
+    context: OpContext<'s>,
+    rows: Array<'s, T>,
+    indices: Array<'s, u32>,
+}
+
+impl<'s, T: Number> SortedLanes<'s, T> {
+    #[track_caller]
+    fn new(
+        op: &'static str,
+        x: &Array<'s, T>,
+        axis: usize,
+        k: Option<usize>,
+        order: SortOrder,
+    ) -> Result<Self> {
+        let (context, len) = (OpContext::of(op, x), x.dims().axis(op, axis)?);
+        let (k, last) = (k.unwrap_or(len), x.ndim() - 1);
+        if k > len {
+            bail!(
+                Argument,
+                "{op}: k is {k}, but axis {axis} of shape {:?} has only {len} elements",
+                x.shape()
+            );
+        }
+        if u32::try_from(len).is_err() && k > 0 && !x.is_empty() {
+            bail!(
+                Shape,
+                "{op}: axis {axis} of shape {:?} is too long for u32 indices",
+                x.shape()
+            );
+        }
+
+        let rows = x.swap_axes(axis, last)?.dense(&context)?.into_owned();
+        let shape = rows.dims().replace(op, last, &[k])?;
+        let indices = match shape.size() {
+            0 => context.full(&shape, 0)?,
+            _ => context.compute(&shape, |out| {
+                let (x, descending) = (rows.as_view(), order == SortOrder::Descending);
+                context.run(ArgSortCall {
+                    x,
+                    k,
+                    descending,
+                    out,
+                })
+            })?,
+        };
+        Ok(Self {
+            context,
+            rows,
+            indices,
+        })
     }
-    if k == 0 || x.is_empty() {
-        return context.full(&x.dims().replace(op, axis, &[k])?, 0);
+
+    #[track_caller]
+    fn values(&self) -> Result<Array<'s, T>> {
+        self.rows.gather(self.rows.ndim() - 1, &self.indices)
     }
-    if u32::try_from(len).is_err() {
-        bail!(
-            Shape,
-            "{op}: axis {axis} of shape {:?} is too long for u32 indices",
-            x.shape()
-        );
-    }
-    let indices = {
-        let rows = x.swap_axes(axis, last)?;
-        let rows = rows.dense(&context)?;
-        context.compute::<u32>(&rows.dims().replace(op, last, &[k])?, |out| {
-            let (x, descending) = (rows.as_view(), order == SortOrder::Descending);
-            context.run(ArgSortCall {
-                x,
-                k,
-                descending,
-                out,
-            })
-        })?
-    };
-    Ok(indices.swap_axes(axis, last)?.dense(&context)?.into_owned())
+}
+
+/// Swaps the last axis of `rows` back to `axis`.
+fn put_back<'s, T: Element>(
+    context: &OpContext<'s>,
+    rows: &Array<'s, T>,
+    axis: usize,
+) -> Result<Array<'s, T>> {
+    let swapped = rows.swap_axes(axis, rows.ndim() - 1)?;
+    Ok(swapped.dense(context)?.into_owned())
 }

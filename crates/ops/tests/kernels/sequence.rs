@@ -1,12 +1,13 @@
-//! Attention, layer normalisation and dropout, in `f32`, against plain loops in `f64`.
+//! Attention, layer normalisation, rotary positions and dropout, in `f32`, against plain loops in `f64`.
 
 use std::mem::MaybeUninit;
 
 use ndspace_ops::{
-    DropMask, Head, HeadScratch, Matrix, NormGrads, dropout, layer_norm, layer_norm_grad,
+    DropMask, Head, HeadScratch, Matrix, NormGrads, Positions, dropout, layer_norm,
+    layer_norm_grad, rotary,
 };
 
-use crate::support::output;
+use crate::support::{LENGTHS, Random, output};
 
 fn wave(len: usize, phase: f32) -> Vec<f32> {
     (0..len)
@@ -170,4 +171,31 @@ fn dropout_masks_are_fair_and_independent() {
         assert!((mean - 1.0).abs() < 0.05, "{mean}");
     }
     assert!(mask(1.0, 1).iter().all(|&y| y == 0.0));
+}
+
+#[test]
+fn rotary_turns_rows_of_any_width() {
+    let random = &mut Random(0);
+    for half in LENGTHS {
+        let [x, cos, sin] = [12, 3, 3].map(|rows| random.whole::<f32>(rows * half));
+        // Two heads of three rows, which share their angles.
+        let starts = [[2, 6], [1, 0], [1, 0]].map(|[row, head]| Positions {
+            start: 0,
+            strides: [row, head, 0, 0, 0, 0].map(|rows| rows * half as isize),
+        });
+        for direction in [1.0, -1.0] {
+            let got = output(x.len(), |out| {
+                rotary([&x, &cos, &sin], (&[3, 2], &starts), half, direction, out)
+            });
+            for (at, &got) in got.iter().enumerate() {
+                let angle = at / (2 * half) % 3 * half + at % half;
+                let partner = if at / half % 2 == 0 {
+                    -x[at + half]
+                } else {
+                    x[at - half]
+                };
+                assert_eq!(got, x[at] * cos[angle] + partner * sin[angle] * direction);
+            }
+        }
+    }
 }

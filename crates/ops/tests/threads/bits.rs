@@ -375,3 +375,22 @@ fn attention_heads() {
         grads.concat()
     });
 }
+
+fn rotations_and_running_sums<T: Float + Summand>() {
+    let (lens, half) = ([53, 61], 19);
+    let (x, angles) = (values::<T>(53 * 61 * 2 * half), values::<T>(53 * half));
+    let starts = [[2, 2 * 53], [1, 0], [1, 0]].map(|[row, head]| Positions {
+        start: 0,
+        strides: [row, head, 0, 0, 0, 0].map(|rows| rows * half as isize),
+    });
+    assert_same_bits("rotary", || {
+        output(x.len(), |out| {
+            rotary([&x, &angles, &angles], (&lens, &starts), half, T::ONE, out)
+        })
+    });
+    assert_same_bits("cumsum", || {
+        let (dims, strides) = ([61, 53, half], [53 * 2 * half, 2 * half, 2]);
+        output(x.len() / 2, |out| cumsum(&x, dims, strides, true, out))
+    });
+}
+test_types!(rotations_and_running_sums: f32);

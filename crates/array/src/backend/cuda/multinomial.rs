@@ -3,10 +3,14 @@
 use ndspace_arena::Result;
 use ndspace_ops::DType;
 
-use super::{Cuda, CudaKernel, Lanes, LaunchGrid, Parameter};
-use crate::backend::{
-    ScratchView,
-    multinomial::{CheckWeightsCall, SearchSumsCall},
+use super::{Cuda, CudaKernel, Lanes, LaunchGrid, Parameter, cumsum::launch_cumsum, target};
+use crate::{
+    backend::{
+        Output, ScratchSize, ScratchView,
+        logic::CastCall,
+        multinomial::{CheckWeightsCall, DrawClassesCall},
+    },
+    geometry::Layout,
 };
 
 impl CudaKernel for CheckWeightsCall<'_> {
@@ -22,11 +26,31 @@ impl CudaKernel for CheckWeightsCall<'_> {
     }
 }
 
-impl CudaKernel for SearchSumsCall<'_> {
-    fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
-        let Self { sums, shares, out } = self;
-        let count = shares.len();
-        let parameters = parameters![count, sums.columns(), shares.columns(), sums, shares, out];
+impl CudaKernel for DrawClassesCall<'_> {
+    fn scratch(&self, _: Cuda) -> Result<ScratchSize> {
+        Ok(ScratchSize::of::<f64>(self.weights.len()))
+    }
+
+    fn queue(self, cuda: Cuda, scratch: ScratchView<'_>) -> Result<()> {
+        let Self {
+            weights,
+            shares,
+            out,
+        } = self;
+        let mut room = scratch.0.expect("the call asked for it");
+        let (classes, count) = (weights.columns(), shares.len());
+        let widened = Output {
+            buffer: room.part(0..weights.len()),
+            layout: &Layout::row_major(weights.shape()),
+        };
+        CastCall {
+            x: weights,
+            out: widened,
+        }
+        .queue(cuda, ScratchView(None))?;
+        let (sums, dims) = (target(room), [weights.len() / classes, classes, 1]);
+        launch_cumsum(cuda, DType::F64, dims, false, [sums; 2])?;
+        let parameters = parameters![count, classes, shares.columns(), sums, shares, out];
         cuda.launch(
             "search_sums",
             DType::F64,

@@ -91,7 +91,7 @@ impl<T: Float> Array<'_, T> {
     #[track_caller]
     pub fn huber(&self, target: &Self, delta: T) -> Result<T> {
         check_target("huber", self, target)?;
-        Self::fuse_as("huber", [self, target], |[x, y]| x.huber(y, delta))?.mean()
+        Self::fuse_in_memory_order("huber", [self, target], |[x, y]| x.huber(y, delta))?.mean()
     }
 
     /// The mean [binary cross-entropy](Term::binary_cross_entropy_with_logits) of these logits against
@@ -101,7 +101,7 @@ impl<T: Float> Array<'_, T> {
     pub fn binary_cross_entropy_with_logits(&self, target: &Self) -> Result<T> {
         let op = "binary_cross_entropy_with_logits";
         check_target(op, self, target)?;
-        Self::fuse_as(op, [self, target], |[x, y]| {
+        Self::fuse_in_memory_order(op, [self, target], |[x, y]| {
             x.binary_cross_entropy_with_logits(y)
         })?
         .mean()

@@ -13,7 +13,7 @@ pub use condition::Condition;
 pub use term::{Term, TermOperand};
 
 use super::operand::broadcast;
-use crate::{Array, backend::fuse::FuseCall};
+use crate::{Array, MAX_RANK, backend::fuse::FuseCall};
 
 /// What autograd builds its fused op from.
 pub(crate) mod raw {
@@ -68,6 +68,23 @@ impl<'s, T: Float> Array<'s, T> {
     ) -> Result<Self> {
         let mut traced = Expression::default();
         evaluate(op, recorder::trace(&mut traced, expression)?, &inputs)
+    }
+
+    /// [`fuse_as`](Self::fuse_as) of two inputs of one rank, for a result that a reduction reads. It
+    /// is laid out as the first input is, so that nothing is transposed on the way.
+    #[track_caller]
+    pub(super) fn fuse_in_memory_order(
+        op: &'static str,
+        [a, b]: [&Self; 2],
+        expression: impl for<'e> FnOnce([Term<'e, T>; 2]) -> Term<'e, T>,
+    ) -> Result<Self> {
+        let (order, mut back) = (a.layout.memory_order(), [0; MAX_RANK]);
+        let order = &order[..a.ndim()];
+        for (place, &axis) in order.iter().enumerate() {
+            back[axis] = place;
+        }
+        Self::fuse_as(op, [&a.permute(order)?, &b.permute(order)?], expression)?
+            .permute(&back[..a.ndim()])
     }
 }
 
