@@ -94,6 +94,7 @@ pub const CASES: &[(&str, Case)] = &[
     ("8-bit moments f64", training::eight_bit_moments::<f64>),
     ("many tensors f32", training::many_tensors::<f32>),
     ("many tensors f64", training::many_tensors::<f64>),
+    ("accumulation", training::accumulation),
     ("training f32", training::steps::<f32>),
     ("training f64", training::steps::<f64>),
 ];

@@ -39,6 +39,31 @@ pub fn steps<T: Float>(run: &mut Run) -> Result<()> {
     Ok(())
 }
 
+/// A loss whose gradient is 1, and then one whose is not. The second pass adds to the first.
+pub fn accumulation(run: &mut Run) -> Result<()> {
+    let (x, labels) = (run.random::<f32>([2, 5, 6], 1.0)?, run.indices([2, 5], 3)?);
+    let model = Linear::new(6, 3, &mut Init::new(0, &run.device))?;
+    let mut grads = Grads::new(&model)?;
+    let scope = Workspace::new(&Config::learning().on(&run.device))?.enter();
+    let loss = || {
+        model
+            .forward(&Tape::train(&scope).input(&x))?
+            .cross_entropy(&labels)
+    };
+    for loss in [
+        loss()?,
+        loss()?.mul(3.0)?,
+        loss()?.add(&loss()?.exp()?)?,
+        loss()?,
+    ] {
+        loss.backward(&mut grads)?;
+        for param in [&model.weight].into_iter().chain(&model.bias) {
+            run.close("a gradient", grads.get(param).expect("it trains"), 64.0)?;
+        }
+    }
+    Ok(())
+}
+
 /// Nothing is read until the end, so the host reuses its rings while the device is behind.
 pub fn loading(run: &mut Run) -> Result<()> {
     let rows = Array::from_fn([500, 64], |i| i as i64)?;

@@ -68,6 +68,15 @@ macro_rules! with_sum {
 }
 
 impl<'s, T: Float> Sums<'_, 's, T> {
+    /// The 1 that a [`Grads`] keeps on a GPU.
+    #[inline]
+    pub(super) fn kept_one(&self) -> Option<&Array<'static, T>> {
+        match &self.params {
+            Some(ParamSums::Grads(grads)) => grads.one.as_ref(),
+            _ => None,
+        }
+    }
+
     /// Adds `grad`, which has the right shape, to the gradient of `source`.
     #[inline]
     #[track_caller]
@@ -168,6 +177,27 @@ impl<'s, T: Float> Backward<'_, 's, T> {
             grad = raw::sum_to(grad, &shape)?;
         }
         self.sums.add(self.inputs.source(input), grad, self.scope)
+    }
+
+    /// As [`give`](Self::give), for a bias that was added to each row. On a GPU, a parameter's first
+    /// gradient goes straight to its place, which saves a launch.
+    #[inline]
+    #[track_caller]
+    pub(super) fn give_row_sum(&mut self, input: usize, dy: Array<'s, T>) -> Result<()> {
+        match (self.inputs.source(input), &mut self.sums.params) {
+            (Producer::Param(param), Some(ParamSums::Grads(grads)))
+                if !dy.device().is_cpu() && grads.get(param).is_none() =>
+            {
+                raw::sum_rows_into(grads.slot(param)?.0, &dy)
+            }
+            _ => self.give(input, dy),
+        }
+    }
+
+    /// Whether `dy` is known to be 1 without a look at it, for which a GPU would have to be waited for.
+    pub(super) fn is_one(&self, dy: &Array<'s, T>) -> bool {
+        let storage = |x: &Array<'s, T>| raw::split(x.clone().into()).0;
+        (self.sums.kept_one()).is_some_and(|one| storage(one).is_same(&storage(dy)))
     }
 
     /// Gives `input` the matrix product `a · b`. It goes straight into a parameter's gradient,

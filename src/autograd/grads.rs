@@ -35,6 +35,8 @@ use crate::{
 pub struct Grads<T = f32> {
     /// In the order of `id`.
     slots: Vec<GradSlot<T>>,
+    /// On a GPU, the gradient with which each backward pass starts. Making it would take a launch.
+    pub(super) one: Option<Array<'static, T>>,
     writes: u64,
     /// How often [`for_each_once`](Self::for_each_once) was called.
     visits: u64,
@@ -86,8 +88,11 @@ impl<T: Float> Grads<T> {
     /// Room for the gradients of `model`.
     pub fn new(model: &(impl Module<T> + ?Sized)) -> Result<Self> {
         // A parameter that the model lists under several names has one gradient.
-        let mut slots = BTreeMap::new();
+        let (mut slots, mut one) = (BTreeMap::new(), None);
         try_visit(model, |_, param| {
+            if one.is_none() && !param.device().is_cpu() {
+                one = Some(Array::ones([])?.to_device(&param.device())?);
+            }
             if let Entry::Vacant(entry) = slots.entry(param.id()) {
                 let sum = param.is_trainable().then(|| param.zeros_like());
                 entry.insert(GradSlot {
@@ -102,6 +107,7 @@ impl<T: Float> Grads<T> {
         let slots = slots.into_values().collect();
         Ok(Self {
             slots,
+            one,
             writes: 0,
             visits: 0,
         })

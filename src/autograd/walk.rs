@@ -137,12 +137,17 @@ fn walk<'s, T: Float>(
         tape,
     } = loss;
     let (shape, mut frontier) = (*raw::shape_of(&value), Frontier::new(tape.scope()));
+    let device = value.device();
     drop(value);
     let mut sums = Sums {
         frontier: &mut frontier,
         params: params.as_mut().map(ParamSums::reborrow),
     };
-    sums.add(&source, Array::ones_in(shape, tape.scope())?, tape.scope())?;
+    let seed = match sums.kept_one() {
+        Some(one) if shape.is_empty() && one.device() == device => one.within(tape.scope()),
+        _ => Array::ones_in(shape, tape.scope())?,
+    };
+    sums.add(&source, seed, tape.scope())?;
     drop(source);
     while let Some((handle, dy)) = frontier.pop() {
         let Some(dy) = dy else {

@@ -155,6 +155,39 @@ fn every_op_on_16_million_elements_fills_the_chip_in_any_shape() {
 }
 
 #[test]
+fn a_step_of_the_mlp_takes_few_launches() {
+    // `docs/devices.md` has these figures.
+    for (process, most) in [(simulated().dry(), 18), (with_cublas().dry(), 20)] {
+        process.run(|| {
+            let device = &Device::cuda(0)?;
+            let init = &mut Init::new(0, device);
+            let mut model = Sequential::new()
+                .then(Linear::new(784, 256, init)?)
+                .then(Relu)
+                .then(Linear::new(256, 128, init)?)
+                .then(Relu)
+                .then(Linear::new(128, 10, init)?);
+            let (mut grads, mut adam) = (Grads::new(&model)?, Adam::new(&model, 1e-3)?);
+            let x = Array::<f32>::ones([128, 784])?.to_device(device)?;
+            let labels = zeros::<u32>(&x, &[128])?;
+            let workspace = Workspace::new(&Config::learning().on(device))?;
+            let step = trace(|| {
+                workspace.scoped(|scope| {
+                    let logits = model.forward(&Tape::train(scope).input(&x))?;
+                    logits.cross_entropy(&labels)?.backward(&mut grads)
+                })?;
+                adam.step(&mut model, &mut grads)?;
+                device.synchronize()
+            })?;
+            let names = Vec::from_iter(step.launches.iter().map(|launch| &launch.kernel));
+            let launches = names.len() + step.cublas.len();
+            assert!(launches <= most, "{launches}: {names:?}");
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn small_tensors_share_launches_and_clipping_waits_once() {
     simulated().run(|| {
         let device = &Device::cuda(0)?;
@@ -210,5 +243,27 @@ fn an_update_that_waits_is_launched_before_its_memory_is_read_or_freed() {
         })?;
         assert_eq!(freeing.launches.len(), 1);
         device.synchronize()
+    });
+}
+
+#[test]
+fn a_fused_expression_takes_one_launch_and_no_temporary() {
+    simulated().run(|| {
+        let scope = Workspace::new(&Config::strict(1 << 16).on(&Device::cuda(0)?))?.enter();
+        let (x, row) = (
+            Array::full_in([8, 64], 2.0f32, &scope)?,
+            Array::ones_in([64], &scope)?,
+        );
+        let before = scope.workspace().stats().peak_live_bytes;
+        let fused = trace(|| {
+            let y = Array::fuse([&x, &row], |[x, row]| ((x + row) * x - 2.0).sqrt())?;
+            y.to_vec().map(|values| assert_eq!(values, [2.0; 512]))
+        })?;
+        assert!(
+            matches!(&fused.launches[..], [only] if only.kernel == "fuse_f32"),
+            "{fused:?}"
+        );
+        assert_eq!(scope.workspace().stats().peak_live_bytes, before + 2048);
+        Ok(())
     });
 }

@@ -1,5 +1,7 @@
 //! Every op against the CPU.
 
+use std::{collections::HashSet, fs};
+
 use ndspace::prelude::*;
 
 use crate::{
@@ -22,8 +24,21 @@ pub fn compare_all(filter: &str) -> Result<()> {
 }
 
 #[test]
-fn every_op_matches_the_cpu() {
-    simulated().run(|| compare_all("").map(|()| assert_eq!(count("gemms"), 0)));
+fn every_op_matches_the_cpu_and_every_kernel_is_reached() {
+    simulated().run(|| {
+        Device::cuda(1)?;
+        let Trace { launches, cublas } = trace(|| compare_all(""))?;
+        assert!(cublas.is_empty());
+        let untyped = |entry: &str| entry.rsplit_once('_').unwrap().0.to_owned();
+        let reached = HashSet::<_>::from_iter(launches.iter().map(|it| untyped(&it.kernel)));
+        for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/cuda/ptx"))? {
+            for rest in fs::read_to_string(file?.path())?.split(".entry ").skip(1) {
+                let kernel = untyped(rest.split_once('(').unwrap().0);
+                assert!(reached.contains(&kernel), "no case launches {kernel}");
+            }
+        }
+        Ok(())
+    });
 }
 
 #[test]

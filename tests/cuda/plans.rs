@@ -71,3 +71,43 @@ fn a_budget_gives_the_same_gradient_and_later_cycles_take_no_device_memory() {
         Ok(())
     });
 }
+
+#[test]
+fn a_budget_recomputes_lookups_norms_and_fused_expressions_to_the_same_bits() {
+    simulated().run(|| {
+        const BUDGET: usize = 160 << 10;
+        let device = &Device::cuda(0)?;
+        let init = &mut Init::new(0, device);
+        let model = [init.normal([7, 32], 1.0)?, init.normal([32], 1.0)?];
+        let tokens = Array::from_fn([48], |i| (i * i % 7) as u32)?.to_device(device)?;
+        let mut grads = Grads::new(&model)?;
+        let mut gradients = |workspace: &Workspace| {
+            workspace.scoped(|scope| {
+                let [table, gain] = model.each_ref().map(|it| Tape::train(scope).param(it));
+                let y = (0..24).try_fold(table.take(0, &tokens)?, |x, _| {
+                    let rows = table.take(0, &tokens)?;
+                    Var::fuse([&x.layer_norm(&gain, &gain, 1e-5)?, &rows], |[x, row]| {
+                        (x * row).tanh() + x
+                    })
+                })?;
+                y.cross_entropy(&tokens)?.backward(&mut grads)
+            })?;
+            let values = model
+                .iter()
+                .map(|it| grads.get(it).expect("it was trained").to_vec());
+            let values = values.collect::<Result<Vec<_>>>();
+            grads.clear();
+            values
+        };
+        let free = Workspace::new(&Config::learning().on(device))?;
+        let want = gradients(&free)?;
+        assert!(free.stats().peak_live_bytes > 2 * BUDGET);
+        let workspace = Workspace::new(&Config::learning().on(device).budget(BUDGET))?;
+        assert_eq!(gradients(&workspace)?, want);
+        let (blocks, waits) = (count("allocations"), count("waits"));
+        assert_eq!(gradients(&workspace)?, want);
+        assert_eq!((count("allocations"), count("waits")), (blocks, waits + 2));
+        assert!(workspace.stats().peak_live_bytes <= BUDGET);
+        Ok(())
+    });
+}

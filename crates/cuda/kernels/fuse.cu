@@ -35,10 +35,8 @@ __device__ void evaluate(const Program& program, u32 numbers, u32 words, const P
     memcpy(&number, &bits, sizeof number);
     return Pack<T, LEN>::repeat(number);
   };
-  u64 body = walk.body(out);
-  UNROLL for (const T* input : inputs) body = minimum(body, walk.body(input));
   FOR_EACH(i, walk.count) {
-    WalkedPack<INPUTS + 1, LEN> pack(walk, i, body);
+    WalkedPack<INPUTS + 1, LEN> pack(walk, i);
     UNROLL for (u32 n = 0; n < INPUTS; ++n) if (inputs[n]) values[n * spacing] = pack.read(n, inputs[n]);
     Pack<T, LEN> held = {};
     NO_UNROLL for (u32 next = numbers; next < words; ++next) {

@@ -10,7 +10,7 @@ enum Comparison : u32 { EQUAL, NOT_EQUAL, LESS, LESS_EQUAL };
 KERNEL(compare)(u32 how, PackedWalk<3> walk, const T* a, T a_number, const T* b, T b_number, bool* out) {
   bool if_equal = how == EQUAL || how == LESS_EQUAL, if_less = how != EQUAL, otherwise = how == NOT_EQUAL;
   FOR_EACH(i, walk.count) {
-    WalkedPack<3> pack(walk, i, walk.body(a, b, out));
+    WalkedPack<3> pack(walk, i);
     Pack<T> left = pack.read(0, a, a_number), right = pack.read(1, b, b_number);
     Pack<bool> holds;
     UNROLL for (u32 e = 0; e < PACK; ++e) {
@@ -48,7 +48,7 @@ enum Target : u32 { BOOL, U8, F16, BF16, I32, U32, F32, I64, F64 };
 KERNEL(cast)(u32 to, PackedWalk<2> walk, const T* a, void* out) {
   constexpr i64 I64_MAX = 0x7fffffffffffffff;
   FOR_EACH(i, walk.count) {
-    WalkedPack<2> pack(walk, i, walk.body(a));
+    WalkedPack<2> pack(walk, i);
     Pack<T> narrow = pack.read(0, a);
     Pack<Wide> from;
     UNROLL for (u32 e = 0; e < PACK; ++e) from.of[e] = narrow.of[e];

@@ -7,14 +7,26 @@
 // An input may be `out` itself.
 KERNEL(map)(u32 code, PackedWalk<4> walk, const T* a, T a_number, const T* b, T b_number, const T* c, T c_number,
             T* out) {
+  // The packs of contiguous and aligned operands need no walk and no tests.
+  u64 body = (u64(a) | u64(b) | u64(c) | u64(out)) % alignof(Pack<T>) == 0 ? walk.adjacent : 0;
   FOR_EACH(i, walk.count) {
-    WalkedPack<4> pack(walk, i, walk.body(a, b, c, out));
-    Operands<T, PACK> operands = {pack.read(0, a, a_number), pack.read(1, b, b_number), pack.read(2, c, c_number)};
+    Operands<T, PACK> operands;
+    T* to = out + i * PACK;
+    u32 len = PACK;
+    if (i < body) {
+      auto read = [=](const T* array, T number) { return array ? load_whole(array + i * PACK) : Pack<T>::repeat(number); };
+      operands = {read(a, a_number), read(b, b_number), read(c, c_number)};
+    } else {
+      WalkedPack<4> pack(walk, i);
+      operands = {pack.read(0, a, a_number), pack.read(1, b, b_number), pack.read(2, c, c_number)};
+      to = out + pack.at.of[3];
+      len = pack.len;
+    }
+    if (code < FIRST_FLOAT_CODE) number_formula(code, operands);
 #if IS_FLOAT
-    if (code >= FIRST_FLOAT_CODE) float_formula(code, operands);
-    else
+    else float_formula(code, operands);
 #endif
-      number_formula(code, operands);
-    pack.write(out, operands.a);
+    if (i < body) store_whole(to, operands.a);
+    else store(to, operands.a, len, walk.steps[3]);
   }
 }

@@ -7,7 +7,7 @@
 KERNEL(select)(PackedWalk<4> walk, const bool* mask, bool mask_value, const T* a, T a_number, const T* b, T b_number,
                T* out) {
   FOR_EACH(i, walk.count) {
-    WalkedPack<4> pack(walk, i, walk.body(mask, a, b, out));
+    WalkedPack<4> pack(walk, i);
     Pack<bool> is_first = pack.read(0, mask, mask_value);
     Pack<T> first = pack.read(1, a, a_number), chosen = pack.read(2, b, b_number);
     UNROLL for (u32 e = 0; e < PACK; ++e) if (is_first.of[e]) chosen.of[e] = first.of[e];

@@ -28,27 +28,30 @@ template <u32 BYTES> struct Vector { uint4 parts[BYTES / 16]; };
 template <> struct Vector<8> { uint2 part; };
 template <> struct Vector<4> { u32 part; };
 
-// At least one element, `step` apart. The rest of the pack repeats the first. `is_whole` saves the test of
-// whether a `Pack` lies there.
-template <u32 LEN = PACK, class V> __device__ Pack<V, LEN> load(const V* from, u32 len, i64 step = 1, bool is_whole = false) {
+// The whole pack that lies at `from`.
+template <u32 LEN = PACK, class V> __device__ Pack<V, LEN> load_whole(const V* from) {
   Pack<V, LEN> pack;
-  if (LEN > 1 && (is_whole || pack.lies_at(from, len, step))) {
-    auto bits = *reinterpret_cast<const Vector<sizeof pack>*>(from);
-    memcpy(&pack, &bits, sizeof pack);
-    return pack;
-  }
-  pack = pack.repeat(*from);
+  auto bits = *reinterpret_cast<const Vector<sizeof pack>*>(from);
+  memcpy(&pack, &bits, sizeof pack);
+  return pack;
+}
+
+template <u32 LEN, class V> __device__ void store_whole(V* to, Pack<V, LEN> pack) {
+  Vector<sizeof pack> bits;
+  memcpy(&bits, &pack, sizeof pack);
+  *reinterpret_cast<Vector<sizeof pack>*>(to) = bits;
+}
+
+// At least one element, `step` apart. The rest of the pack repeats the first.
+template <u32 LEN = PACK, class V> __device__ Pack<V, LEN> load(const V* from, u32 len, i64 step = 1) {
+  if (LEN > 1 && Pack<V, LEN>::lies_at(from, len, step)) return load_whole<LEN>(from);
+  auto pack = Pack<V, LEN>::repeat(*from);
   UNROLL for (u32 e = 1; e < LEN; ++e) if (e < len) pack.of[e] = from[e * step];
   return pack;
 }
 
-template <u32 LEN, class V> __device__ void store(V* to, Pack<V, LEN> pack, u32 len, i64 step = 1, bool is_whole = false) {
-  if (LEN > 1 && (is_whole || pack.lies_at(to, len, step))) {
-    Vector<sizeof pack> bits;
-    memcpy(&bits, &pack, sizeof pack);
-    *reinterpret_cast<Vector<sizeof pack>*>(to) = bits;
-    return;
-  }
+template <u32 LEN, class V> __device__ void store(V* to, Pack<V, LEN> pack, u32 len, i64 step = 1) {
+  if (LEN > 1 && pack.lies_at(to, len, step)) return store_whole(to, pack);
   *to = pack.of[0];
   UNROLL for (u32 e = 1; e < LEN; ++e) if (e < len) to[e * step] = pack.of[e];
 }
@@ -74,25 +77,15 @@ template <u32 N> struct PackedWalk {
   u64 count, adjacent, packs_per_row, row_len;
   i64 steps[N];
   WalkOf<N> rows;
-
-  // How many packs from the first on need no walking and no tests, given all arrays of the walk.
-  template <class... V> __device__ u64 body(const V*... arrays) const {
-    return (u32(u64(arrays)) | ...) % 16 == 0 ? adjacent : 0;
-  }
 };
 
 // Pack `i` of each operand of a walk.
 template <u32 N, u32 LEN = PACK> struct WalkedPack {
   const PackedWalk<N>& walk;
   OffsetsOf<N> at = {};
-  u32 len = LEN;
-  bool in_body;
+  u32 len;
 
-  __device__ WalkedPack(const PackedWalk<N>& walk, u64 i, u64 body) : walk(walk), in_body(i < body) {
-    if (in_body) {
-      UNROLL for (i64& offset : at.of) offset = i * LEN;
-      return;
-    }
+  __device__ WalkedPack(const PackedWalk<N>& walk, u64 i) : walk(walk) {
     if (walk.rows.rank > 0) {
       u64 row = i / walk.packs_per_row;
       i -= row * walk.packs_per_row;
@@ -103,7 +96,7 @@ template <u32 N, u32 LEN = PACK> struct WalkedPack {
   }
 
   template <class V> __device__ Pack<V, LEN> read(u32 n, const V* array) const {
-    return load<LEN>(array + at.of[n], len, walk.steps[n], in_body);
+    return load<LEN>(array + at.of[n], len, walk.steps[n]);
   }
 
   // Of an array or, if that is null, of one number.
@@ -113,7 +106,7 @@ template <u32 N, u32 LEN = PACK> struct WalkedPack {
 
   // The output is the last operand.
   template <class V> __device__ void write(V* out, Pack<V, LEN> pack) const {
-    store(out + at.of[N - 1], pack, len, walk.steps[N - 1], in_body);
+    store(out + at.of[N - 1], pack, len, walk.steps[N - 1]);
   }
 };
 

@@ -25,7 +25,7 @@ KERNEL(fold)(u32 how, PackedWalk<2> walk, const T* a, const T* b, T* out) {
   Total total = 0;
   T best = how == SUM ? T(0) : *a;
   FOR_EACH(i, walk.count) {
-    WalkedPack<2> pack(walk, i, walk.body(a, b));
+    WalkedPack<2> pack(walk, i);
     Pack<T> values = pack.read(0, a);
     if (how == SUM) {
       Pack<T> factors = pack.read(1, b, T(1));

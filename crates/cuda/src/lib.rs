@@ -21,11 +21,13 @@
 //!
 //! 1. Write `kernels/NAME.cu`, with `kernels/softmax.cu` as a pattern. It is compiled once for
 //!    each type on its `// Types:` line, as `T`, with `kernels/common.cuh` already included.
+//!    `packs.cuh` helps with work element by element, and `lanes.cuh` with work along an axis.
 //! 2. Run `.ci/cuda generate`, and commit what it writes to `ptx/` and `kernels/formulas.cuh`.
 //! 3. Launch the kernel by its name from a call's `CudaKernel`, in `crates/array/src/backend/`.
 //!    The sizes of the arguments are checked against the PTX.
 //! 4. Add a case to `examples/gpu_cases/`, which compares the device with the CPU. Both
-//!    `.ci/cuda test` and the `gpu_check` example run it.
+//!    `.ci/cuda test` and the `gpu_check` example run it. A line in `tests/cuda/launches.rs` checks
+//!    that the kernel fills the chip.
 //!
 //! The simulated driver runs the committed PTX, and stops at a bad access or a race; its rules are
 //! in `simulator/README.md`. `.ci/cuda exec COMMAND` runs any command on it. Tests that need it go

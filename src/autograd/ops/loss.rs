@@ -22,6 +22,8 @@ fn give_scaled<'s, T: Float>(
     // Reading the number saves an op, but would make a GPU wait.
     let dx = if dy.device().is_cpu() {
         raw::binary(Binary::Mul, saved, dy.as_slice()?[0] * factor)?
+    } else if factor == T::ONE && pass.is_one(&dy) {
+        saved
     } else {
         raw::binary(Binary::Mul, saved, raw::binary(Binary::Mul, dy, factor)?)?
     };

@@ -103,7 +103,11 @@ impl<T: Float, const N: usize> Op<N, T> for LinearOp {
             let weight = if self.transposed { weight.t() } else { weight };
             pass.give_product(0, &dy, &weight)?;
         }
-        if N == 3 { pass.give(2, dy) } else { Ok(()) }
+        if N == 3 {
+            pass.give_row_sum(2, dy)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -130,7 +134,11 @@ impl<T: Float, W: Element, const N: usize> Op<N, T> for WidenedLinear<W> {
             dy = dy.contiguous()?;
             pass.give(0, dy.matmul_widened(&weight)?)?;
         }
-        if N == 2 { pass.give(1, dy) } else { Ok(()) }
+        if N == 2 {
+            pass.give_row_sum(1, dy)
+        } else {
+            Ok(())
+        }
     }
 }
 

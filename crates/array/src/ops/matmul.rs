@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use ndspace_arena::Result;
-use ndspace_ops::{DType, Element, Float};
+use ndspace_ops::{DType, Element, Float, Reduce};
 
+use super::reduce::sum_to;
 use crate::{
     Array,
-    backend::{PlainView, matmul::MatmulCall},
+    backend::{PlainView, matmul::MatmulCall, reduce::ReduceCall},
     bail,
     context::OpContext,
     geometry::{Layout, Shape},
@@ -138,6 +139,30 @@ pub fn matmul_into<'s, T: Float, W: Element>(
         b: b.as_view(),
         bias: None,
         accumulate,
+        out: out.dense_output(context.op)?,
+    })
+}
+
+/// Writes the sum of the rows of `dy` to `out`, on a GPU in one pass. It is the gradient of a bias.
+#[track_caller]
+pub fn sum_rows_into<T: Float>(out: &mut Array<'_, T>, dy: &Array<'_, T>) -> Result<()> {
+    let context = OpContext::of("sum_to", dy);
+    context.admit(out)?;
+    if out.ndim() != 1 || dy.shape().last() != out.shape().last() {
+        bail!(
+            Shape,
+            "sum_to: the rows of shape {:?} do not have shape {:?}",
+            dy.shape(),
+            out.shape()
+        );
+    }
+    if dy.is_on_host() || dy.is_empty() {
+        return out.assign(&sum_to(dy.clone(), out.dims())?);
+    }
+    context.run(ReduceCall {
+        how: Reduce::Sum,
+        x: dy.dense(&context)?.as_view(),
+        dims: [1, dy.len() / out.len(), out.len()],
         out: out.dense_output(context.op)?,
     })
 }

@@ -5,7 +5,7 @@
 use ndspace_arena::Result;
 use ndspace_ops::{DType, Reduce};
 
-use super::{Address, Cuda, reduce::reduce_to_parts, target};
+use super::{Address, Cuda, Lanes, reduce::reduce_parts, target};
 use crate::backend::{ScratchSize, ScratchView};
 
 /// The rows of a block's tile: `ROWS` in `product.cuh`.
@@ -65,6 +65,6 @@ impl DepthSplit {
         let (dtype, partials) = (room.dtype(), target(room));
         write_parts(partials)?;
         let dims = [1, self.parts, self.len];
-        reduce_to_parts(cuda, Reduce::Sum, dtype, dims, 1, partials, out)
+        reduce_parts(cuda, Reduce::Sum, dtype, &Lanes::whole(dims), partials, out)
     }
 }

@@ -59,7 +59,7 @@ impl Lanes {
     }
 
     /// In up to `parts`, each of which starts where a pack does.
-    pub(super) fn in_parts(self, parts: usize) -> Self {
+    fn in_parts(self, parts: usize) -> Self {
         let part_len = self.len.div_ceil(parts.max(1)).next_multiple_of(WARP);
         let parts = self.len.div_ceil(part_len);
         Self {

@@ -78,26 +78,6 @@ pub(super) fn reduce_parts(
     cuda.launch("reduce", dtype, lanes.grid(), parameters)
 }
 
-/// One launch, from `[outer, len, inner]` to `[outer, parts, inner]`.
-pub(super) fn reduce_to_parts(
-    cuda: Cuda,
-    how: Reduce,
-    dtype: DType,
-    dims: [usize; 3],
-    parts: usize,
-    from: Address,
-    to: Address,
-) -> Result<()> {
-    reduce_parts(
-        cuda,
-        how,
-        dtype,
-        &Lanes::whole(dims).in_parts(parts),
-        from,
-        to,
-    )
-}
-
 impl CudaKernel for ArgReduceCall<'_> {
     fn queue(self, cuda: Cuda, _: ScratchView<'_>) -> Result<()> {
         let (x, out) = (self.x, self.out.into_address());
