@@ -1,4 +1,4 @@
-//! Softmax and cross-entropy, along the last axis.
+//! Softmax and cross-entropy.
 
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, BadLabel, Float};
@@ -6,6 +6,7 @@ use ndspace_ops::{self as ops, BadLabel, Float};
 use super::{CpuKernel, Output, PlainView, ScratchView};
 use crate::bail;
 
+/// Along the last axis.
 pub(crate) struct SoftmaxCall<'a> {
     pub(crate) x: PlainView<'a>,
     pub(crate) log: bool,
@@ -20,6 +21,29 @@ impl CpuKernel for SoftmaxCall<'_> {
             out.fill(|out| kernel(x.values(), x.columns(), out));
         });
         Ok(())
+    }
+}
+
+/// Along any other axis. Only the CPU takes it.
+pub(crate) struct ColumnSoftmaxCall<'a> {
+    pub(crate) x: PlainView<'a>,
+    pub(crate) dims: [usize; 3],
+    pub(crate) log: bool,
+    pub(crate) out: Output<'a>,
+}
+
+impl CpuKernel for ColumnSoftmaxCall<'_> {
+    fn run(self, _: ScratchView<'_>) -> Result<()> {
+        let Self { x, dims, log, out } = self;
+        with_float!(x.dtype(), T => out.fill(|out| ops::softmax_columns::<T>(x.values(), dims, log, out)));
+        Ok(())
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl super::CudaKernel for ColumnSoftmaxCall<'_> {
+    fn queue(self, cuda: super::cuda::Cuda, _: ScratchView<'_>) -> Result<()> {
+        Err(cuda.needs_host())
     }
 }
 

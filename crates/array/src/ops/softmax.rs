@@ -7,7 +7,7 @@ use crate::{
     Array,
     backend::{
         Output,
-        softmax::{CrossEntropyCall, SoftmaxCall},
+        softmax::{ColumnSoftmaxCall, CrossEntropyCall, SoftmaxCall},
     },
     bail,
     context::OpContext,
@@ -31,6 +31,13 @@ impl<'s, T: Float> Array<'s, T> {
         self.dims().axis(op, axis)?;
         let (context, last) = (OpContext::of(op, self), self.ndim() - 1);
         let rows = self.swap_axes(axis, last)?;
+        if self.is_on_host() && axis != last && !rows.is_contiguous() {
+            let (x, dims) = (self.dense(&context)?, self.dims().split(axis, axis + 1));
+            return context.compute(self.dims(), |out| {
+                let x = x.as_view();
+                context.run(ColumnSoftmaxCall { x, dims, log, out })
+            });
+        }
         let rows = rows.dense(&context)?;
         let mut result = context.compute(rows.dims(), |out| {
             let x = rows.as_view();

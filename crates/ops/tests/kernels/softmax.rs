@@ -1,4 +1,4 @@
-use ndspace_ops::{BadLabel, Float, cross_entropy, log_softmax, softmax};
+use ndspace_ops::{BadLabel, Float, cross_entropy, log_softmax, softmax, softmax_columns};
 
 use crate::support::{
     LENGTHS, Random, assert_close, assert_same, epsilon, output, test_types, written,
@@ -63,6 +63,51 @@ fn rows_match_the_definition<T: Float>() {
             }
         }
     }
+}
+
+test_types!(columns_match_the_definition: f32 f64);
+fn columns_match_the_definition<T: Float>() {
+    let mut random = Random(9);
+    for (len, inner) in [
+        (1, 5),
+        (2, 600),
+        (7, 17),
+        (37, 2),
+        (133, 3),
+        (50, 26),
+        (19, 256),
+    ] {
+        let dims = [4, len, inner];
+        let mut x = random.floats::<T>(4 * len * inner, -1008.0, -1000.0);
+        for (matrix, special) in (1..).zip([f64::NEG_INFINITY, f64::NAN, f64::INFINITY]) {
+            x[matrix * len * inner + random.below(len * inner)] = T::from_f64(special);
+        }
+        let [probabilities, logs] =
+            [false, true].map(|log| output(x.len(), |out| softmax_columns(&x, dims, log, out)));
+        let tolerance = 64.0 * epsilon::<T>();
+        for column in 0..4 * inner {
+            let at = |row: usize| (column / inner * len + row) * inner + column % inner;
+            let values: Vec<T> = (0..len).map(|row| x[at(row)]).collect();
+            for (row, want) in log_probabilities(&values).into_iter().enumerate() {
+                let (at, share) = (at(row), want.exp());
+                assert_close(probabilities[at], share, tolerance * share, (dims, at));
+                assert_close(logs[at], want, tolerance, (dims, at));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_long_column_sums_to_one() {
+    // Added in order, each small exponential would be lost beside the first.
+    let (len, inner) = (3000, 70);
+    let mut x = vec![-17.0_f32; len * inner];
+    x[..inner].fill(0.0);
+    let got = output(x.len(), |out| {
+        softmax_columns(&x, [1, len, inner], false, out)
+    });
+    let want = 1.0 / (1.0 + (len - 1) as f64 * (-17.0_f64).exp());
+    assert_close(got[0], want, 1e-6, "the largest");
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! Softmax and cross-entropy over the rows of a matrix.
 #![allow(unsafe_code)]
 
+mod columns;
+
 use std::error::Error;
 use std::fmt::{self, Display};
 use std::mem::MaybeUninit;
+
+pub use columns::softmax_columns;
 
 use crate::formula::flush;
 use crate::operand::assume_init;
