@@ -97,8 +97,8 @@ unsafe fn cast_floats(types: [DType; 2], from: *const u8, to: *mut u8, len: usiz
             [F64, Bool] => run!(|x: f64| x != 0.0),
             [F32, U8] => run_widest!(saturating!(f32, u8, i32)),
             [F64, U8] => run_widest!(saturating!(f64, u8, i32)),
-            [F32, I32] => run!(saturating!(f32, i32, i32)),
-            [F64, I32] => run!(saturating!(f64, i32, i32)),
+            [F32, I32] => truncate_f32(from, to, len),
+            [F64, I32] => truncate_f64(from, to, len),
             [F32, U32] => run_widest!(saturating!(f32, u32, u32)),
             [F64, U32] => run_widest!(saturating!(f64, u32, u32)),
             [F32, I64] => run_widest!(saturating!(f32, i64, i64)),
@@ -139,8 +139,8 @@ fn narrow_to_bf16(x: f32) -> bf16 {
     bf16::from_bits(if x.is_nan() { high | QUIET } else { to_even } as u16)
 }
 
-/// Defines a conversion that takes eight values at a time where the processor has F16C.
-macro_rules! with_f16c {
+/// Defines a conversion that takes eight values at a time where the processor has AVX2 and F16C.
+macro_rules! in_eights {
     ($name:ident, $source:ty => $target:ty, $one:expr, |$from:ident, $to:ident| $eight:expr) => {
         /// # Safety
         /// As for [`each`].
@@ -169,9 +169,25 @@ macro_rules! with_f16c {
     };
 }
 
-with_f16c!(widen_f16, f16 => f32, f16::to_f32, |from, to| {
+in_eights!(widen_f16, f16 => f32, f16::to_f32, |from, to| {
     _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(from.cast())))
 });
-with_f16c!(narrow_to_f16, f32 => f16, f16::from_f32, |from, to| {
+in_eights!(narrow_to_f16, f32 => f16, f16::from_f32, |from, to| {
     _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(from)))
+});
+// The instructions give `i32::MIN` for NaN, and for whatever is out of range.
+in_eights!(truncate_f32, f32 => i32, saturating!(f32, i32, i32), |from, to| {
+    let x = _mm256_loadu_ps(from);
+    let number = _mm256_and_ps(x, _mm256_cmp_ps::<_CMP_ORD_Q>(x, x));
+    let too_large = _mm256_cmp_ps::<_CMP_GE_OQ>(x, _mm256_set1_ps(i32::MAX as f32));
+    let value = _mm256_xor_si256(_mm256_cvttps_epi32(number), _mm256_castps_si256(too_large));
+    _mm256_storeu_si256(to.cast(), value)
+});
+in_eights!(truncate_f64, f64 => i32, saturating!(f64, i32, i32), |from, to| {
+    for half in [0, 4] {
+        let x = _mm256_loadu_pd(from.add(half));
+        let bounded = _mm256_min_pd(x, _mm256_set1_pd(i32::MAX.into()));
+        let number = _mm256_and_pd(bounded, _mm256_cmp_pd::<_CMP_ORD_Q>(x, x));
+        _mm_storeu_si128(to.add(half).cast(), _mm256_cvttpd_epi32(number));
+    }
 });
