@@ -5,7 +5,10 @@ use std::ops::Range;
 use ndspace_arena::Result;
 
 use super::{CpuKernel, Input, Output, PlainView, ScratchView, strided::copy};
-use crate::{geometry::Layout, storage::Elements};
+use crate::{
+    geometry::{Layout, Runs},
+    storage::Elements,
+};
 
 /// The buffer and the layout of each part, by its number.
 pub(crate) type PartAt<'a> = dyn Fn(usize) -> (Elements<'a>, Layout) + 'a;
@@ -22,6 +25,37 @@ pub(crate) struct ConcatCall<'a, 'o> {
 const BAND_BYTES: usize = 32 << 10;
 /// From this size on, a piece repays a call of its own.
 const LONG_PIECE_BYTES: usize = 2 << 10;
+/// From this size on it does, if the parts are so few that their layouts are looked up only once.
+const PIECE_BYTES: usize = 128;
+const FEW_PARTS: usize = 8;
+
+/// A part whose pieces are contiguous and evenly spaced.
+#[derive(Clone, Copy)]
+struct SpacedPieces<'a> {
+    buffer: Elements<'a>,
+    start: usize,
+    stride: isize,
+    len: usize,
+}
+
+impl<'a> SpacedPieces<'a> {
+    fn of((buffer, layout): (Elements<'a>, Layout), outer: usize) -> Option<Self> {
+        let (start, len) = (layout.offset(), layout.shape().size() / outer);
+        let stride = match Runs::new(layout.shape(), [Some(&layout)]).whole() {
+            _ if layout.is_contiguous() => len as isize,
+            ([run, runs, ..], [at]) if (run, runs, at.strides[0]) == (len, outer, 1) => {
+                at.strides[1]
+            }
+            _ => return None,
+        };
+        Some(Self {
+            buffer,
+            start,
+            stride,
+            len,
+        })
+    }
+}
 
 impl CpuKernel for ConcatCall<'_, '_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
@@ -31,6 +65,17 @@ impl CpuKernel for ConcatCall<'_, '_> {
         }
         let [outer, ..] = shape.split(self.axis, self.axis + 1);
         let piece_bytes = self.out.len() / outer * self.out.dtype().size() / self.count;
+        if outer > 1 && piece_bytes >= PIECE_BYTES && self.count <= FEW_PARTS {
+            let mut parts = [None; FEW_PARTS];
+            for (n, part) in parts[..self.count].iter_mut().enumerate() {
+                *part = SpacedPieces::of((self.part)(n), outer);
+            }
+            let parts = &parts[..self.count];
+            if parts.iter().all(Option::is_some) {
+                self.alternate(parts, outer);
+                return Ok(());
+            }
+        }
         let is_contiguous = |n| (self.part)(n).1.is_contiguous();
         if outer == 1 || piece_bytes >= LONG_PIECE_BYTES && (0..self.count).all(is_contiguous) {
             self.append(outer);
@@ -41,6 +86,19 @@ impl CpuKernel for ConcatCall<'_, '_> {
 }
 
 impl ConcatCall<'_, '_> {
+    /// Takes a piece of each part in turn.
+    fn alternate(mut self, parts: &[Option<SpacedPieces<'_>>], outer: usize) {
+        let mut done = 0;
+        for o in 0..outer {
+            for part in parts.iter().flatten() {
+                let start = part.start.wrapping_add_signed(o as isize * part.stride);
+                let to = self.out.buffer.part(done..done + part.len);
+                to.copy_from(part.buffer.part(start..start + part.len));
+                done += part.len;
+            }
+        }
+    }
+
     /// Writes the output from front to back. The parts are contiguous unless `outer` is 1.
     fn append(mut self, outer: usize) {
         let mut done = 0;

@@ -1,7 +1,9 @@
 //! Formulas, copies and dropout, element by element.
 
 use ndspace_arena::Result;
-use ndspace_ops::{self as ops, Binary, DropMask, Element, Formula, MulAdd, Pow, Unary, UnaryGrad};
+use ndspace_ops::{
+    self as ops, Binary, DropMask, Element, Formula, MulAdd, Pow, Src, Unary, UnaryGrad,
+};
 
 use super::{
     CpuKernel, Input, Output, PlainView, ScratchView,
@@ -56,8 +58,11 @@ impl FormulaCall<'_> {
     #[inline(always)]
     fn run_as<T: Element, const N: usize>(self, formula: impl Formula<T, N>) {
         self.run_with(&mut move |inputs, out| {
-            let inputs = std::array::from_fn(|input| inputs.src(input));
-            out.write(|dst| formula.run(inputs, dst));
+            let mut sources = [Src::Dst; N];
+            for (input, source) in sources.iter_mut().enumerate() {
+                *source = inputs.src(input);
+            }
+            out.write(|dst| formula.run(sources, dst));
         });
     }
 

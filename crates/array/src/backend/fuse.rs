@@ -3,10 +3,12 @@
 use std::{array, ops::Range};
 
 use ndspace_arena::Result;
-use ndspace_ops::{Evaluate, Float, FusedProgram, MAX_PROGRAM_INPUTS, Src, run_fused};
+use ndspace_ops::{
+    Evaluate, Float, FusedProgram, MAX_PROGRAM_INPUTS, Src, Team, run_fused, threads,
+};
 
-use super::strided::pack;
-use super::{CpuKernel, Output, PlainView, ScratchView};
+use super::strided::{MAX_INPUTS, Repeats, for_each_run_unordered, pack};
+use super::{CpuKernel, Input, Output, PlainView, ScratchView};
 use crate::{
     geometry::{Layout, Runs, Shape, StridedRun},
     storage::{Elements, Tile, TileRoom},
@@ -36,11 +38,59 @@ impl FuseCall<'_> {
             }
         }
         let sources = &sources[..self.inputs.len()];
-        self.out.fill(|out| {
+        if self.suits_tiles(sources) {
+            return self.run_in_tiles(sources);
+        }
+        self.out.buffer.write(|out| {
             run_fused(self.program, out, &|range, evaluate| {
                 feed(sources, shape, range, evaluate);
             })
         });
+    }
+
+    /// Tiles read a transposed input several times as fast as runs do, but take only one thread.
+    fn suits_tiles<T: Float>(&self, sources: &[Source<'_, T>]) -> bool {
+        let is_transposed =
+            |x: &_| matches!(x, Source::Strided(_, layout) if layout.is_transposed());
+        let arrays = sources.iter().filter(|x| !matches!(x, Source::Number(_)));
+        sources.iter().any(is_transposed)
+            && arrays.count() <= MAX_INPUTS
+            && (threads() < 4 || !Team::suits(self.out.len() / 4))
+    }
+
+    #[inline(never)]
+    fn run_in_tiles<T: Float>(self, sources: &[Source<'_, T>]) {
+        let mut pieces = [Src::Dst; MAX_PROGRAM_INPUTS];
+        let (mut arrays, mut places, mut count) = ([Input::Output; MAX_INPUTS], [0; MAX_INPUTS], 0);
+        for (n, source) in sources.iter().enumerate() {
+            if let Source::Number(value) = *source {
+                pieces[n] = Src::Scalar(value);
+            } else {
+                (arrays[count], places[count], count) = (Input::View(self.inputs[n]), n, count + 1);
+            }
+        }
+        for_each_run_unordered(
+            &arrays[..count],
+            Repeats::Single,
+            self.out,
+            &mut |tiles, out| {
+                let mut pieces = pieces;
+                for (tile, &n) in places[..count].iter().enumerate() {
+                    pieces[n] = tiles.src(tile);
+                }
+                out.write(|out| {
+                    run_fused(self.program, out, &|range, evaluate| {
+                        let mut pieces = pieces;
+                        for piece in &mut pieces[..sources.len()] {
+                            if let Src::Slice(values) = piece {
+                                *values = &values[range.clone()];
+                            }
+                        }
+                        evaluate(&pieces[..sources.len()], range.len());
+                    })
+                });
+            },
+        );
     }
 }
 

@@ -15,17 +15,37 @@ use crate::{
 };
 
 /// The stack that one operand's tile may take.
-const TILE_BYTES: usize = 16 << 10;
-type Room = MaybeUninit<[i64; TILE_BYTES / 8]>;
+pub(super) const TILE_BYTES: usize = 16 << 10;
 /// How far a tile runs along the memory of a transposed operand: two cache lines.
 const SIDE_BYTES: usize = 128;
 /// From this length on, a run repays a call of the kernel.
 const LONG_RUN: usize = 256;
+/// From this length on, it does so even where one call could serve a whole tile.
+const VERY_LONG_RUN: usize = 512;
 /// So few calls cost less than a tile.
 const FEW_RUNS: usize = 6;
 
 /// The most inputs that an element-wise kernel has.
-const MAX_INPUTS: usize = 3;
+pub(super) const MAX_INPUTS: usize = 3;
+
+/// The stack for a tile. It begins a cache line, so that few vectors straddle two.
+#[repr(align(64))]
+pub(super) struct TileSpace<const WORDS: usize = { TILE_BYTES / 8 }>(MaybeUninit<[i64; WORDS]>);
+
+impl TileSpace {
+    pub(super) const fn new() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl<const WORDS: usize> TileSpace<WORDS> {
+    const EMPTY: Self = Self(MaybeUninit::uninit());
+
+    #[inline(always)]
+    pub(super) fn tile(&mut self) -> Tile<'_> {
+        Tile::new(&mut self.0)
+    }
+}
 
 /// What each input holds for one run of the output.
 pub(crate) struct RunInputs<'a>([Option<Elements<'a>>; MAX_INPUTS]);
@@ -149,9 +169,13 @@ fn cut(
     };
     let [input_steps @ .., step] = runs.steps();
     let is_in_place = |step: isize| step == 1 || step == 0 && repeats == Repeats::Single;
+    let (run, total) = (runs.run_len(), layout.shape().size());
+    // A repeated row is copied into its tile only once.
+    let prefers_tiles = run <= VERY_LONG_RUN && total >= 64 * run && runs.only_repeat_runs();
     if step == 1
         && (0..MAX_INPUTS).all(|n| sources[n].is_none() || is_in_place(input_steps[n]))
-        && repays_calls(runs.run_len(), layout.shape().size())
+        && repays_calls(run, total)
+        && !prefers_tiles
     {
         while let Some([a, b, c, target]) = runs.advance() {
             let part = |n: usize, run| sources[n].map(|from| from.part(distinct(run)));
@@ -161,57 +185,120 @@ fn cut(
         return;
     }
     let sizes = sources.iter().flatten().map(|from| from.dtype().size());
-    let size = sizes.fold(buffer.dtype().size(), usize::max);
+    let input_size = sizes.fold(1, usize::max);
+    let size = input_size.max(buffer.dtype().size());
     let side = match order {
         Order::RowMajor => 1,
-        Order::Any => (SIDE_BYTES / size).min(64),
+        Order::Any => (SIDE_BYTES / input_size).min(64),
     };
-    let mut tiles = Tiles::new(&runs, TILE_BYTES / size, side);
-    if !tiles.keep_order() {
-        // Half the side is worth it, if the kernel can then write straight to the output.
-        let lower = Tiles::new(&runs, TILE_BYTES / size, side / 2);
-        tiles = if lower.keep_order() { lower } else { tiles };
+    let mut work = TiledWork {
+        tiles: Tiles::new(&runs, TILE_BYTES / size, side),
+        sources,
+        repeats,
+        reads_output: order == Order::RowMajor || inputs.iter().any(|x| x.buffer().is_none()),
+    };
+    // A lower or a larger tile is worth it, if the kernel can then write straight to the output.
+    if !work.tiles.keep_order() && layout.is_contiguous() {
+        for bytes in [TILE_BYTES, 2 * TILE_BYTES] {
+            let tiles = Tiles::new(&runs, bytes / input_size, side / 2);
+            if tiles.keep_order() && (bytes == TILE_BYTES || inputs.len() <= 2) {
+                work.tiles = tiles;
+                if bytes > TILE_BYTES {
+                    return work.in_two_large_tiles(buffer, kernel);
+                }
+                break;
+            }
+        }
     }
-    let reads_output = order == Order::RowMajor || inputs.iter().any(|x| x.buffer().is_none());
-    run_tiles(tiles, sources, repeats, reads_output, buffer, kernel);
+    work.in_four_tiles(buffer, kernel);
 }
 
 fn repays_calls(run: usize, total: usize) -> bool {
     run >= LONG_RUN || total <= run * FEW_RUNS
 }
 
-/// It is not inlined, so that only work in tiles pays for their room on the stack.
-#[inline(never)]
-fn run_tiles(
+/// The walk of a kernel over tiles. The output's layout comes after the inputs'.
+struct TiledWork<'a> {
     tiles: Tiles<{ MAX_INPUTS + 1 }>,
-    sources: [Option<Elements<'_>>; MAX_INPUTS],
+    sources: [Option<Elements<'a>>; MAX_INPUTS],
     repeats: Repeats,
     reads_output: bool,
+}
+
+impl TiledWork<'_> {
+    /// It is not inlined, so that only work in tiles pays for their room on the stack.
+    #[inline(never)]
+    fn in_four_tiles(&mut self, out: ElementsMut<'_>, kernel: &mut RunKernel<'_>) {
+        let [a, b, c, d] = &mut [const { TileSpace::new() }; MAX_INPUTS + 1];
+        self.run([a.tile(), b.tile(), c.tile(), d.tile()], out, kernel);
+    }
+
+    /// For two inputs, and an output that needs no tile.
+    #[inline(never)]
+    fn in_two_large_tiles(&mut self, out: ElementsMut<'_>, kernel: &mut RunKernel<'_>) {
+        let [a, b] = &mut [TileSpace::<{ 2 * TILE_BYTES / 8 }>::EMPTY; 2];
+        let [c, d] = &mut [TileSpace::<0>::EMPTY; 2];
+        self.run([a.tile(), b.tile(), c.tile(), d.tile()], out, kernel);
+    }
+
+    #[inline(never)]
+    fn run(
+        &mut self,
+        [a, b, c, mut tile]: [Tile<'_>; MAX_INPUTS + 1],
+        mut out: ElementsMut<'_>,
+        kernel: &mut RunKernel<'_>,
+    ) {
+        let mut readers = [TileReader::new(a), TileReader::new(b), TileReader::new(c)];
+        let (tiles, repeats) = (&mut self.tiles, self.repeats);
+        let keep_order = tiles.keep_order();
+        while !tiles.is_done() {
+            let mut parts = RunInputs([None; MAX_INPUTS]);
+            for (n, reader) in readers.iter_mut().enumerate() {
+                if let Some(from) = self.sources[n] {
+                    parts.0[n] = Some(reader.read(from, &tiles.block(n), repeats));
+                }
+            }
+            let target = tiles.block(MAX_INPUTS);
+            match target.range() {
+                Some(range) if keep_order => kernel(&parts, out.part(range)),
+                Some(range) => kernel(&parts, out.zeroed_to(range.end).into_part(range)),
+                None if target.lens[0] >= VERY_LONG_RUN && target.positions.strides[0] == 1 => {
+                    write_runs(&parts, out.zeroed_to(target.end()), &target, kernel);
+                }
+                None => {
+                    let (dtype, len, to) = (out.dtype(), target.len(), out.zeroed_to(target.end()));
+                    if self.reads_output {
+                        tile.load(dtype, len, |room| pack(to.current(), &target, room));
+                        kernel(&parts, tile.elements_mut());
+                    } else {
+                        tile.load(dtype, len, |room| kernel(&parts, room));
+                    }
+                    unpack(tile.elements(), to, &target);
+                }
+            }
+            tiles.advance();
+        }
+    }
+}
+
+/// Has `kernel` write each run of `target` where it lies, from the inputs of the whole block.
+fn write_runs(
+    inputs: &RunInputs<'_>,
     mut out: ElementsMut<'_>,
+    target: &Block,
     kernel: &mut RunKernel<'_>,
 ) {
-    let [a, b, c, room] = &mut [const { Room::uninit() }; MAX_INPUTS + 1];
-    let mut readers = [TileReader::new(a), TileReader::new(b), TileReader::new(c)];
-    let (mut tile, keep_order) = (Tile::new(room), tiles.keep_order());
-    for [blocks @ .., target] in tiles {
-        let mut parts = RunInputs([None; MAX_INPUTS]);
-        for (n, reader) in readers.iter_mut().enumerate() {
-            parts.0[n] = sources[n].map(|from| reader.read(from, &blocks[n], repeats));
+    let len = target.lens[0];
+    for run in 0..target.len_of(1..MAX_RANK) {
+        let mut parts = RunInputs(inputs.0);
+        for part in &mut parts.0 {
+            *part = part.map(|all| match all.len() {
+                1 => all,
+                _ => all.part(run * len..(run + 1) * len),
+            });
         }
-        match target.range() {
-            Some(range) if keep_order => kernel(&parts, out.part(range)),
-            Some(range) => kernel(&parts, out.zeroed_to(range.end).into_part(range)),
-            None => {
-                let (dtype, len, to) = (out.dtype(), target.len(), out.zeroed_to(target.end()));
-                if reads_output {
-                    tile.load(dtype, len, |room| pack(to.current(), &target, room));
-                    kernel(&parts, tile.elements_mut());
-                } else {
-                    tile.load(dtype, len, |room| kernel(&parts, room));
-                }
-                unpack(tile.elements(), to, &target);
-            }
-        }
+        let start = target.start_of_run(run);
+        kernel(&parts, out.part(start..start + len));
     }
 }
 
@@ -227,10 +314,12 @@ pub(super) fn read_runs(x: PlainView<'_>, visit: &mut dyn FnMut(Elements<'_>)) {
     if runs.steps() == [1] && repays_calls(runs.run_len(), x.shape().size()) {
         return runs.for_each(|[run]| visit(x.buffer.part(run.range())));
     }
-    let room = &mut Room::uninit();
-    let mut reader = TileReader::new(room);
-    for [block] in Tiles::new(&runs, TILE_BYTES / x.dtype().size(), 1) {
-        visit(reader.read(x.buffer, &block, Repeats::Expanded));
+    let space = &mut TileSpace::new();
+    let mut reader = TileReader::new(space.tile());
+    let mut tiles = Tiles::new(&runs, TILE_BYTES / x.dtype().size(), 1);
+    while !tiles.is_done() {
+        visit(reader.read(x.buffer, &tiles.block(0), Repeats::Expanded));
+        tiles.advance();
     }
 }
 
@@ -249,7 +338,7 @@ pub(super) fn copy(from: Input<'_>, Output { buffer, layout }: Output<'_>) {
 }
 
 /// Reads the blocks of one input, through a tile unless they are contiguous.
-struct TileReader<'a> {
+pub(super) struct TileReader<'a> {
     tile: Tile<'a>,
     /// The start and the lengths of the block in the tile. A repeated input is loaded only once.
     loaded: Option<(usize, [usize; MAX_RANK])>,
@@ -257,12 +346,16 @@ struct TileReader<'a> {
 
 impl<'a> TileReader<'a> {
     #[inline(always)]
-    fn new(room: &'a mut Room) -> Self {
-        let tile = Tile::new(room);
+    pub(super) fn new(tile: Tile<'a>) -> Self {
         Self { tile, loaded: None }
     }
 
-    fn read<'r>(&'r mut self, from: Elements<'r>, block: &Block, repeats: Repeats) -> Elements<'r> {
+    pub(super) fn read<'r>(
+        &'r mut self,
+        from: Elements<'r>,
+        block: &Block,
+        repeats: Repeats,
+    ) -> Elements<'r> {
         let start = block.positions.start;
         if let Some(range) = block.range() {
             return from.part(range);
@@ -286,11 +379,10 @@ pub(super) fn pack(from: Elements<'_>, block: &Block, to: ElementsMut<'_>) {
 
 /// Undoes [`pack`].
 fn unpack(from: Elements<'_>, to: ElementsMut<'_>, block: &Block) {
-    let mut size = 1;
-    let strides = block.lens.map(|len| {
-        size *= len;
-        (size / len) as isize
-    });
+    let mut strides = [1; MAX_RANK];
+    for axis in 1..MAX_RANK {
+        strides[axis] = strides[axis - 1] * block.lens[axis - 1] as isize;
+    }
     copy_block(from, &Positions { start: 0, strides }, to, block);
 }
 

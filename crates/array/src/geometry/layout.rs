@@ -115,6 +115,16 @@ impl Layout {
                 .any(|(&dim, stride)| dim > 1 && stride == 0)
     }
 
+    /// Whether the last axis steps over elements that lie along an earlier one.
+    pub(crate) fn is_transposed(&self) -> bool {
+        let axes = self.shape.iter().zip(self.strides()).rev();
+        let mut steps = axes
+            .filter(|&(&dim, _)| dim > 1)
+            .map(|(_, stride)| stride.abs());
+        let innermost = steps.next().unwrap_or(0);
+        steps.any(|step| (1..innermost).contains(&step))
+    }
+
     pub(crate) fn position(&self, op: &str, index: &[usize]) -> Result<usize> {
         if index.len() != self.shape.len()
             || index.iter().zip(self.shape.iter()).any(|(i, dim)| i >= dim)

@@ -88,6 +88,14 @@ impl<const N: usize> Runs<N> {
         self.dims[0]
     }
 
+    /// Whether each layout either goes on from one run to the next, or repeats its first, as the row
+    /// of a bias does.
+    pub(crate) fn only_repeat_runs(&self) -> bool {
+        let [steps, strides, ..] = &self.strides;
+        let len = self.dims[0] as isize;
+        self.dims[2] == 1 && (0..N).all(|i| strides[i] == 0 || strides[i] == steps[i] * len)
+    }
+
     pub(super) fn is_done(&self) -> bool {
         self.done
     }
@@ -131,8 +139,8 @@ impl<const N: usize> Runs<N> {
     #[inline(always)]
     fn move_along(&mut self, axis: usize, steps: isize) {
         self.index[axis] = self.index[axis].wrapping_add_signed(steps);
-        for (start, stride) in self.starts.iter_mut().zip(self.strides[axis]) {
-            *start = start.wrapping_add_signed(stride * steps);
+        for (i, start) in self.starts.iter_mut().enumerate() {
+            *start = start.wrapping_add_signed(self.strides[axis][i] * steps);
         }
     }
 
@@ -143,11 +151,14 @@ impl<const N: usize> Runs<N> {
             return None;
         }
         let len = self.dims[0] - self.index[0];
-        let runs = std::array::from_fn(|i| StridedRun {
-            start: self.starts[i],
-            step: self.strides[0][i],
+        let mut runs = [StridedRun {
+            start: 0,
+            step: 0,
             len,
-        });
+        }; N];
+        for (i, run) in runs.iter_mut().enumerate() {
+            (run.start, run.step) = (self.starts[i], self.strides[0][i]);
+        }
         if self.index[0] > 0 {
             self.move_along(0, -(self.index[0] as isize));
         }

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use ndspace_ops::Positions;
 
-use super::{MAX_RANK, Runs};
+use super::{Layout, MAX_RANK, Runs};
 
 /// A cut axis is cut at multiples of this, so that runs are whole vectors.
 const UNIT: usize = 16;
@@ -54,6 +54,35 @@ impl<const N: usize> Tiles<N> {
         let whole = (self.extents.iter().zip(&self.dims)).take_while(|(extent, dim)| extent == dim);
         (self.extents.iter().skip(whole.count() + 1)).all(|&extent| extent == 1)
     }
+
+    #[inline]
+    pub(crate) fn is_done(&self) -> bool {
+        self.done
+    }
+
+    /// The current tile of layout `n`.
+    #[inline]
+    pub(crate) fn block(&self, n: usize) -> Block {
+        let (mut lens, mut positions) = (self.extents, self.origins[n]);
+        for (axis, len) in lens.iter_mut().enumerate() {
+            *len = (self.dims[axis] - self.index[axis]).min(*len);
+            let skipped = self.index[axis] as isize * positions.strides[axis];
+            positions.start = positions.start.wrapping_add_signed(skipped);
+        }
+        Block { lens, positions }
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self) {
+        for axis in 0..MAX_RANK {
+            self.index[axis] += self.extents[axis];
+            if self.index[axis] < self.dims[axis] {
+                return;
+            }
+            self.index[axis] = 0;
+        }
+        self.done = true;
+    }
 }
 
 /// Gives a tile `side` elements along the axes whose strides are shorter than the innermost one's,
@@ -94,46 +123,70 @@ fn grow(extents: &mut [usize; MAX_RANK], dims: &[usize; MAX_RANK], room: usize) 
     }
 }
 
-impl<const N: usize> Iterator for Tiles<N> {
-    type Item = [Block; N];
-
-    #[inline]
-    fn next(&mut self) -> Option<[Block; N]> {
-        if self.done {
-            return None;
-        }
-        let index = self.index;
-        let lens = std::array::from_fn(|k| self.extents[k].min(self.dims[k] - index[k]));
-        let blocks = self.origins.map(|mut positions| {
-            for (i, stride) in index.into_iter().zip(positions.strides) {
-                positions.start = positions.start.wrapping_add_signed(i as isize * stride);
-            }
-            Block { lens, positions }
-        });
-        self.done = (0..MAX_RANK).all(|axis| {
-            let wraps = index[axis] + lens[axis] == self.dims[axis];
-            self.index[axis] = if wraps { 0 } else { index[axis] + lens[axis] };
-            wraps
-        });
-        Some(blocks)
-    }
-}
-
 impl Block {
+    /// All of a layout, with no axes merged.
+    pub(crate) fn of(layout: &Layout) -> Self {
+        let (mut lens, mut strides) = ([1; MAX_RANK], [0; MAX_RANK]);
+        for (axis, own) in (0..layout.shape().len()).rev().enumerate() {
+            (lens[axis], strides[axis]) = (layout.shape()[own], layout.strides()[own]);
+        }
+        let start = layout.offset();
+        let positions = Positions { start, strides };
+        Self { lens, positions }
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.lens.iter().product()
+        self.len_of(0..MAX_RANK)
+    }
+
+    /// The product of the lengths of `axes`.
+    #[inline]
+    pub(crate) fn len_of(&self, axes: Range<usize>) -> usize {
+        let mut len = 1;
+        for axis in axes {
+            len *= self.lens[axis];
+        }
+        len
+    }
+
+    /// The last axis before `end` that is longer than 1, or else the first.
+    pub(crate) fn outermost_below(&self, end: usize) -> usize {
+        self.lens[..end]
+            .iter()
+            .rposition(|&len| len > 1)
+            .unwrap_or(0)
+    }
+
+    /// The part with `range` along `axis`.
+    #[inline]
+    pub(crate) fn cut(mut self, axis: usize, range: Range<usize>) -> Self {
+        let Positions { start, strides } = &mut self.positions;
+        *start = start.wrapping_add_signed(range.start as isize * strides[axis]);
+        self.lens[axis] = range.len();
+        self
+    }
+
+    /// Where the run along the innermost axis that has this number begins.
+    pub(crate) fn start_of_run(&self, mut number: usize) -> usize {
+        let Positions { mut start, strides } = self.positions;
+        let mut axis = 1;
+        while number > 0 {
+            start = start.wrapping_add_signed((number % self.lens[axis]) as isize * strides[axis]);
+            (number, axis) = (number / self.lens[axis], axis + 1);
+        }
+        start
     }
 
     /// The positions, if they follow one another.
     #[inline]
     pub(crate) fn range(&self) -> Option<Range<usize>> {
         let mut size = 1;
-        for (len, stride) in self.lens.into_iter().zip(self.positions.strides) {
-            if len > 1 && stride != size as isize {
+        for axis in 0..MAX_RANK {
+            if self.lens[axis] > 1 && self.positions.strides[axis] != size as isize {
                 return None;
             }
-            size *= len;
+            size *= self.lens[axis];
         }
         Some(self.positions.start..self.positions.start + size)
     }
@@ -141,13 +194,15 @@ impl Block {
     /// Whether all elements are at one position.
     #[inline]
     pub(crate) fn repeats(&self) -> bool {
-        (self.lens.iter().zip(self.positions.strides)).all(|(&len, stride)| len == 1 || stride == 0)
+        (0..MAX_RANK).all(|axis| self.lens[axis] == 1 || self.positions.strides[axis] == 0)
     }
 
     /// One past the highest position.
     pub(crate) fn end(&self) -> usize {
-        let axes = self.lens.iter().zip(self.positions.strides);
-        let reach = axes.map(|(&len, stride)| (len - 1) * stride.max(0) as usize);
-        self.positions.start + reach.sum::<usize>() + 1
+        let mut end = self.positions.start + 1;
+        for axis in 0..MAX_RANK {
+            end += (self.lens[axis] - 1) * self.positions.strides[axis].max(0) as usize;
+        }
+        end
     }
 }

@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 use super::expression::Operation;
 use super::program::{ACCUMULATOR, FusedProgram, MAX_PLACES, MAX_PROGRAM_INPUTS};
 use crate::kernels::kernel_table;
-use crate::operand::{Out, assume_init};
+use crate::operand::Out;
 use crate::share::share_slices;
 use crate::simd::{FloatSimd, LINE_BYTES, MAX_LANES, Vector, enter, prefetch};
 use crate::threads::take;
@@ -99,16 +99,19 @@ kernel_table! {
 /// each input of the program.
 pub fn run_fused<'o, T: Float>(
     program: &FusedProgram,
-    out: &'o mut [MaybeUninit<T>],
+    mut out: Dst<'o, T>,
     feed: &(dyn Fn(Range<usize>, &mut Evaluate<'_, T>) + Sync),
 ) -> &'o mut [T] {
     let part = FuseKernels::<T>::active().part;
     let cost = cost(program, out.len());
-    share_slices(cost, VECTORS * MAX_LANES, [&mut *out], &|range, [out]| {
+    // SAFETY: these are the elements of `out`, to which the kernel writes nothing but values.
+    let slots: Out<'_, T> =
+        unsafe { slice::from_raw_parts_mut(out.as_mut_ptr().cast(), out.len()) };
+    share_slices(cost, VECTORS * MAX_LANES, [slots], &|range, [out]| {
         part(program, out, &|evaluate| feed(range.clone(), evaluate));
     });
     // SAFETY: the parts cover `out`, and each has checked that it wrote all of its elements.
-    unsafe { assume_init(out) }
+    unsafe { out.assume_init() }
 }
 
 /// About how many nanoseconds `len` elements take.

@@ -1,8 +1,8 @@
 //! Copies between any two layouts.
 //!
-//! A copy orders its axes by the destination's strides and merges them. It then picks the two that
-//! run along the memory of each side, and halves the work until a block fits the cache. `plane`
-//! moves those two axes. Only the size of an element matters, so there are four copies of the code.
+//! A copy orders its axes by the destination's strides and merges them. It then halves the work until
+//! a block fits the cache. `transpose` moves a block whose sides run along different axes, and `plane`
+//! any other, two axes at a time. Only the size of an element matters, so there are four copies of the code.
 #![allow(unsafe_code)]
 
 mod plane;
@@ -12,6 +12,7 @@ mod transpose;
 
 use table::Table;
 pub use take::take_rows;
+use transpose::Transpose;
 
 use crate::{Dst, Element};
 
@@ -19,6 +20,8 @@ use crate::{Dst, Element};
 const RANK: usize = 6;
 /// Work is halved until it has no more bytes than this.
 const BLOCK_BYTES: usize = 32 << 10;
+/// A source of more bytes is likely to lie beyond the nearer caches.
+const LARGE_BYTES: usize = 1 << 20;
 /// A plane of fewer elements does not repay its call.
 const SMALL_PLANE: usize = 32;
 
@@ -35,7 +38,8 @@ impl Positions {
     /// Panics unless all positions for `lens`, none of which is 0, are below `len`.
     fn check(&self, lens: &[usize; RANK], len: usize) {
         let (mut below, mut above) = (0usize, 0usize);
-        for (&count, stride) in lens.iter().zip(self.strides) {
+        for (axis, &count) in lens.iter().enumerate() {
+            let stride = self.strides[axis];
             let reach = if stride < 0 { &mut below } else { &mut above };
             *reach = reach.saturating_add((count - 1).saturating_mul(stride.unsigned_abs()));
         }
@@ -89,8 +93,8 @@ pub fn pack_strided<'o, T: Element>(
 
 fn row_major(lens: &[usize; RANK], len: usize) -> Positions {
     let (mut strides, mut size) = ([0; RANK], 1usize);
-    for (stride, &count) in strides.iter_mut().zip(lens) {
-        (*stride, size) = (size as isize, size.saturating_mul(count));
+    for axis in 0..RANK {
+        (strides[axis], size) = (size as isize, size.saturating_mul(lens[axis]));
     }
     assert_eq!(size, len, "a strided copy does not fit its output");
     Positions { start: 0, strides }
@@ -102,6 +106,14 @@ struct Axis {
     len: usize,
     from: isize,
     to: isize,
+}
+
+impl Axis {
+    const UNIT: Self = Self {
+        len: 1,
+        from: 1,
+        to: 1,
+    };
 }
 
 /// # Safety
@@ -122,8 +134,16 @@ unsafe fn copy(
     to_at.check(lens, to_len);
     let (mut axes, rank) = merged(lens, &from_at.strides, &to_at.strides);
     let mut axes = &mut axes[..rank.max(2)];
-    let mut table = None;
-    if let listed @ 1.. = Table::axes_for(axes) {
+    // SAFETY: the first position of each side was checked.
+    let (from, to) = unsafe { (from.add(from_at.start * size), to.add(to_at.start * size)) };
+    let (mut table, transpose) = (None, Transpose::plan(size, axes));
+    let is_large = from_len * size > LARGE_BYTES;
+    if let Some(transpose) = &transpose {
+        if bytes(size, axes) <= BLOCK_BYTES {
+            // SAFETY: every position was checked.
+            return unsafe { transpose.copy(from, to, is_large) };
+        }
+    } else if let listed @ 1.. = Table::axes_for(axes) {
         table = Some(Table::new(&axes[..listed]));
         // One axis stays, to stand for the table as a plane's columns.
         axes = &mut axes[listed - 1..];
@@ -133,24 +153,29 @@ unsafe fn copy(
     let blocks = Blocks {
         size,
         plane: plane::for_size(size),
+        is_large,
         table: table.as_ref(),
     };
     // SAFETY: every position was checked, and the plan has the same ones.
-    unsafe {
-        let (from, to) = (from.add(from_at.start * size), to.add(to_at.start * size));
-        blocks.halve(from, to, axes);
+    unsafe { blocks.halve(from, to, axes) };
+}
+
+/// The bytes in a block, if each position has `each`.
+#[inline(always)]
+fn bytes(mut each: usize, axes: &[Axis]) -> usize {
+    for axis in axes {
+        each = each.saturating_mul(axis.len);
     }
+    each
 }
 
 /// The axes in the order of the destination's memory, merged, and their number.
 fn merged(lens: &[usize; RANK], from: &[isize; RANK], to: &[isize; RANK]) -> ([Axis; RANK], usize) {
-    let unit = Axis {
-        len: 1,
-        from: 1,
-        to: 1,
-    };
-    let (mut sorted, mut count) = ([unit; RANK], 0);
-    for axis in (0..RANK).filter(|&axis| lens[axis] > 1) {
+    let (mut sorted, mut count) = ([Axis::UNIT; RANK], 0);
+    for axis in 0..RANK {
+        if lens[axis] == 1 {
+            continue;
+        }
         let (len, from, to, mut at) = (lens[axis], from[axis], to[axis], count);
         while at > 0 && sorted[at - 1].to.abs() > to.abs() {
             sorted[at] = sorted[at - 1];
@@ -158,7 +183,7 @@ fn merged(lens: &[usize; RANK], from: &[isize; RANK], to: &[isize; RANK]) -> ([A
         }
         (sorted[at], count) = (Axis { len, from, to }, count + 1);
     }
-    let (mut axes, mut rank) = ([unit; RANK], 0);
+    let (mut axes, mut rank) = ([Axis::UNIT; RANK], 0);
     for &axis in &sorted[..count] {
         let continues = |last: &Axis| {
             let end = |stride: isize| stride.wrapping_mul(last.len as isize);
@@ -191,6 +216,7 @@ fn choose_rows(axes: &mut [Axis]) {
 struct Blocks<'a> {
     size: usize,
     plane: plane::Kernel,
+    is_large: bool,
     /// If there is one, each position stands for all of its offsets.
     table: Option<&'a Table>,
 }
@@ -200,10 +226,16 @@ impl Blocks<'_> {
     /// long runs on both sides.
     unsafe fn halve(&self, from: *const u8, to: *mut u8, axes: &mut [Axis]) {
         let each = self.size * self.table.map_or(1, Table::len);
-        let bytes = (axes.iter()).fold(each, |bytes, axis| bytes.saturating_mul(axis.len));
-        if bytes <= BLOCK_BYTES {
+        if bytes(each, axes) <= BLOCK_BYTES {
             // SAFETY: the terms are the same.
-            return unsafe { self.planes(from, to, axes) };
+            return unsafe {
+                match Transpose::plan(self.size, axes) {
+                    Some(transpose) if self.table.is_none() => {
+                        transpose.copy(from, to, self.is_large)
+                    }
+                    _ => self.planes(from, to, axes),
+                }
+            };
         }
         let span = |&k: &usize| {
             let Axis { len, from, to } = axes[k];

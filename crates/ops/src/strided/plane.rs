@@ -3,7 +3,7 @@
 //! Every function here needs each position of its `columns` and `rows` to be readable at `from` and
 //! writable at `to`, with the two sides apart.
 
-use super::{Axis, transpose::transpose};
+use super::Axis;
 use crate::simd::vectorised;
 
 pub(super) type Kernel = unsafe fn(*const u8, *mut u8, Axis, Axis);
@@ -36,12 +36,11 @@ unsafe fn copy_plane<E: Copy>(from: *const u8, to: *mut u8, columns: Axis, rows:
             (_, 4) if rows.from == 1 && is_packed => interleave::<E, 4>(from, to, columns, rows),
             (0, 2..4) => fill_rows::<E, 2>(from, to, columns, rows),
             (0, 4..16) => fill_rows::<E, 4>(from, to, columns, rows),
-            (0, 16..) => fill_rows::<E, 16>(from, to, columns, rows),
+            (0, 16..) => vectorised!(fill_rows::<E, 16>(from, to, columns, rows)),
             (-1, 16..) => every::<E, -1>(from, to, columns, rows),
             (2, 16..) => every::<E, 2>(from, to, columns, rows),
             (3, 16..) => every::<E, 3>(from, to, columns, rows),
             (4, 16..) => every::<E, 4>(from, to, columns, rows),
-            _ if rows.from == 1 && transpose(from, to, columns, rows) => {}
             _ => one_by_one(from, to, columns, rows),
         }
     }
@@ -106,6 +105,7 @@ pub(super) unsafe fn copy_rows(
 }
 
 /// Repeats one value along each row, which has at least `N` columns.
+#[inline(always)]
 unsafe fn fill_rows<E: Copy, const N: usize>(
     from: *const E,
     to: *mut E,

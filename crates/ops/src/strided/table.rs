@@ -17,8 +17,9 @@ impl Table {
         while count + 1 < axes.len() && axes[count].len <= MOST_OFFSETS / len {
             (count, len) = (count + 1, len * axes[count].len);
         }
-        // Rows of several neighbours move faster whole.
-        let has_rows = (axes[0].from, axes[0].to) == (1, 1) && axes[0].len > 4;
+        // Rows of neighbours move faster whole, unless they are both short and few.
+        let are_many = axes[0].len > 4 || axes[1].len >= 8;
+        let has_rows = (axes[0].from, axes[0].to) == (1, 1) && are_many;
         if count < 2 || has_rows { 0 } else { count }
     }
 
@@ -54,11 +55,12 @@ impl Table {
     }
 
     unsafe fn copy_as<E: Copy>(&self, from: *const E, to: *mut E, rows: Axis) {
+        let offsets = self.0.as_slice();
         for row in 0..rows.len as isize {
             // SAFETY: as for `copy`.
             unsafe {
                 let (from, to) = (from.offset(row * rows.from), to.offset(row * rows.to));
-                for &[source, target] in &self.0 {
+                for &[source, target] in offsets {
                     to.offset(target).write(*from.offset(source));
                 }
             }

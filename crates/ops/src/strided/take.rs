@@ -56,8 +56,10 @@ unsafe fn take_sized(size: usize, from: *const u8, to: *mut u8, dims: [usize; 3]
     } else {
         0
     };
+    // Without fetching, one round serves all matrices.
+    let (turns, batch) = if fetches { (outer, 1) } else { (1, outer) };
     let mut to = to;
-    for o in 0..outer {
+    for o in 0..turns {
         let from = from.wrapping_add(o * matrix);
         let (mut ahead, mut rest) = (from.wrapping_add(matrix), indices);
         while let Some(picks) = rest.split_off(..round.min(rest.len()).max(1)) {
@@ -65,23 +67,31 @@ unsafe fn take_sized(size: usize, from: *const u8, to: *mut u8, dims: [usize; 3]
                 prefetch(ahead);
                 ahead = ahead.wrapping_add(LINE_BYTES);
             }
-            // SAFETY: each index names a row of this matrix, and `to` has room for as many.
+            // SAFETY: each index names a row of these matrices, and `to` has room for as many.
             unsafe {
-                match row {
-                    1 => pick::<1>(from, to, picks),
-                    2 => pick::<2>(from, to, picks),
-                    4 => pick::<4>(from, to, picks),
-                    8 => pick::<8>(from, to, picks),
-                    _ => {
-                        let rows = Axis {
-                            len: picks.len(),
-                            from: 0,
-                            to: row as isize,
-                        };
-                        copy_rows(to, row, rows, |i| from.add(picks[i] as usize * row));
-                    }
+                macro_rules! each_matrix {
+                    (|$from:ident| $body:expr) => {
+                        for m in 0..batch {
+                            let $from = from.add(m * matrix);
+                            $body;
+                            to = to.add(picks.len() * row);
+                        }
+                    };
                 }
-                to = to.add(picks.len() * row);
+                let rows = Axis {
+                    len: picks.len(),
+                    from: 0,
+                    to: row as isize,
+                };
+                match row {
+                    1 => each_matrix!(|from| pick::<1>(from, to, picks)),
+                    2 => each_matrix!(|from| pick::<2>(from, to, picks)),
+                    4 => each_matrix!(|from| pick::<4>(from, to, picks)),
+                    8 => each_matrix!(|from| pick::<8>(from, to, picks)),
+                    _ => each_matrix!(|from| {
+                        copy_rows(to, row, rows, |i| from.add(picks[i] as usize * row))
+                    }),
+                }
             }
         }
     }

@@ -1,95 +1,428 @@
-//! Transposes, a square at a time. The terms of `plane` hold here, with `rows.from` and
-//! `columns.to` both 1.
+//! Transposes, a square at a time.
+//!
+//! The columns are axes that lie end to end in the destination, and the rows are others that do so
+//! in the source. Their offsets on the far side are listed, so a square may span several short axes.
 
-use super::Axis;
+use std::marker::PhantomData;
+
+use super::{Axis, RANK};
 use crate::kernels::kernel_table;
-use crate::simd::{LINE_BYTES, MAX_LANES, Portable, Simd, Vector, enter, prefetch};
+use crate::simd::{LINE_BYTES, MAX_LANES, Simd, Vector, enter, prefetch};
+
+/// Further axes join a group until it is this long, so that little is lost where squares overlap.
+const WANTED: usize = 32;
+/// The most offsets in a list. A longer group is copied in pieces.
+const LISTED: usize = 128;
+/// The processor follows about so many streams of reads itself.
+const STREAMS: usize = 16;
+
+/// Copies a plane that has at least `side` columns and rows. Each of its positions must be readable
+/// at the first pointer and writable at the second, with the two sides apart.
+#[derive(Clone, Copy)]
+struct Squares {
+    side: usize,
+    copy: unsafe fn(*const u8, *mut u8, &Plane<'_>),
+}
 
 kernel_table! {
     struct Transposes<T, S> {
-        in_vectors: unsafe fn(*const T, *mut T, Axis, Axis) -> bool = in_vectors::<S>,
+        squares: Squares = Squares { side: S::LANES, copy: in_vectors::<S> },
+        element: PhantomData<T> = PhantomData,
     }
 }
 
-/// Tells whether the plane was large enough for a square, and so was copied.
-#[inline(always)]
-pub(super) unsafe fn transpose<E>(from: *const E, to: *mut E, columns: Axis, rows: Axis) -> bool {
-    // SAFETY: each type has the size of `E`, and its bits are only moved.
-    unsafe {
-        match size_of::<E>() {
-            1 => in_words::<8>(from.cast(), to.cast(), columns, rows),
-            2 => in_words::<4>(from.cast(), to.cast(), columns, rows),
-            4 => {
-                (Transposes::<f32>::active().in_vectors)(from.cast(), to.cast(), columns, rows)
-                    || in_vectors::<Portable<f32, 4>>(from.cast(), to.cast(), columns, rows)
+impl Squares {
+    /// The largest for elements of `size` bytes whose side is no more than `most`.
+    #[inline(always)]
+    fn largest(size: usize, most: usize) -> Option<Self> {
+        let fit = |side, copy| (side <= most).then_some(Self { side, copy });
+        let Self { side, copy } = match size {
+            4 => Transposes::<f32>::active().squares,
+            8 => Transposes::<f64>::active().squares,
+            1 => Self {
+                side: 8,
+                copy: in_words::<8>,
+            },
+            _ => Self {
+                side: 4,
+                copy: in_words::<4>,
+            },
+        };
+        #[cfg(target_arch = "x86_64")]
+        match size {
+            1 if most >= 16 => return fit(16, in_zips::<16>),
+            2 if most >= 8 => return fit(8, in_zips::<8>),
+            4 if most < side => return fit(4, in_zips::<4>),
+            _ => {}
+        }
+        fit(side, copy)
+    }
+}
+
+/// Some axes of a copy by their numbers, the innermost first.
+#[derive(Clone, Copy)]
+struct Group {
+    members: [usize; RANK],
+    rank: usize,
+    len: usize,
+}
+
+impl Group {
+    const EMPTY: Self = Self {
+        members: [0; RANK],
+        rank: 0,
+        len: 1,
+    };
+
+    /// Takes the free axis whose `stride` continues this group's, and tells whether there was one.
+    #[inline(always)]
+    fn grow(&mut self, axes: &[Axis], free: &mut u8, stride: impl Fn(&Axis) -> isize) -> bool {
+        for (k, axis) in axes.iter().enumerate() {
+            let continues = stride(axis) == self.len as isize && axis.len > 1;
+            if continues && *free >> k & 1 == 1 && self.len < WANTED {
+                *free ^= 1 << k;
+                self.push(k, axis);
+                return true;
             }
-            _ => (Transposes::<f64>::active().in_vectors)(from.cast(), to.cast(), columns, rows),
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn push(&mut self, k: usize, axis: &Axis) {
+        self.members[self.rank] = k;
+        (self.rank, self.len) = (self.rank + 1, self.len.saturating_mul(axis.len));
+    }
+}
+
+/// How a block is cut into squares.
+pub(super) struct Transpose<'a> {
+    size: usize,
+    axes: &'a [Axis],
+    squares: Squares,
+    columns: Group,
+    rows: Group,
+    others: Group,
+}
+
+impl<'a> Transpose<'a> {
+    /// For elements of `size` bytes, if the two sides run along different axes and a square fits.
+    #[inline(always)]
+    pub(super) fn plan(size: usize, axes: &'a [Axis]) -> Option<Self> {
+        if axes[0].to != 1 || axes[0].from.abs() <= 1 {
+            return None;
+        }
+        let ([mut columns, mut rows, mut others], mut free) = ([Group::EMPTY; 3], u8::MAX);
+        // Both may want the same axis, so the shorter chooses first.
+        while columns.len <= rows.len && columns.grow(axes, &mut free, |axis| axis.to)
+            || rows.grow(axes, &mut free, |axis| axis.from)
+            || columns.grow(axes, &mut free, |axis| axis.to)
+        {}
+        let squares = Squares::largest(size, columns.len.min(rows.len))?;
+        for (k, axis) in axes.iter().enumerate() {
+            if free >> k & 1 == 1 {
+                others.push(k, axis);
+            }
+        }
+        Some(Self {
+            size,
+            axes,
+            squares,
+            columns,
+            rows,
+            others,
+        })
+    }
+
+    /// A source that `is_large` is asked for ahead of its use.
+    ///
+    /// # Safety
+    /// Every position of the axes is readable at `from` and writable at `to`, and the sides are apart.
+    pub(super) unsafe fn copy(&self, from: *const u8, to: *mut u8, is_large: bool) {
+        let (size, side) = (self.size as isize, self.squares.side);
+        let [sources, targets] = &mut [[0; LISTED]; 2];
+        let columns = Listing::new(self.axes, &self.columns, sources, |axis| axis.from * size);
+        let rows = Listing::new(self.axes, &self.rows, targets, |axis| axis.to * size);
+        let fetches = is_large && self.columns.len > STREAMS;
+        let strip = match rows.offsets[1] % 1024 {
+            // Rows that lie a large power of two apart share few of the cache's sets.
+            0 => side,
+            _ if fetches => LINE_BYTES >> self.size.ilog2(),
+            _ => LISTED,
+        };
+        let others = &self.others.members[..self.others.rank];
+        let mut row = 0;
+        while row < rows.steps {
+            let (first_row, row_offsets) = rows.piece(row, side);
+            let mut column = 0;
+            while column < columns.steps {
+                let (first, column_offsets) = columns.piece(column, side);
+                let mut plane = Plane {
+                    columns: column_offsets,
+                    rows: row_offsets,
+                    batch: Axis::UNIT,
+                    strip,
+                    fetches,
+                };
+                // SAFETY: the two pieces have some of the positions.
+                unsafe {
+                    let from = from.offset(first * columns.stride + first_row * rows.inner * size);
+                    let to = to.offset(first_row * rows.stride + first * columns.inner * size);
+                    self.planes(from, to, &mut plane, others);
+                }
+                column += columns.listed_steps;
+            }
+            row += rows.listed_steps;
+        }
+    }
+
+    /// Copies `plane` at each position of the axes in `others`.
+    unsafe fn planes(&self, from: *const u8, to: *mut u8, plane: &mut Plane<'_>, others: &[usize]) {
+        let size = self.size as isize;
+        // SAFETY: each call has some of the positions.
+        unsafe {
+            match *others {
+                [] => (self.squares.copy)(from, to, plane),
+                [only] => {
+                    plane.batch = self.axes[only];
+                    (self.squares.copy)(from, to, plane);
+                }
+                [ref inner @ .., outer] => {
+                    let axis = self.axes[outer];
+                    for i in 0..axis.len as isize {
+                        let from = from.offset(i * size * axis.from);
+                        self.planes(from, to.offset(i * size * axis.to), plane, inner);
+                    }
+                }
+            }
         }
     }
 }
 
-/// Shows `square` the first row and column of squares that cover the plane, if one fits. The last
-/// square of an axis overlaps the one before.
+/// The offsets in bytes of a group, for the first steps along its outermost axis. Any other steps
+/// have the same, from another start.
+struct Listing<'a> {
+    offsets: &'a [isize; LISTED],
+    listed_steps: usize,
+    steps: usize,
+    /// The elements in a step, which are fewer than [`WANTED`].
+    inner: isize,
+    /// The bytes between two steps.
+    stride: isize,
+}
+
+impl<'a> Listing<'a> {
+    /// `offsets` starts with 0.
+    #[inline(always)]
+    fn new(
+        axes: &[Axis],
+        group: &Group,
+        offsets: &'a mut [isize; LISTED],
+        stride_of: impl Fn(&Axis) -> isize,
+    ) -> Self {
+        let (mut inner, mut listed_steps, mut steps, mut stride) = (1, 1, 1, 0);
+        for &k in &group.members[..group.rank] {
+            inner *= listed_steps;
+            (steps, stride) = (axes[k].len, stride_of(&axes[k]));
+            listed_steps = steps.min(LISTED / inner);
+            if inner == 1 {
+                let mut next = 0isize;
+                for offset in &mut offsets[..listed_steps] {
+                    (*offset, next) = (next, next.wrapping_add(stride));
+                }
+            } else {
+                for i in inner..inner * listed_steps {
+                    offsets[i] = offsets[i - inner] + stride;
+                }
+            }
+        }
+        Self {
+            offsets,
+            listed_steps,
+            steps,
+            inner: inner as isize,
+            stride,
+        }
+    }
+
+    /// The first step and the offsets of the piece at `step`. The last piece begins earlier if it
+    /// would be shorter than `side`.
+    #[inline(always)]
+    fn piece(&self, mut step: usize, side: usize) -> (isize, &'a [isize]) {
+        let (inner, mut count) = (
+            self.inner as usize,
+            self.listed_steps.min(self.steps - step),
+        );
+        while count * inner < side {
+            (step, count) = (step - 1, count + 1);
+        }
+        (step as isize, &self.offsets[..count * inner])
+    }
+}
+
+/// Columns that are neighbours in the destination, by rows that are neighbours in the source.
+struct Plane<'a> {
+    /// Where each lies in the source, in bytes.
+    columns: &'a [isize],
+    /// Where each lies in the destination, in bytes.
+    rows: &'a [isize],
+    /// The plane repeats along this axis.
+    batch: Axis,
+    /// How many rows are copied from a column before the next is begun.
+    strip: usize,
+    fetches: bool,
+}
+
+/// Where the columns of a square begin in the source, and its rows in the destination.
+struct Square<'a> {
+    sources: &'a [*const u8; MAX_LANES],
+    skipped: usize,
+    to: *mut u8,
+    rows: &'a [isize],
+}
+
+impl Square<'_> {
+    #[inline(always)]
+    fn source<T>(&self, column: usize) -> *const T {
+        self.sources[column].wrapping_add(self.skipped).cast()
+    }
+
+    #[inline(always)]
+    fn target<T>(&self, row: usize) -> *mut T {
+        self.to.wrapping_offset(self.rows[row]).cast()
+    }
+}
+
+/// Shows `visit` squares that cover the plane. The last of an axis overlaps the one before.
 #[inline(always)]
-fn for_each_square(side: usize, columns: Axis, rows: Axis, square: impl Fn(isize, isize)) -> bool {
-    if columns.len.min(rows.len) < side {
-        return false;
-    }
-    for row in 0..rows.len.div_ceil(side) {
-        for column in 0..columns.len.div_ceil(side) {
-            let (row, column) = (row * side, column * side);
-            square(
-                row.min(rows.len - side) as isize,
-                column.min(columns.len - side) as isize,
-            );
+fn for_each_square(
+    [side, size]: [usize; 2],
+    mut from: *const u8,
+    mut to: *mut u8,
+    plane: &Plane<'_>,
+    visit: impl Fn(&Square<'_>),
+) {
+    let Plane {
+        columns,
+        rows,
+        batch,
+        strip,
+        fetches,
+    } = *plane;
+    assert!(columns.len() >= side && rows.len() >= side);
+    for _ in 0..batch.len {
+        let mut top = 0;
+        while top < rows.len() {
+            let (bottom, mut left) = (rows.len().min(top + strip), 0);
+            while left < columns.len() {
+                let column = left.min(columns.len() - side);
+                let mut sources = [from; MAX_LANES];
+                for i in 0..side {
+                    sources[i] = from.wrapping_offset(columns[column..][..side][i]);
+                }
+                if fetches {
+                    for source in &sources[..side] {
+                        prefetch(source.wrapping_add(top * size + 2 * LINE_BYTES - 1));
+                    }
+                }
+                let mut next = top;
+                while next < bottom {
+                    let row = next.min(rows.len() - side);
+                    visit(&Square {
+                        sources: &sources,
+                        skipped: row * size,
+                        to: to.wrapping_add(column * size),
+                        rows: &rows[row..][..side],
+                    });
+                    next += side;
+                }
+                left += side;
+            }
+            top = bottom;
         }
+        from = from.wrapping_offset(batch.from.wrapping_mul(size as isize));
+        to = to.wrapping_offset(batch.to.wrapping_mul(size as isize));
     }
-    true
 }
 
-unsafe fn in_vectors<S: Simd>(
-    from: *const S::Scalar,
-    to: *mut S::Scalar,
-    columns: Axis,
-    rows: Axis,
-) -> bool {
+unsafe fn in_vectors<S: Simd>(from: *const u8, to: *mut u8, plane: &Plane<'_>) {
     let cpu = S::new();
     enter!(S, cpu, {
         for_each_square(
-            S::LANES,
-            columns,
-            rows,
+            [S::LANES, size_of::<S::Scalar>()],
+            from,
+            to,
+            plane,
             #[inline(always)]
-            |row, column| {
-                let mut square = [Vector::zero(cpu); MAX_LANES];
-                // SAFETY: the square lies in the plane.
+            |square| {
+                let mut vectors = [Vector::zero(cpu); MAX_LANES];
+                // SAFETY: the square lies in the plane, and its bits are only moved.
                 unsafe {
-                    let mut from = from.offset(column * columns.from + row);
-                    for vector in &mut square[..S::LANES] {
-                        *vector = vector.load(from, S::LANES);
-                        // The processor follows too few streams to find these lines itself.
-                        prefetch(from.wrapping_byte_add(2 * LINE_BYTES - 1));
-                        from = from.wrapping_offset(columns.from);
+                    for (column, vector) in vectors[..S::LANES].iter_mut().enumerate() {
+                        *vector = vector.load(square.source(column), S::LANES);
                     }
-                    Vector::transpose(&mut square);
-                    let mut to = to.offset(row * rows.to + column);
-                    for vector in &square[..S::LANES] {
-                        vector.store(to, S::LANES);
-                        to = to.wrapping_offset(rows.to);
+                    Vector::transpose(&mut vectors);
+                    for (row, vector) in vectors[..S::LANES].iter().enumerate() {
+                        vector.store(square.target(row), S::LANES);
                     }
                 }
             },
-        )
-    })
+        );
+    });
+}
+
+/// For elements of which `N` fill one of SSE2's vectors, which every x86-64 processor has.
+#[cfg(target_arch = "x86_64")]
+unsafe fn in_zips<const N: usize>(from: *const u8, to: *mut u8, plane: &Plane<'_>) {
+    use std::arch::x86_64::*;
+
+    /// Zips each vector of the first half with its like in the second. So many rounds as halve `N`
+    /// to 1 make a transpose.
+    #[inline(always)]
+    fn zip<const N: usize>(vectors: &mut [__m128i; N], round: u32) {
+        if round < N.ilog2() {
+            let old = *vectors;
+            for i in 0..N / 2 {
+                let (a, b) = (old[i], old[i + N / 2]);
+                // SAFETY: the instructions are SSE2's.
+                [vectors[2 * i], vectors[2 * i + 1]] = unsafe {
+                    match N {
+                        16 => [_mm_unpacklo_epi8(a, b), _mm_unpackhi_epi8(a, b)],
+                        8 => [_mm_unpacklo_epi16(a, b), _mm_unpackhi_epi16(a, b)],
+                        _ => [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)],
+                    }
+                };
+            }
+        }
+    }
+
+    for_each_square(
+        [N, 16 / N],
+        from,
+        to,
+        plane,
+        #[inline(always)]
+        |square| {
+            // SAFETY: the square lies in the plane.
+            unsafe {
+                let mut vectors = [_mm_setzero_si128(); N];
+                for (column, vector) in vectors.iter_mut().enumerate() {
+                    *vector = _mm_loadu_si128(square.source(column));
+                }
+                zip(&mut vectors, 0);
+                zip(&mut vectors, 1);
+                zip(&mut vectors, 2);
+                zip(&mut vectors, 3);
+                for (row, &vector) in vectors.iter().enumerate() {
+                    _mm_storeu_si128(square.target(row), vector);
+                }
+            }
+        },
+    );
 }
 
 /// For elements so small that `N` of them fill a `u64`.
-unsafe fn in_words<const N: usize>(
-    from: *const u8,
-    to: *mut u8,
-    columns: Axis,
-    rows: Axis,
-) -> bool {
+unsafe fn in_words<const N: usize>(from: *const u8, to: *mut u8, plane: &Plane<'_>) {
     /// [`Simd::exchange`], for each pair of words that lie `width` apart.
     #[inline(always)]
     fn exchange<const N: usize>(words: &mut [u64; N], width: usize) {
@@ -105,22 +438,26 @@ unsafe fn in_words<const N: usize>(
         }
     }
 
-    let size = (8 / N) as isize;
-    for_each_square(N, columns, rows, |row, column| {
-        let mut words = [0; N];
-        // SAFETY: the square lies in the plane.
-        unsafe {
-            for (column, word) in (column..).zip(&mut words) {
-                let from = from.offset((column * columns.from + row) * size);
-                *word = u64::from_le_bytes(*from.cast());
+    for_each_square(
+        [N, 8 / N],
+        from,
+        to,
+        plane,
+        #[inline(always)]
+        |square| {
+            let mut words = [0; N];
+            // SAFETY: the square lies in the plane.
+            unsafe {
+                for (column, word) in words.iter_mut().enumerate() {
+                    *word = u64::from_le_bytes(*square.source(column));
+                }
+                exchange(&mut words, 1);
+                exchange(&mut words, 2);
+                exchange(&mut words, 4);
+                for (row, word) in words.iter().enumerate() {
+                    *square.target(row) = word.to_le_bytes();
+                }
             }
-            exchange(&mut words, 1);
-            exchange(&mut words, 2);
-            exchange(&mut words, 4);
-            for (row, word) in (row..).zip(words) {
-                let to = to.offset((row * rows.to + column) * size);
-                to.cast::<[u8; 8]>().write(word.to_le_bytes());
-            }
-        }
-    })
+        },
+    );
 }

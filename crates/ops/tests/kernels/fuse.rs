@@ -84,7 +84,7 @@ fn check<T: Float>(entries: &[Entry], len: usize, random: &mut Random) -> usize 
     let (mut program, piece) = (FusedProgram::default(), pick(random, &[50, 256, 9999]));
     program.compile(entries, INPUTS);
     let got = output(len, |out| {
-        run_fused(&program, out, &|range, evaluate| {
+        run_fused(&program, Dst::Uninit(out), &|range, evaluate| {
             for start in range.clone().step_by(piece) {
                 let piece = start..range.end.min(start + piece);
                 let mut pieces = inputs.each_ref().map(|x| Src::Slice(&x[piece.clone()]));
@@ -135,7 +135,7 @@ fn an_output_is_never_left_unwritten() {
     let mut program = FusedProgram::default();
     program.compile(&[Entry::Input(0)], 1);
     output(9, |out| {
-        run_fused(&program, out, &|_, evaluate| {
+        run_fused(&program, Dst::Uninit(out), &|_, evaluate| {
             evaluate(&[Src::Scalar(1f32)], 8)
         })
     });
