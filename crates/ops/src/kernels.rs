@@ -19,6 +19,7 @@ use crate::{
 pub struct NumberKernels<T> {
     pub(crate) binary: fn(Binary, &[Src<'_, T>; 2], Dst<'_, T>),
     pub(crate) reduce: fn(Reduce, &[T], [usize; 3], Out<'_, T>),
+    pub(crate) reduce_spaced_rows: fn(Reduce, &[T], [usize; 2], Out<'_, T>),
     pub(crate) arg_reduce: fn(Extreme, &[T], [usize; 3], Out<'_, u32>),
 }
 
@@ -27,6 +28,7 @@ impl<T> NumberKernels<T> {
         Self {
             binary: formula::binary_kernel::<S>,
             reduce: reduce::reduce_kernel::<S>,
+            reduce_spaced_rows: reduce::spaced_rows_kernel::<S>,
             arg_reduce: reduce::arg_reduce_kernel::<S>,
         }
     }
@@ -38,6 +40,7 @@ impl<T> NumberKernels<T> {
         Self {
             binary: formula::binary_kernel::<S>,
             reduce: reduce::integer::reduce_kernel,
+            reduce_spaced_rows: reduce::integer::spaced_rows_kernel,
             arg_reduce: reduce::integer::arg_reduce_kernel,
         }
     }
@@ -185,15 +188,21 @@ const fn integer_lanes(size: usize) -> usize {
     if size == 1 { 16 } else { 32 / size }
 }
 
-// Integers hold labels, indices and pixels. The baseline's 128-bit vectors serve them on
-// every instruction set, which keeps this crate's build short.
+// Integers hold labels, indices and pixels. They get no copy for AVX-512, which keeps this crate's
+// build short, and bytes none for AVX2, whose vectors would have too many lanes.
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl HasNumberKernels for $type {
             #[inline]
             fn number_kernels() -> &'static NumberKernels<Self> {
-                static TABLE: NumberKernels<$type> =
-                    NumberKernels::of_integers::<Portable<$type, { integer_lanes(size_of::<$type>()) }>>();
+                const LANES: usize = integer_lanes(size_of::<$type>());
+                #[cfg(target_arch = "x86_64")]
+                if crate::simd::uses_avx2() {
+                    static TABLE: NumberKernels<$type> =
+                        NumberKernels::of_integers::<Portable<$type, LANES, 2, { size_of::<$type>() > 1 }>>();
+                    return &TABLE;
+                }
+                static TABLE: NumberKernels<$type> = NumberKernels::of_integers::<Portable<$type, LANES>>();
                 &TABLE
             }
         }

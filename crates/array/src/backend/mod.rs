@@ -19,6 +19,7 @@ mod by_type;
 pub(crate) mod cuda;
 mod lanes;
 mod strided;
+mod strided_reduce;
 mod view;
 
 pub(crate) mod along_axis;

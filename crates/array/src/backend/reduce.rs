@@ -3,7 +3,11 @@
 use ndspace_arena::Result;
 use ndspace_ops::{self as ops, Extreme, Number, Reduce, reduce_all};
 
-use super::{CpuKernel, Output, PlainView, ScratchView, strided::read_runs};
+use super::{
+    CpuKernel, Output, PlainView, ScratchView,
+    strided::read_runs,
+    strided_reduce::{reduce, reduce_view},
+};
 use crate::storage::ElementsMut;
 
 /// Folds all of `x`, of any layout, into `result`, which is one element on the host.
@@ -63,6 +67,7 @@ impl CpuKernel for DotCall<'_> {
     }
 }
 
+/// On the CPU, `x` has any layout.
 pub(crate) struct ReduceCall<'a> {
     pub(crate) how: Reduce,
     pub(crate) x: PlainView<'a>,
@@ -73,7 +78,10 @@ pub(crate) struct ReduceCall<'a> {
 impl CpuKernel for ReduceCall<'_> {
     fn run(self, _: ScratchView<'_>) -> Result<()> {
         let Self { how, x, dims, out } = self;
-        with_number!(x.dtype(), T => out.fill(|out| ops::reduce::<T>(how, x.values(), dims, out)));
+        match x.layout.is_contiguous() {
+            true => reduce(how, x.elements(), dims, out.buffer),
+            false => reduce_view(how, x, dims, out.buffer),
+        }
         Ok(())
     }
 }

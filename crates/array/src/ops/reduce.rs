@@ -125,7 +125,7 @@ impl<'s, T: Number> Array<'s, T> {
             return sorted.restore(&result)?.dense(&context)?.reshape(shape);
         }
         let mut partial = None;
-        if !self.is_contiguous() {
+        if !self.is_contiguous() && !self.is_on_host() {
             partial = Some(self.copy_to(&context)?);
         }
         loop {

@@ -103,6 +103,15 @@ fn element_wise_ops_pair_the_right_elements() {
         let differences = each(|a, b| a - b);
         check(&a.sub(&b)?, &differences);
         check(&Array::fuse([&a, &b], |[a, b]| a - b)?, &differences);
+        let (three, crowd) = (Array::full([1], 3.0)?, [&a, &b, &b, &b]);
+        check(
+            &Array::fuse([&a, &three, &b], |[a, c, b]| a * c - b)?,
+            &each(|a, b| a * 3.0 - b),
+        );
+        check(
+            &Array::fuse(crowd, |[a, b, c, d]| a - b + c - d)?,
+            &differences,
+        );
         check(&a.less(&b)?.select(&a, &b)?, &each(f32::min));
         check(&a.cast::<i64>()?.cast()?, &first);
 
@@ -117,6 +126,80 @@ fn element_wise_ops_pair_the_right_elements() {
         assert!(values(&a) == differences);
         Ok(())
     });
+}
+
+#[test]
+fn tiles_of_every_shape_pair_the_right_elements() -> Result<()> {
+    // Rows that fit a low tile, a large one or none, and then few rows that are long.
+    for [rows, columns] in [[70, 200], [70, 450], [37, 900], [3, 5000], [6, 2100]] {
+        let a = Array::from_fn([columns, rows], |i| (i % 251) as f32)?.t();
+        let bias = Array::from_fn([columns], |i| i as f32)?;
+        let (first, each) = (values(&a), 0..rows * columns);
+        let sums: Vec<_> = each.map(|i| first[i] + (i % columns) as f32).collect();
+        check(&a.add(&bias)?, &sums);
+        check(&a.copy()?.add(&bias)?, &sums);
+        check(&Array::fuse([&a, &bias], |[a, b]| a + b)?, &sums);
+        check(&a.add(&bias)?.sub(&a.add(1.0)?)?.add(&a)?.add(1.0)?, &sums);
+        let bytes = Array::from_fn([columns, rows], |i| (i % 251) as u8)?;
+        check(&bytes.t().cast()?, &first);
+    }
+    Ok(())
+}
+
+#[test]
+fn softmax_along_any_axis_of_a_view_is_that_of_each_lane() {
+    for_seeds(30, |rng| {
+        let shape = shape(rng);
+        let (x, axis) = (view::<f64>(rng, &shape)?, rng.below(shape.len()));
+        let (all, inner) = (values(&x), shape[axis + 1..].iter().product::<usize>());
+        let (got, logs) = (values(&x.softmax(axis)?), values(&x.log_softmax(axis)?));
+        for lane in 0..all.len() / shape[axis] {
+            let start = lane / inner * shape[axis] * inner + lane % inner;
+            let places = (start..).step_by(inner).take(shape[axis]);
+            let sum: f64 = places.clone().map(|i| all[i].exp()).sum();
+            for i in places {
+                assert!((got[i] * sum / all[i].exp() - 1.0).abs() < 1e-12);
+                assert!((logs[i] - all[i] + sum.ln()).abs() < 1e-12);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_large_view_has_accurate_sums_and_the_mean_of_equal_values() -> Result<()> {
+    const ROWS: usize = 100_003;
+    let columns = [0.1, f32::MAX, 0.7];
+    let value = |i: usize| if i % 6 == 2 { 0.3 } else { columns[i % 3] };
+    let x = Array::from_fn([2 * ROWS, 3], |i| value(i / 6 * 3 + i % 3))?;
+    let x = x.slice_step(0, .., 2)?;
+    let sum = f64::from(x.sum_axis(0)?.get(&[0])?);
+    assert!((sum / (ROWS as f64 * 0.1) - 1.0).abs() < 1e-6);
+    let means = values(&x.mean_axis(0)?);
+    assert_eq!(means[..2], columns[..2]);
+    assert!((means[2] - 0.5).abs() < 1e-5);
+    Ok(())
+}
+
+#[test]
+fn rows_with_gaps_are_folded_where_they_lie() -> Result<()> {
+    for [rows, columns] in [[70, 300], [131, 40], [2, 2100]] {
+        let value = |row: usize, column: usize| ((row * 31 + column * 7) % 101) as i64;
+        let whole = Array::from_fn([rows, columns + 1], |i| {
+            value(i / (columns + 1), i % (columns + 1))
+        })?;
+        let down = |column| (0..rows).map(move |row| value(row, column));
+        let sums: Vec<i64> = (1..=columns).map(|column| down(column).sum()).collect();
+        let tops: Vec<_> = (1..=columns)
+            .filter_map(|column| down(column).max())
+            .collect();
+        let (x, floats) = (whole.slice(1, 1..)?, whole.cast::<f32>()?.slice(1, 1..)?);
+        check(&x.sum_axis(0)?, &sums);
+        check(&x.max_axis(0)?, &tops);
+        check(&floats.sum_axis(0)?.cast()?, &sums);
+        check(&floats.max_axis(0)?.cast()?, &tops);
+    }
+    Ok(())
 }
 
 #[test]
@@ -135,10 +218,17 @@ fn reductions_of_views_match_plain_loops() {
             }
         }
         check(&x.sum_axis(axis)?, &sums);
+        let means: Vec<_> = sums.iter().map(|sum| sum / shape[axis] as f32).collect();
+        check(&x.mean_axis(axis)?, &means);
         check(&x.max_axis(axis)?, &tops);
+        check(&x.cast::<u8>()?.max_axis(axis)?.cast()?, &tops);
         check(&x.argmax(axis)?, &places);
         check(&x.cast::<f64>()?.sum_axis(axis)?.cast()?, &sums);
         check(&x.cast::<i32>()?.sum_axis(axis)?.cast()?, &sums);
+        let last = shape.len() - 1;
+        for axes in [[axis, last], [0, axis]].into_iter().filter(|[a, b]| a < b) {
+            check(&x.sum_axis(axes)?, &values(&x.copy()?.sum_axis(axes)?));
+        }
         assert_eq!(x.sum()?, all.iter().sum::<f32>());
         Ok(())
     });

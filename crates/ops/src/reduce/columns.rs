@@ -57,6 +57,19 @@ impl<T: Element> ColumnFold<T> {
         }
     }
 
+    /// Folds the first columns of rows that begin `stride` apart, one for each element of `out`.
+    #[inline(never)]
+    pub(super) fn run_spaced(
+        &self,
+        x: &[T],
+        [rows, stride]: [usize; 2],
+        out: &mut [MaybeUninit<T>],
+    ) {
+        for (band, out) in out.chunks_mut(BAND).enumerate() {
+            self.fold_band(&x[band * BAND..], rows, stride, crate::image::zeroed(out));
+        }
+    }
+
     /// Folds each `group` of rows as one wide row, and then the rows of that result.
     fn fold_narrow(&self, matrix: &[T], group: usize, totals: &mut [T]) {
         let (stride, width) = (totals.len(), group * totals.len());
@@ -88,7 +101,8 @@ fn merge_totals<S: Simd, F: FoldOp>(totals: &mut [S::Scalar], later: &[S::Scalar
             #[inline(always)]
             |at| {
                 let totals = &mut totals[at.clone()];
-                F::combine(zero.read(totals), zero.read(&later[at])).write(totals);
+                // In the other order, an extreme becomes a masked store, which is slow on AMD processors.
+                F::combine(zero.read(&later[at]), zero.read(totals)).write(totals);
             },
         );
     });

@@ -1,4 +1,5 @@
 //! Pairwise folds of contiguous values.
+#![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -50,7 +51,7 @@ pub(crate) fn fold_chunks<S: Simd, F: FoldOp>(
 ) -> Vector<S> {
     let identity = Vector::splat(cpu, F::identity());
     // A binary counter: `levels[i]` holds the fold of 2^i blocks while bit i of `blocks` is set.
-    let mut levels = None;
+    let levels = &mut [const { MaybeUninit::<Vector<S>>::uninit() }; usize::BITS as usize];
     let mut blocks = 0_usize;
     let mut at = 0;
     let mut total = loop {
@@ -76,22 +77,19 @@ pub(crate) fn fold_chunks<S: Simd, F: FoldOp>(
         if at == len {
             break total;
         }
-        let levels = match &mut levels {
-            Some(levels) => levels,
-            None => levels.insert([identity; usize::BITS as usize]),
-        };
         let carries = blocks.trailing_ones() as usize;
-        for &level in &levels[..carries] {
-            total = F::combine(level, total);
+        for level in &levels[..carries] {
+            // SAFETY: the bit of this level is set, so it was written.
+            total = F::combine(unsafe { level.assume_init() }, total);
         }
-        levels[carries] = total;
+        levels[carries].write(total);
         blocks += 1;
     };
-    if let Some(levels) = &levels {
-        while blocks != 0 {
-            total = F::combine(levels[blocks.trailing_zeros() as usize], total);
-            blocks &= blocks - 1;
-        }
+    while blocks != 0 {
+        // SAFETY: as above.
+        let level = unsafe { levels[blocks.trailing_zeros() as usize].assume_init() };
+        total = F::combine(level, total);
+        blocks &= blocks - 1;
     }
     total.across(
         #[inline(always)]
@@ -107,7 +105,10 @@ pub(crate) fn fold_slice<S: Simd, F: FoldOp>(cpu: S, x: &[S::Scalar]) -> Vector<
         cpu,
         x.len(),
         #[inline(always)]
-        |at| identity.read(&x[at]),
+        |at| {
+            // SAFETY: each range lies in `0..x.len()`. Checks would take longer than the fold.
+            unsafe { identity.load(x.as_ptr().add(at.start), at.end - at.start) }
+        },
     )
 }
 
@@ -150,7 +151,6 @@ pub(super) fn fold_short_rows<S: Simd, F: FoldOp>(
                 for (row, total) in all[..S::LANES].iter_mut().enumerate() {
                     let from = x.as_ptr().wrapping_add((group * S::LANES + row) * len + at);
                     // SAFETY: `x` has a row for each output, and the load ends with the row.
-                    #[allow(unsafe_code)]
                     let values = unsafe { identity.load(from, len - at) };
                     *total = F::combine(*total, values);
                 }

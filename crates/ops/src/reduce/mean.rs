@@ -10,7 +10,7 @@ use crate::Float;
 #[inline(never)]
 pub(super) fn mean<T: Float>(
     x: &[T],
-    dims @ [_, len, inner]: [usize; 3],
+    dims @ [outer, len, inner]: [usize; 3],
     out: &mut [MaybeUninit<T>],
 ) {
     let sums = reduce(Reduce::Sum, x, dims, out);
@@ -19,14 +19,50 @@ pub(super) fn mean<T: Float>(
     if x.is_empty() {
         return;
     }
-    for (matrix, means) in x.chunks(len * inner).zip(sums.chunks_mut(inner)) {
-        let ends = matrix.iter().zip(&matrix[(len - 1) * inner..]);
-        for (column, (mean, (&first, &last))) in means.iter_mut().zip(ends).enumerate() {
-            // Data with many zeros would mispredict a branch on the ends alone.
-            let may_be_constant = (first == last) & (first != T::ZERO);
-            if may_be_constant && matrix[column..].iter().step_by(inner).all(|&x| x == first) {
-                *mean = first;
+    let last = (len - 1) * inner;
+    // It has no branch, which data with many zeros would mispredict.
+    let may_be_constant = |first: T, last: T| (first == last) & (first != T::ZERO);
+    if inner == 1 {
+        for (row, mean) in sums.iter_mut().enumerate() {
+            let row = &x[row * len..][..len];
+            if may_be_constant(row[0], row[last]) {
+                keep_constant(row, 1, mean);
             }
         }
+        return;
+    }
+    for o in 0..outer {
+        let (matrix, mut start) = (&x[o * len * inner..][..len * inner], 0);
+        while start < inner {
+            // Most stretches of columns are ruled out by a few vector instructions.
+            let count = (inner - start).min(16);
+            let (firsts, lasts) = (&matrix[start..][..count], &matrix[last + start..][..count]);
+            let mut any = false;
+            for i in 0..count {
+                any |= may_be_constant(firsts[i], lasts[i]);
+            }
+            for i in 0..if any { count } else { 0 } {
+                if may_be_constant(firsts[i], lasts[i]) {
+                    keep_constant(
+                        &matrix[start + i..],
+                        inner,
+                        &mut sums[o * inner + start + i],
+                    );
+                }
+            }
+            start += count;
+        }
+    }
+}
+
+/// Sets `mean` to every `step`th value, if those are equal.
+#[inline(always)]
+fn keep_constant<T: Float>(values: &[T], step: usize, mean: &mut T) {
+    let mut at = step;
+    while at < values.len() && values[at] == values[0] {
+        at += step;
+    }
+    if at >= values.len() {
+        *mean = values[0];
     }
 }

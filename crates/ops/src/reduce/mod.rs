@@ -71,6 +71,33 @@ fn share_reduce<T: Number>(op: Reduce, x: &[T], dims: [usize; 3], out: &mut [May
     });
 }
 
+/// [`reduce`] down the columns of a matrix whose `rows` begin `stride` apart, and are as long as `out`.
+///
+/// # Panics
+/// If `x` does not end with the last row, rows overlap or are empty, or a mean is asked for.
+#[inline]
+#[allow(unsafe_code)]
+pub fn reduce_spaced_rows<'o, T: Number>(
+    op: Reduce,
+    x: &[T],
+    [rows, stride]: [usize; 2],
+    out: &'o mut [MaybeUninit<T>],
+) -> &'o mut [T] {
+    let last_row = rows
+        .checked_sub(1)
+        .and_then(|last| last.checked_mul(stride));
+    let fits = last_row.is_some() && last_row == x.len().checked_sub(out.len());
+    assert!(
+        fits && (1..=stride).contains(&out.len()) && op != Reduce::Mean,
+        "reduce: no {op:?} of {rows} rows, {stride} apart, makes {} outputs of {} inputs",
+        out.len(),
+        x.len()
+    );
+    (T::number_kernels().reduce_spaced_rows)(op, x, [rows, stride], out);
+    // SAFETY: the kernel has written every element, or panicked.
+    unsafe { assume_init(out) }
+}
+
 /// [`reduce`] of all of `x`.
 #[inline]
 #[allow(unsafe_code)]
@@ -149,6 +176,20 @@ pub(crate) fn reduce_kernel<S: FloatSimd>(
         Reduce::Max => fold_axis::<S, Max>(x, dims, out),
         Reduce::Min => fold_axis::<S, Min>(x, dims, out),
     }
+}
+
+pub(crate) fn spaced_rows_kernel<S: Simd>(
+    op: Reduce,
+    x: &[S::Scalar],
+    rows: [usize; 2],
+    out: &mut [MaybeUninit<S::Scalar>],
+) {
+    let fold = match op {
+        Reduce::Sum | Reduce::Mean => ColumnFold::of::<S, Sum>(),
+        Reduce::Max => ColumnFold::of::<S, Max>(),
+        Reduce::Min => ColumnFold::of::<S, Min>(),
+    };
+    fold.run_spaced(x, rows, out);
 }
 
 fn fold_axis<S: Simd, F: FoldOp>(

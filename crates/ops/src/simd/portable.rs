@@ -5,8 +5,14 @@ use std::marker::PhantomData;
 use super::{FloatScalar, FloatSimd, Scalar, Simd};
 use crate::Isa;
 
+/// With `AVX2`, it is vectorised for that set, which must be active or part of the active one.
 #[derive(Clone, Copy)]
-pub(crate) struct Portable<T, const N: usize, const TILE_VECTORS: usize = 2>(PhantomData<T>);
+pub(crate) struct Portable<
+    T,
+    const N: usize,
+    const TILE_VECTORS: usize = 2,
+    const AVX2: bool = false,
+>(PhantomData<T>);
 
 /// Defines methods that compute each lane from the same lane of their arguments.
 macro_rules! lanewise {
@@ -26,15 +32,17 @@ macro_rules! lanewise {
     )*};
 }
 
-impl<T: Scalar, const N: usize, const W: usize> Simd for Portable<T, N, W> {
+impl<T: Scalar, const N: usize, const W: usize, const AVX2: bool> Simd for Portable<T, N, W, AVX2> {
     type Scalar = T;
     type Raw = [T; N];
-    const ISA: Isa = Isa::Portable;
+    const ISA: Isa = if AVX2 { Isa::Avx2 } else { Isa::Portable };
     // Only the tests' stand-in for AVX-512 has so many lanes of four bytes.
     const UNROLLED: bool = N == 16 && size_of::<T>() == 4;
 
     #[inline(always)]
     fn new() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        assert!(!AVX2 || super::uses_avx2());
         Self(PhantomData)
     }
 

@@ -7,7 +7,8 @@ fn shapes() -> impl Iterator<Item = [usize; 3]> {
     let columns = [0, 2, 3, 8, 17, 64, 70, 300]
         .into_iter()
         .flat_map(|inner| [1, 5, 33, 130].map(|len| [2, len, inner]));
-    rows.chain(columns).chain([[0, 3, 1], [0, 0, 4]])
+    let many_small = [[700, 3, 1], [17, 1, 1], [90, 7, 1], [37, 40, 3], [50, 2, 2]];
+    (rows.chain(columns).chain(many_small)).chain([[0, 3, 1], [0, 0, 4]])
 }
 
 fn check<T: Number>(x: &[T], dims @ [outer, len, inner]: [usize; 3]) {
