@@ -92,6 +92,19 @@ fn elements_of_every_size_move_between_any_layouts() {
 }
 
 #[test]
+fn a_short_last_axis_moves_whole_from_any_address() -> Result<()> {
+    for (last, stored) in [(2, 2), (4, 4), (8, 8), (2, 3), (4, 6)] {
+        let whole = Array::from_fn([1 + 19 * 21 * stored], |i| (i % 251) as u8)?;
+        let odd = whole.slice(0, 1..)?.reshape([19, 21, stored])?;
+        let x = odd.slice(2, ..last)?.swap_axes(0, 1)?;
+        check(&x.copy()?, &values(&x));
+        let floats = odd.cast::<f32>()?.slice(2, ..last)?.swap_axes(0, 1)?;
+        check(&floats.cast()?, &values(&x));
+    }
+    Ok(())
+}
+
+#[test]
 fn element_wise_ops_pair_the_right_elements() {
     for_seeds(100, |rng| {
         let shape = shape(rng);

@@ -16,7 +16,7 @@ const CHAINS: usize = 4;
 
 /// How many rows of a tall, narrow matrix to fold as one, so that they fill whole vectors.
 pub(super) fn rows_side_by_side(rows: usize, columns: usize) -> usize {
-    if columns >= BAND / CHAINS || rows < 8 * BLOCK_ROWS {
+    if columns >= BAND / CHAINS || rows < 3 * BLOCK_ROWS {
         return 1;
     }
     1 << (BAND / columns).min(rows / 8).ilog2()

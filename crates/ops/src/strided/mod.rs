@@ -12,7 +12,7 @@ mod transpose;
 
 use table::Table;
 pub use take::take_rows;
-use transpose::Transpose;
+use transpose::{Large, Transpose};
 
 use crate::{Dst, Element};
 
@@ -21,7 +21,7 @@ const RANK: usize = 6;
 /// Work is halved until it has no more bytes than this.
 const BLOCK_BYTES: usize = 32 << 10;
 /// A source of more bytes is likely to lie beyond the nearer caches.
-const LARGE_BYTES: usize = 1 << 20;
+const LARGE_BYTES: usize = 2 << 20;
 /// A plane of fewer elements does not repay its call.
 const SMALL_PLANE: usize = 32;
 
@@ -137,12 +137,21 @@ unsafe fn copy(
     // SAFETY: the first position of each side was checked.
     let (from, to) = unsafe { (from.add(from_at.start * size), to.add(to_at.start * size)) };
     let (mut table, transpose) = (None, Transpose::plan(size, axes));
-    let is_large = from_len * size > LARGE_BYTES;
+    let large = Large {
+        source: from_len * size > LARGE_BYTES,
+        destination: to_len * size > BLOCK_BYTES,
+    };
     if let Some(transpose) = &transpose {
         if bytes(size, axes) <= BLOCK_BYTES {
             // SAFETY: every position was checked.
-            return unsafe { transpose.copy(from, to, is_large) };
+            return unsafe { transpose.copy(from, to, large) };
         }
+    } else if bytes(size, axes) <= BLOCK_BYTES
+        && let Some(wide) = widened(size, axes)
+        && let Some(transpose) = Transpose::plan(size * axes[0].len, &wide[..axes.len() - 1])
+    {
+        // SAFETY: these are the same bytes.
+        return unsafe { transpose.copy(from, to, large) };
     } else if let listed @ 1.. = Table::axes_for(axes) {
         table = Some(Table::new(&axes[..listed]));
         // One axis stays, to stand for the table as a plane's columns.
@@ -153,7 +162,7 @@ unsafe fn copy(
     let blocks = Blocks {
         size,
         plane: plane::for_size(size),
-        is_large,
+        large,
         table: table.as_ref(),
     };
     // SAFETY: every position was checked, and the plan has the same ones.
@@ -167,6 +176,24 @@ fn bytes(mut each: usize, axes: &[Axis]) -> usize {
         each = each.saturating_mul(axis.len);
     }
     each
+}
+
+/// The other axes, if the first is so short that it can count as one element, as a complex number does.
+#[inline(always)]
+fn widened(size: usize, axes: &[Axis]) -> Option<[Axis; RANK]> {
+    let Axis { len, from, to } = axes[0];
+    if axes.len() < 3 || (from, to) != (1, 1) || !len.is_power_of_two() || len * size > 8 {
+        return None;
+    }
+    let (mut wide, shift) = ([Axis::UNIT; RANK], len.ilog2());
+    for (k, axis) in axes[1..].iter().enumerate() {
+        if (axis.from | axis.to).trailing_zeros() < shift {
+            return None;
+        }
+        let (len, from, to) = (axis.len, axis.from >> shift, axis.to >> shift);
+        wide[k] = Axis { len, from, to };
+    }
+    Some(wide)
 }
 
 /// The axes in the order of the destination's memory, merged, and their number.
@@ -216,7 +243,7 @@ fn choose_rows(axes: &mut [Axis]) {
 struct Blocks<'a> {
     size: usize,
     plane: plane::Kernel,
-    is_large: bool,
+    large: Large,
     /// If there is one, each position stands for all of its offsets.
     table: Option<&'a Table>,
 }
@@ -230,9 +257,7 @@ impl Blocks<'_> {
             // SAFETY: the terms are the same.
             return unsafe {
                 match Transpose::plan(self.size, axes) {
-                    Some(transpose) if self.table.is_none() => {
-                        transpose.copy(from, to, self.is_large)
-                    }
+                    Some(transpose) if self.table.is_none() => transpose.copy(from, to, self.large),
                     _ => self.planes(from, to, axes),
                 }
             };

@@ -17,9 +17,8 @@ impl Table {
         while count + 1 < axes.len() && axes[count].len <= MOST_OFFSETS / len {
             (count, len) = (count + 1, len * axes[count].len);
         }
-        // Rows of neighbours move faster whole, unless they are both short and few.
-        let are_many = axes[0].len > 4 || axes[1].len >= 8;
-        let has_rows = (axes[0].from, axes[0].to) == (1, 1) && are_many;
+        // Rows of several neighbours move faster whole.
+        let has_rows = (axes[0].from, axes[0].to) == (1, 1) && axes[0].len > 4;
         if count < 2 || has_rows { 0 } else { count }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The columns are axes that lie end to end in the destination, and the rows are others that do so
 //! in the source. Their offsets on the far side are listed, so a square may span several short axes.
+//! A matrix, which has one axis of each, needs no lists.
 
 use std::marker::PhantomData;
 
@@ -16,17 +17,29 @@ const LISTED: usize = 128;
 /// The processor follows about so many streams of reads itself.
 const STREAMS: usize = 16;
 
+/// Which sides of a copy are too large for the nearer caches.
+#[derive(Clone, Copy)]
+pub(super) struct Large {
+    pub(super) source: bool,
+    pub(super) destination: bool,
+}
+
 /// Copies a plane that has at least `side` columns and rows. Each of its positions must be readable
-/// at the first pointer and writable at the second, with the two sides apart.
+/// at the first pointer and writable at the second, with the two sides apart. Neither need be aligned.
 #[derive(Clone, Copy)]
 struct Squares {
     side: usize,
-    copy: unsafe fn(*const u8, *mut u8, &Plane<'_>),
+    copy: CopyPlane,
+    /// The same, faster, for a matrix.
+    copy_matrix: Option<CopyMatrix>,
 }
+
+type CopyPlane = unsafe fn(*const u8, *mut u8, &Plane<'_>);
+type CopyMatrix = unsafe fn(*const u8, *mut u8, &Matrix);
 
 kernel_table! {
     struct Transposes<T, S> {
-        squares: Squares = Squares { side: S::LANES, copy: in_vectors::<S> },
+        squares: Squares = Squares { side: S::LANES, copy: in_vectors::<S>, copy_matrix: Some(matrix_in_vectors::<S>) },
         element: PhantomData<T> = PhantomData,
     }
 }
@@ -35,27 +48,26 @@ impl Squares {
     /// The largest for elements of `size` bytes whose side is no more than `most`.
     #[inline(always)]
     fn largest(size: usize, most: usize) -> Option<Self> {
-        let fit = |side, copy| (side <= most).then_some(Self { side, copy });
-        let Self { side, copy } = match size {
-            4 => Transposes::<f32>::active().squares,
-            8 => Transposes::<f64>::active().squares,
-            1 => Self {
-                side: 8,
-                copy: in_words::<8>,
-            },
-            _ => Self {
-                side: 4,
-                copy: in_words::<4>,
-            },
+        let of = |side, copy: CopyPlane| Self {
+            side,
+            copy,
+            copy_matrix: None,
         };
-        #[cfg(target_arch = "x86_64")]
-        match size {
-            1 if most >= 16 => return fit(16, in_zips::<16>),
-            2 if most >= 8 => return fit(8, in_zips::<8>),
-            4 if most < side => return fit(4, in_zips::<4>),
-            _ => {}
-        }
-        fit(side, copy)
+        let squares = match size {
+            #[cfg(target_arch = "x86_64")]
+            1 if most >= 16 => of(16, in_zips::<16>),
+            1 => of(8, in_words::<8>),
+            #[cfg(target_arch = "x86_64")]
+            2 if most >= 8 => of(8, in_zips::<8>),
+            2 => of(4, in_words::<4>),
+            4 => match Transposes::<f32>::active().squares {
+                #[cfg(target_arch = "x86_64")]
+                Self { side, .. } if most < side => of(4, in_zips::<4>),
+                squares => squares,
+            },
+            _ => Transposes::<f64>::active().squares,
+        };
+        (squares.side <= most).then_some(squares)
     }
 }
 
@@ -112,6 +124,11 @@ impl<'a> Transpose<'a> {
         if axes[0].to != 1 || axes[0].from.abs() <= 1 {
             return None;
         }
+        // `plane` interleaves a few long runs faster.
+        let Axis { len, from, to } = axes[1];
+        if axes[0].len <= 4 && (from, to) == (1, axes[0].len as isize) && len >= WANTED {
+            return None;
+        }
         let ([mut columns, mut rows, mut others], mut free) = ([Group::EMPTY; 3], u8::MAX);
         // Both may want the same axis, so the shorter chooses first.
         while columns.len <= rows.len && columns.grow(axes, &mut free, |axis| axis.to)
@@ -134,65 +151,79 @@ impl<'a> Transpose<'a> {
         })
     }
 
-    /// A source that `is_large` is asked for ahead of its use.
-    ///
     /// # Safety
     /// Every position of the axes is readable at `from` and writable at `to`, and the sides are apart.
-    pub(super) unsafe fn copy(&self, from: *const u8, to: *mut u8, is_large: bool) {
+    pub(super) unsafe fn copy(&self, from: *const u8, to: *mut u8, large: Large) {
+        let others = &self.others.members[..self.others.rank];
+        if let (Some(copy), 1, 1) = (self.squares.copy_matrix, self.columns.rank, self.rows.rank) {
+            let [columns, rows] = [
+                self.axes[self.columns.members[0]],
+                self.axes[self.rows.members[0]],
+            ];
+            return self.for_each_batch(from, to, others, &|from, to, batch| {
+                let matrix = Matrix {
+                    columns,
+                    rows,
+                    batch,
+                    is_large: large.source || large.destination,
+                };
+                // SAFETY: the batch has some of the positions.
+                unsafe { copy(from, to, &matrix) }
+            });
+        }
         let (size, side) = (self.size as isize, self.squares.side);
         let [sources, targets] = &mut [[0; LISTED]; 2];
         let columns = Listing::new(self.axes, &self.columns, sources, |axis| axis.from * size);
         let rows = Listing::new(self.axes, &self.rows, targets, |axis| axis.to * size);
-        let fetches = is_large && self.columns.len > STREAMS;
+        let fetches = large.source && self.columns.len > STREAMS;
         let strip = match rows.offsets[1] % 1024 {
             // Rows that lie a large power of two apart share few of the cache's sets.
             0 => side,
-            _ if fetches => LINE_BYTES >> self.size.ilog2(),
+            _ if fetches || large.destination => LINE_BYTES >> self.size.ilog2(),
             _ => LISTED,
         };
-        let others = &self.others.members[..self.others.rank];
         let mut row = 0;
         while row < rows.steps {
             let (first_row, row_offsets) = rows.piece(row, side);
             let mut column = 0;
             while column < columns.steps {
                 let (first, column_offsets) = columns.piece(column, side);
-                let mut plane = Plane {
-                    columns: column_offsets,
-                    rows: row_offsets,
-                    batch: Axis::UNIT,
-                    strip,
-                    fetches,
-                };
-                // SAFETY: the two pieces have some of the positions.
-                unsafe {
-                    let from = from.offset(first * columns.stride + first_row * rows.inner * size);
-                    let to = to.offset(first_row * rows.stride + first * columns.inner * size);
-                    self.planes(from, to, &mut plane, others);
-                }
+                let from =
+                    from.wrapping_offset(first * columns.stride + first_row * rows.inner * size);
+                let to = to.wrapping_offset(first_row * rows.stride + first * columns.inner * size);
+                self.for_each_batch(from, to, others, &|from, to, batch| {
+                    let plane = Plane {
+                        columns: column_offsets,
+                        rows: row_offsets,
+                        batch,
+                        strip,
+                        fetches,
+                    };
+                    // SAFETY: the two pieces and the batch have some of the positions.
+                    unsafe { (self.squares.copy)(from, to, &plane) }
+                });
                 column += columns.listed_steps;
             }
             row += rows.listed_steps;
         }
     }
 
-    /// Copies `plane` at each position of the axes in `others`.
-    unsafe fn planes(&self, from: *const u8, to: *mut u8, plane: &mut Plane<'_>, others: &[usize]) {
-        let size = self.size as isize;
-        // SAFETY: each call has some of the positions.
-        unsafe {
-            match *others {
-                [] => (self.squares.copy)(from, to, plane),
-                [only] => {
-                    plane.batch = self.axes[only];
-                    (self.squares.copy)(from, to, plane);
-                }
-                [ref inner @ .., outer] => {
-                    let axis = self.axes[outer];
-                    for i in 0..axis.len as isize {
-                        let from = from.offset(i * size * axis.from);
-                        self.planes(from, to.offset(i * size * axis.to), plane, inner);
-                    }
+    /// Shows `visit` the first axis of `others`, at each position of the rest.
+    fn for_each_batch(
+        &self,
+        from: *const u8,
+        to: *mut u8,
+        others: &[usize],
+        visit: &dyn Fn(*const u8, *mut u8, Axis),
+    ) {
+        match *others {
+            [] => visit(from, to, Axis::UNIT),
+            [only] => visit(from, to, self.axes[only]),
+            [ref inner @ .., outer] => {
+                let axis = self.axes[outer];
+                for skipped in (0..axis.len).map(|i| (i * self.size) as isize) {
+                    let from = from.wrapping_offset(skipped * axis.from);
+                    self.for_each_batch(from, to.wrapping_offset(skipped * axis.to), inner, visit);
                 }
             }
         }
@@ -368,6 +399,59 @@ unsafe fn in_vectors<S: Simd>(from: *const u8, to: *mut u8, plane: &Plane<'_>) {
                 }
             },
         );
+    });
+}
+
+/// A plane whose columns and rows are one axis each.
+struct Matrix {
+    columns: Axis,
+    rows: Axis,
+    batch: Axis,
+    /// The squares then follow the destination's memory, and the source is asked for ahead.
+    is_large: bool,
+}
+
+unsafe fn matrix_in_vectors<S: Simd>(from: *const u8, to: *mut u8, matrix: &Matrix) {
+    let (cpu, from, to) = (S::new(), from.cast::<S::Scalar>(), to.cast::<S::Scalar>());
+    enter!(S, cpu, {
+        let Matrix {
+            columns,
+            rows,
+            batch,
+            is_large,
+        } = *matrix;
+        let (inner, outer) = if is_large {
+            (columns, rows)
+        } else {
+            (rows, columns)
+        };
+        for b in 0..batch.len as isize {
+            for o in 0..outer.len.div_ceil(S::LANES) {
+                let o = (o * S::LANES).min(outer.len - S::LANES) as isize;
+                for i in 0..inner.len.div_ceil(S::LANES) {
+                    let i = (i * S::LANES).min(inner.len - S::LANES) as isize;
+                    let mut vectors = [Vector::zero(cpu); MAX_LANES];
+                    // SAFETY: the square lies in the matrix, and its bits are only moved.
+                    unsafe {
+                        let mut from =
+                            from.offset(b * batch.from + o * outer.from + i * inner.from);
+                        for vector in &mut vectors[..S::LANES] {
+                            *vector = vector.load(from, S::LANES);
+                            if is_large {
+                                prefetch(from.wrapping_byte_add(2 * LINE_BYTES - 1));
+                            }
+                            from = from.wrapping_offset(columns.from);
+                        }
+                        Vector::transpose(&mut vectors);
+                        let mut to = to.offset(b * batch.to + o * outer.to + i * inner.to);
+                        for vector in &vectors[..S::LANES] {
+                            vector.store(to, S::LANES);
+                            to = to.wrapping_offset(rows.to);
+                        }
+                    }
+                }
+            }
+        }
     });
 }
 
