@@ -34,7 +34,9 @@ unsafe fn copy_plane<E: Copy>(from: *const u8, to: *mut u8, columns: Axis, rows:
             (_, 2) if rows.from == 1 && is_packed => interleave::<E, 2>(from, to, columns, rows),
             (_, 3) if rows.from == 1 && is_packed => interleave::<E, 3>(from, to, columns, rows),
             (_, 4) if rows.from == 1 && is_packed => interleave::<E, 4>(from, to, columns, rows),
-            (0, 2..4) => fill_rows::<E, 2>(from, to, columns, rows),
+            // With a constant length, a row needs no loop.
+            (0, 2) => fill_rows::<E, 2>(from, to, Axis { len: 2, ..columns }, rows),
+            (0, 3) => fill_rows::<E, 3>(from, to, Axis { len: 3, ..columns }, rows),
             (0, 4..16) => fill_rows::<E, 4>(from, to, columns, rows),
             (0, 16..) => vectorised!(fill_rows::<E, 16>(from, to, columns, rows)),
             (-1, 16..) => every::<E, -1>(from, to, columns, rows),
