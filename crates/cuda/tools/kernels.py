@@ -39,9 +39,7 @@ def instantiate(file: Path) -> str:
 def compile_ptx(nvrtc: ctypes.CDLL, file: Path) -> str:
     program = ctypes.c_void_p()
     source = instantiate(file).encode()
-    if nvrtc.nvrtcCreateProgram(
-        ctypes.byref(program), source, b"kernels", 0, None, None
-    ):
+    if nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernels", 0, None, None):
         sys.exit("NVRTC cannot start")
 
     def fetch(what: str) -> str:
@@ -51,16 +49,12 @@ def compile_ptx(nvrtc: ctypes.CDLL, file: Path) -> str:
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer.value.decode()
 
-    options = (ctypes.c_char_p * len(NVRTC_OPTIONS))(
-        *(o.encode() for o in NVRTC_OPTIONS)
-    )
+    options = (ctypes.c_char_p * len(NVRTC_OPTIONS))(*(o.encode() for o in NVRTC_OPTIONS))
     failed = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = fetch("ProgramLog").strip()
     if failed or log:
         sys.exit(f"{file.name}: {log}")
-    lines = (
-        " ".join(line.split("//")[0].split()) for line in fetch("PTX").splitlines()
-    )
+    lines = (" ".join(line.split("//")[0].split()) for line in fetch("PTX").splitlines())
     body = "\n".join(line for line in lines if line)
     return f"// Generated from kernels/{file.name} by `.ci/cuda generate`. Do not edit.\n{body}\n"
 
@@ -70,18 +64,11 @@ def update_ptx(library: Path, check: bool) -> None:
     for builtins in library.parent.glob("libnvrtc-builtins.so.*"):
         ctypes.CDLL(str(builtins))
     nvrtc = ctypes.CDLL(str(library))
-    wanted = {
-        CRATE / "ptx" / f"{f.stem}.ptx": compile_ptx(nvrtc, f)
-        for f in KERNELS.glob("*.cu")
-    }
+    wanted = {CRATE / "ptx" / f"{f.stem}.ptx": compile_ptx(nvrtc, f) for f in KERNELS.glob("*.cu")}
     present = {path: path.read_text() for path in (CRATE / "ptx").glob("*.ptx")}
-    stale = sorted(
-        p for p in wanted.keys() | present.keys() if wanted.get(p) != present.get(p)
-    )
+    stale = sorted(p for p in wanted.keys() | present.keys() if wanted.get(p) != present.get(p))
     if check and stale:
-        sys.exit(
-            f"out of date: {', '.join(p.name for p in stale)}; run `.ci/cuda generate`"
-        )
+        sys.exit(f"out of date: {', '.join(p.name for p in stale)}; run `.ci/cuda generate`")
     for path in stale:
         if path in wanted:
             path.write_text(wanted[path])
@@ -92,9 +79,7 @@ def update_ptx(library: Path, check: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path, help="the path of libnvrtc.so")
-    parser.add_argument(
-        "--check", action="store_true", help="fail if the PTX is out of date"
-    )
+    parser.add_argument("--check", action="store_true", help="fail if the PTX is out of date")
     arguments = parser.parse_args()
     update_ptx(arguments.library, arguments.check)
 
