@@ -155,6 +155,26 @@ fn attention_is_fused_and_takes_under_a_tenth_of_its_scores() {
     });
 }
 
+/// A weight of zero times NaN would be NaN, so a finite result shows that the tile was not read.
+#[test]
+fn tiles_that_a_causal_mask_hides_are_skipped() {
+    simulated().run(|| {
+        let device = &Device::cuda(0)?;
+        let with_nan = |at| {
+            Array::from_fn([128, 1], |i| if i == at { f32::NAN } else { 1.0 })?.to_device(device)
+        };
+        let (ones, masks) = (&with_nan(128)?, (Mask::Causal, None));
+        let (early, late) = (&with_nan(0)?, &with_nan(127)?);
+        let y = ones.attention(ones, late, Mask::Causal)?;
+        let [dq, ..] = raw::attention_grad([ones, ones, late], masks, ones)?;
+        let [_, dk, dv] = raw::attention_grad([ones; 3], masks, early)?;
+        for (result, clean) in [(y, 0..64), (dq, 0..64), (dk, 64..128), (dv, 64..128)] {
+            assert!(result.sum()?.is_nan() && result.slice(0, clean)?.sum()?.is_finite());
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn one_query_on_a_cache_of_16m_elements_fills_the_chip() {
     simulated().dry().run(|| {

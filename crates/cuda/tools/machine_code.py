@@ -20,9 +20,7 @@ LEAST_FMAS = 64
 def disassemble(ptx: Path, tools: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder) / "kernels.cubin"
-        subprocess.run(
-            [tools / "ptxas", "-arch", "sm_90", ptx, "-o", cubin], check=True
-        )
+        subprocess.run([tools / "ptxas", "-arch", "sm_90", ptx, "-o", cubin], check=True)
         return subprocess.check_output([tools / "nvdisasm", "-c", cubin], text=True)
 
 
@@ -39,9 +37,7 @@ def loops(listing: str) -> list[list[str]]:
             target = re.search(r"\.L_\w+", line)
             if instruction[1] == "BRA" and target and target[0] in labels:
                 span = range(labels[target[0]], len(opcodes))
-                if fmas(opcodes[span.start :]) >= LEAST_FMAS and not any(
-                    inner.start in span for inner in spans
-                ):
+                if fmas(opcodes[span.start :]) >= LEAST_FMAS and not any(inner.start in span for inner in spans):
                     spans.append(span)
     return [opcodes[span.start : span.stop] for span in spans]
 
@@ -53,7 +49,7 @@ def fmas(opcodes: list[str]) -> int:
 def kernels(listing: str) -> Iterator[tuple[str, str]]:
     """Each kernel's name and code."""
     pieces = re.split(r"^\.text\.(\w+):$", listing, flags=re.MULTILINE)
-    return zip(pieces[1::2], pieces[2::2])
+    return zip(pieces[1::2], pieces[2::2], strict=True)
 
 
 def main() -> None:
