@@ -110,6 +110,7 @@ impl Process {
         let identity = format!("{self:?}");
         if let Ok(wanted) = env::var(CHILD) {
             if wanted == identity {
+                wait_for_the_harness();
                 body().unwrap();
                 println!("{CHILD} is done");
                 std::process::exit(0);
@@ -119,6 +120,17 @@ impl Process {
         let mut command = self.command(env::current_exe().unwrap());
         command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
         Some(command.env(CHILD, identity).output().unwrap())
+    }
+}
+
+/// The main thread allocates after it has started a test's thread, and a count would include that.
+fn wait_for_the_harness() {
+    let is_asleep = || {
+        let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+        stat.contains(") S ")
+    };
+    while thread::current().name() != Some("main") && !is_asleep() {
+        thread::yield_now();
     }
 }
 
