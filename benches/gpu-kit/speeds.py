@@ -65,7 +65,7 @@ def measure(work: Work, ours: dict[str, Setting], peers: dict[str, Worker], mode
         words = work.kind, work.precision, *work.arguments, file
         theirs = {name: worker.new(*words) for name, worker in peers.items()}
         sides = {name: worker.new(*words) for name, worker in workers.items()} | theirs
-        check(work.name, sides, LOSSES_CHECKED * (work.kind == "train"), TOLERANCES[work.precision])
+        check("the results differ", sides, LOSSES_CHECKED * (work.kind == "train"), TOLERANCES[work.precision])
         figures = timed(sides, mode)
         # A step's counts end with its gradients, which PyTorch makes anew each time.
         capacity, *others = sides[next(iter(ours))].memory()

@@ -56,12 +56,12 @@ class Supervisor:
             for name, process, reader in watched:
                 reader.join(max(0, deadline - time.monotonic()))
                 if reader.is_alive():
-                    kill(process)
-                    # A process that is stuck in a driver may outlive the signal.
-                    reader.join(2)
                     with self.lock:
                         self.results["stages"][name].update({"status": "timed out", "seconds": round(seconds, 1)})
                         self.save()
+                    kill(process)
+                    # A process that is stuck in a driver may outlive the signal.
+                    reader.join(2)
         finally:
             for _, process, _ in watched:
                 kill(process)

@@ -73,6 +73,7 @@ class KitTest(unittest.TestCase):
         self.assertEqual(
             [hangs["status"], following["status"], has_failed(self.saved())], ["timed out", "passed", True]
         )
+        self.assertEqual(hangs["failures"], [], "they would hide how far it came")
         child = Path(f"/proc/{hangs['figures']['row']['child']}/status")
         self.assertTrue(not child.exists() or "zombie" in child.read_text())
 

@@ -50,6 +50,7 @@ def ops(tiny: bool) -> list[Work]:
         *with_tf32([layer("matmul", [square, square]), layer("conv2d", images), layer("conv2d", images, "backward")]),
         layer("attention", [heads] * 3),
         layer("attention", [heads] * 3, "backward"),
+        layer("attention", [[*heads[:3], 2 * heads[3]]] * 3, "backward"),
         layer("layer_norm", [square, [n], [n]], "backward"),
         swept("add", square, b=square),
         swept("add", square, b=[n]),

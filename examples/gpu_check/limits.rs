@@ -171,7 +171,11 @@ pub fn two_threads(device: &Device, tiny: bool) -> Result<()> {
         started.map(|thread| thread.join().expect("a thread has panicked"))
     });
     for (seed, found) in (0..).zip(together) {
-        if found? != work(seed)? {
+        let alone = work(seed)?;
+        if alone[0] == alone[1] {
+            return failure("different inputs give the same results");
+        }
+        if found? != alone {
             return failure(format!("thread {seed} gets other results than alone"));
         }
     }
