@@ -50,13 +50,6 @@ def saved(folder: Path, **arrays: np.ndarray) -> Path:
     return path
 
 
-def resident(worker: Worker, key: str = "VmRSS") -> float:
-    """A figure of a process's status, in MiB."""
-    worker.ask("version")
-    status = Path(f"/proc/{worker.process.pid}/status").read_text()
-    return int(status.partition(f"{key}:")[2].split()[0]) / 1024
-
-
 def ratio(theirs: float, ours: float) -> str:
     """A peer's time over ours, in bold if we lose."""
     return f"{theirs / ours:.2f}×" if theirs >= ours else f"**{theirs / ours:.2f}×**"
@@ -89,14 +82,16 @@ def inference(libraries: Libraries, folder: Path) -> Iterator[str]:
         file, ours = saved(folder, **inputs), libraries.ndspace()
         theirs = Worker([sys.executable, str(PEERS / "python/onnx_worker.py")], libraries.environment, 1)
         libraries.versions.add(theirs.ask("version"))
-        before = {worker: resident(worker) for worker in [ours, theirs]}
+        before = {worker: worker.resident() for worker in [ours, theirs]}
         sides = {
             "ndspace": ours.new("pretrained", model, file, weights(model)),
             "onnxruntime": theirs.new(model, file, exported[model]),
         }
         check(title, sides)
         times = take_turns(sides, 7, 0.04)
-        memory = [" / ".join(f"{resident(it, key) - before[it]:.0f}" for it in before) for key in ["VmRSS", "VmHWM"]]
+        memory = [
+            " / ".join(f"{(it.resident(key) - before[it]) / 2**20:.0f}" for it in before) for key in ["VmRSS", "VmHWM"]
+        ]
         speed = f"{times['ndspace'] * 1e3:,.1f} ms | {ratio(times['onnxruntime'], times['ndspace'])}"
         yield f"| {title} | {speed} | {' | '.join(memory)} |"
         theirs.close()

@@ -85,10 +85,15 @@ class Libraries:
         arguments = [f"--bin={program}", f"--target-dir=target/{cpu}", *features]
         return self.rust([build(PEERS, f"-C target-cpu={cpu}", *arguments)], tuned)
 
-    def candle(self) -> Worker:
+    def candle(self, tuned: bool = True) -> Worker:
         """With gemm's `x86-v4`, unless it is held to AVX2."""
         self.versions.add(f"candle {crate_version('candle-core')}")
-        return self.rust_peer("candle", tuned=True)
+        return self.rust_peer("candle", tuned)
+
+    def burn(self, tuned: bool = True) -> Worker:
+        """Its Flex back end, with the same gemm as candle."""
+        self.versions.add(f"burn {crate_version('burn')} (Flex)")
+        return self.rust_peer("burn", tuned)
 
     def baselines(self, crate: str | None = None, tuned: bool = True) -> Worker:
         """ndarray, the allocators and the hardware's limits."""

@@ -61,6 +61,7 @@ def steps(libraries: Libraries, folder: Path) -> Rows:
             "PyTorch": libraries.python("torch").new(*job, "eager"),
             "JAX": libraries.python("jax").new(*job),
             "candle": libraries.candle().new(*job),
+            "burn": libraries.burn().new(*job),
         }
         # The compiler does not trace `nn.LSTM`.
         if model != "lstm":
@@ -69,15 +70,32 @@ def steps(libraries: Libraries, folder: Path) -> Rows:
         yield model, take_turns(sides, 51, 0.04)
 
 
+def resident(libraries: Libraries, model: str, job: tuple[str | Path, ...]) -> dict[str, float]:
+    """How far a new process grows while it trains. glibc is not tuned, since it would then keep every page."""
+    workers = {"ndspace": libraries.ndspace(), "candle": libraries.candle(False), "burn": libraries.burn(False)}
+    before = {name: worker.resident() for name, worker in workers.items()}
+    sides = {name: worker.new(*job) for name, worker in workers.items()}
+    # Reading the file is no part of training.
+    for worker in workers.values():
+        worker.forget_peak()
+    check(model, sides, LOSSES_CHECKED)
+    return {name: worker.resident("VmHWM") - before[name] for name, worker in workers.items()}
+
+
 def memory(libraries: Libraries, folder: Path) -> Rows:
     """The bytes of a step, and what recomputing saves and costs."""
     for model in MODELS[1:]:
         job = "train", model, problem(libraries, folder, model)
-        ours, torch, candle = libraries.ndspace(), libraries.python("torch"), libraries.candle()
-        sides = {"ndspace": ours.new(*job), "PyTorch": torch.new(*job, "eager"), "candle": candle.new(*job)}
+        sides = {
+            "ndspace": libraries.ndspace().new(*job),
+            "PyTorch": libraries.python("torch").new(*job, "eager"),
+            "candle": libraries.candle().new(*job),
+            "burn": libraries.burn().new(*job),
+        }
         check(model, sides, 3)
         counts = [count for side in sides.values() for count in side.memory()]
-        yield model, dict(zip(["capacity", "live", "sum", "gradients", "PyTorch", "candle"], counts, strict=True))
+        yield model, dict(zip(["capacity", "live", "sum", "gradients", *list(sides)[1:]], counts, strict=True))
+        yield f"{model}, resident", resident(libraries, model, job)
     file = problem(libraries, folder, "deep")
     sides = {model: libraries.ndspace().new("train", model, file) for model in ["deep", "deep-recomputed"]}
     check("deep", sides, 2)

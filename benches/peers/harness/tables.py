@@ -41,20 +41,29 @@ def gains(figures: Figures) -> str:
 
 def memory(figures: Figures) -> str:
     """The bytes of a step, and of a deep model's."""
-    rows = []
+    rows, peers = [], [peer for peer in PEERS if peer in figures["mlp"]]
     for model in filter(figures.__contains__, MODEL_NAMES):
         counts = figures[model]
         ours = counts["capacity"] + counts["gradients"]
-        cells = [f"{counts[key] / 1024:,.0f}" for key in ["capacity", "live", "sum", "PyTorch", "candle"]]
-        total = f"**{ours / 1024:,.0f}**" if ours > min(counts["PyTorch"], counts["candle"]) else f"{ours / 1024:,.0f}"
+        cells = [f"{counts[key] / 1024:,.0f}" for key in ["capacity", "live", "sum", *peers]]
+        total = f"**{ours / 1024:,.0f}**" if ours > min(map(counts.__getitem__, peers)) else f"{ours / 1024:,.0f}"
         rows.append([MODEL_NAMES[model], *cells[:3], total, *cells[3:]])
     header = ["Model", "Capacity", "Peak live", "Sum of allocations, as ND4J needs", "Capacity and `Grads`"]
     (kept, dropped), (plain, recomputed) = (figures[f"recompute, {what}"].values() for what in ["bytes", "time"])
     return (
-        f"{table([*header, 'PyTorch', 'candle'], rows)}\n\n"
+        f"{table([*header, *peers], rows)}\n\n"
         f"With 24 blocks, the transformer needs {size(kept)}. With each block in `Recompute` it needs {size(dropped)},\n"
         f"or {dropped / kept:.2f} of that, and takes {recomputed / plain:.2f}× the time."
     )
+
+
+def resident(figures: Figures) -> str:
+    """The growth of each Rust library's process."""
+    rows, peers = [], ["candle", "burn"]
+    for model, name in MODEL_NAMES.items():
+        if counts := figures.get(f"{model}, resident"):
+            rows.append([name, size(counts["ndspace"]), *(over(counts, peer) for peer in peers)])
+    return table(["Model", "ndspace", *(f"{peer} takes" for peer in peers)], rows)
 
 
 def gpt2(figures: Figures) -> str:
@@ -194,7 +203,9 @@ def machines(native: Run, avx2: Run) -> str:
     places: dict[str, list[str]] = {}
     for name, section in sections.items():
         places.setdefault(section["machine"], []).append(name)
-    lines = [f"- Sections measured on the {machine.link(place)}: {', '.join(names)}." for place, names in places.items()]
+    lines = [
+        f"- Sections measured on the {machine.link(place)}: {', '.join(names)}." for place, names in places.items()
+    ]
     versions = {version for section in sections.values() for version in section["versions"]}
     lines.append(f"- Peers: {', '.join(sorted(versions, key=str.lower))}.")
     return "\n".join(lines)
@@ -203,9 +214,7 @@ def machines(native: Run, avx2: Run) -> str:
 # The tables that each section's figures fill.
 TABLES: dict[str, list[Callable[[Figures], str]]] = {
     "steps": [steps, gains],
+    "memory": [memory, resident],
     "sweep": [sweep, cases],
-    **{
-        write.__name__: [write]
-        for write in [memory, gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]
-    },
+    **{write.__name__: [write] for write in [gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]},
 }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .results import Figures
 from .sections import BUFFER_SIZES, FORMS, LARGE_SHAPE, LIVE_BUFFERS, MLP_SHAPES, ODD_SHAPES
 
-PEERS = ["PyTorch", "torch.compile", "JAX", "candle"]
+PEERS = ["PyTorch", "torch.compile", "JAX", "candle", "burn"]
 MODEL_NAMES = {
     "regression": "Regression 10→1",
     "mlp": "MLP 784-256-128-10",
@@ -45,7 +45,7 @@ def at_least(work: str, least: float, peer: str, ratio: float) -> Verdict:
 
 def steps(figures: Figures) -> Iterator[Verdict]:
     """The LSTM has no target."""
-    for model, least in [("mlp", 1.5), ("regression", 10), ("cnn", 1.3), ("transformer", 1.3)]:
+    for model, least in [("mlp", 1.6), ("regression", 10), ("cnn", 1.3), ("transformer", 1.3)]:
         peer, ratio = fastest_peer(figures[model])
         verdict = at_least(f"{MODEL_NAMES[model]} step", least, "the fastest peer", ratio)
         yield verdict._replace(measured=f"{verdict.measured} {peer}")

@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -46,6 +47,16 @@ class Worker:
     def new(self, *words: object) -> "Side":
         """Starts a job."""
         return Side(self, self.ask("new", *words))
+
+    def resident(self, key: str = "VmRSS") -> int:
+        """A figure of the process's status in bytes, once it has started."""
+        self.ask("version")
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{key}:")[2].split()[0]) * 1024
+
+    def forget_peak(self) -> None:
+        """Lowers `VmHWM` to what is resident now."""
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
     def close(self) -> None:
         """Ends the process."""

@@ -1,6 +1,7 @@
 //! candle's side of `compare.py`.
 
 mod gpt2;
+#[path = "../heap.rs"]
 mod heap;
 #[path = "../../../shared/job.rs"]
 mod job;
