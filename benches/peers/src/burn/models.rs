@@ -11,6 +11,8 @@ use burn::tensor::{Int, Tensor};
 use crate::tensors::Tensors;
 
 const HEADS: usize = 4;
+/// The positions that share a product in the LSTM.
+const RUN: usize = 4;
 
 /// Linear layers, with a ReLU between each two.
 #[derive(Module, Debug)]
@@ -54,7 +56,7 @@ impl Cnn {
     }
 }
 
-/// It has two products a step for all gates together, where `nn::Lstm` has two for each gate.
+/// Its products are for all gates together, where `nn::Lstm` has two for each gate.
 #[derive(Module, Debug)]
 pub struct Lstm {
     embedding: Embedding,
@@ -78,10 +80,13 @@ impl Lstm {
         let blank = || [(); 2].map(|()| Tensor::zeros([rows, width], &ids.device()));
         let [mut h, mut c] = state.take().unwrap_or_else(blank);
         let mut outputs = Vec::new();
-        // The gradient of a slice is as large as the whole, so the ids are sliced, not their vectors.
-        for ids in ids.chunk(positions, 1) {
-            let x = self.embedding.forward(ids).squeeze_dim::<2>(1);
-            let gates = self.input.forward(x) + self.hidden.forward(h);
+        // The inputs' product is for several positions at once. It is not for all, since the gradient of
+        // each slice is as large as the whole.
+        let runs = ids.transpose().split(RUN, 0).into_iter();
+        let inputs =
+            runs.flat_map(|ids| self.input.forward(self.embedding.forward(ids)).split(1, 0));
+        for input in inputs {
+            let gates = input.squeeze_dim::<2>(0) + self.hidden.forward(h);
             let [i, f, g, o] = [0, 1, 2, 3].map(|n| gates.clone().narrow(1, n * width, width));
             c = sigmoid(f) * c + sigmoid(i) * g.tanh();
             h = sigmoid(o) * c.clone().tanh();
