@@ -186,7 +186,7 @@ fn a_large_view_has_accurate_sums_and_the_mean_of_equal_values() -> Result<()> {
     let value = |i: usize| if i % 6 == 2 { 0.3 } else { columns[i % 3] };
     let x = Array::from_fn([2 * ROWS, 3], |i| value(i / 6 * 3 + i % 3))?;
     let x = x.slice_step(0, .., 2)?;
-    let sum = f64::from(x.sum_axis(0)?.get(&[0])?);
+    let sum = f64::from(x.sum_axis(0)?.get([0])?);
     assert!((sum / (ROWS as f64 * 0.1) - 1.0).abs() < 1e-6);
     let means = values(&x.mean_axis(0)?);
     assert_eq!(means[..2], columns[..2]);
