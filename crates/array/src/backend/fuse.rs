@@ -48,14 +48,23 @@ impl FuseCall<'_> {
         });
     }
 
-    /// Tiles read a transposed input several times as fast as runs do, but take only one thread.
+    /// Tiles read short runs faster than a cursor does, and a transposed input several times as
+    /// fast, but take only one thread.
     fn suits_tiles<T: Float>(&self, sources: &[Source<'_, T>]) -> bool {
-        let is_transposed =
-            |x: &_| matches!(x, Source::Strided(_, layout) if layout.is_transposed());
-        let arrays = sources.iter().filter(|x| !matches!(x, Source::Number(_)));
-        sources.iter().any(is_transposed)
-            && arrays.count() <= MAX_INPUTS
-            && (threads() < 4 || !Team::suits(self.out.len() / 4))
+        let (mut arrays, mut gain) = (0, 0);
+        for source in sources {
+            arrays += usize::from(!matches!(source, Source::Number(_)));
+            if let Source::Strided(_, layout) = source {
+                let runs = Runs::new(self.out.layout.shape(), [Some(layout)]);
+                let is_scattered = runs.run_len() < Tile::LEN || !matches!(runs.steps(), [0 | 1]);
+                gain = gain.max(if layout.is_transposed() {
+                    3
+                } else {
+                    usize::from(is_scattered)
+                });
+            }
+        }
+        gain > 0 && arrays <= MAX_INPUTS && (threads() <= gain || !Team::suits(self.out.len() / 4))
     }
 
     #[inline(never)]
