@@ -324,3 +324,23 @@ fn standard_normal_has_the_normal_distribution_and_keeps_its_numbers() -> Result
     );
     Ok(())
 }
+
+#[test]
+fn leaky_relu_of_a_view_has_its_formula_for_every_slope() -> Result<()> {
+    let samples = [
+        -2.0,
+        -0.0,
+        0.0,
+        3.0,
+        1e-45,
+        f32::INFINITY,
+        f32::NEG_INFINITY,
+    ];
+    let x = Array::from_fn([40, 30], |i| samples[i % 7])?.t();
+    for slope in [0.01, 1.0, 1.5, -0.5] {
+        let leaky = |x: f32| if x > 0.0 { x } else { x * slope };
+        let want: Vec<_> = x.iter()?.map(leaky).collect();
+        check(&x.leaky_relu(slope)?, &want);
+    }
+    Ok(())
+}

@@ -84,7 +84,12 @@ impl<T: Float> Array<'_, T> {
     /// Each element where it is positive, and `slope` times it elsewhere. PyTorch's default is 0.01.
     #[track_caller]
     pub fn leaky_relu(&self, slope: T) -> Result<Self> {
-        Self::fuse_as("leaky_relu", [self], |[x]| x.leaky_relu(slope))
+        // The usual slopes allow a shorter formula, which differs only in its gradient at 0.
+        let is_usual = T::ZERO < slope && slope <= T::ONE;
+        Self::fuse_as("leaky_relu", [self], |[x]| match is_usual {
+            true => (x * slope).maximum(x),
+            false => x.leaky_relu(slope),
+        })
     }
 
     /// The mean [Huber loss](Term::huber) against `target`, which has the same shape.
