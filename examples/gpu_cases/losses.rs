@@ -7,7 +7,7 @@ use super::Run;
 pub fn cross_entropy<T: Float>(run: &mut Run) -> Result<()> {
     let scope = Workspace::new(&Config::learning().on(&run.device))?.enter();
     // The last has two tiles.
-    for (rows, classes) in [(0, 4), (3, 1100), (1030, 260)] {
+    for (rows, classes) in [(0, 4), (3, 1100), (8200, 257)] {
         let x = Param::new(run.random::<T>([rows, 2], 3.0)?);
         let head = Linear::new(2, classes, &mut Init::new(0, &run.device).cast::<T>())?;
         let labels = run.indices([rows], classes + 1)?;

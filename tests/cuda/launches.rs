@@ -58,6 +58,14 @@ const OPS: &[(&[&str], Op)] = &[
     (&["cross_entropy"], |x| {
         raw::cross_entropy(x, &zeros(x, &x.shape()[..1])?, true).map(drop)
     }),
+    (&["loss_fold", "loss_gradient"], |x| {
+        let scope = Workspace::new(&Config::learning().on(&x.device()))?.enter();
+        let (labels, x) = (zeros(x, &x.shape()[..1])?, Tape::eval(&scope).watch(x));
+        let options = CrossEntropyOptions::new().label_smoothing(0.1);
+        x.cross_entropy_with(&labels, &options)?
+            .gradients([&x])
+            .map(drop)
+    }),
     (&["layer_norm"], |x| {
         x.layer_norm(&per_column(x)?, &per_column(x)?, 0.0)
             .map(drop)

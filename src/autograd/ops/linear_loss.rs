@@ -85,8 +85,8 @@ impl<'s, T: Float> Var<'s, T> {
     /// The mean cross-entropy of the logits `self · weightᵀ + bias`, which never exist all at once.
     ///
     /// `self` is `[.., width]`, `weight` is `[classes, width]` and `labels` is `[..]`. The logits are
-    /// made in tiles of 2¹⁹ values, or of 256 classes if that is more. The weight may also be an
-    /// embedding's, and its gradient is added where it lies. It may be
+    /// made in tiles of 2¹⁹ values (2²² on a GPU), or of 256 classes if that is more. The weight may
+    /// also be an embedding's, and its gradient is added where it lies. It may be
     /// [frozen in 16 bits](Param::freeze_as). A low-rank adapter of its layer plays no part.
     ///
     /// A head that trains makes its logits twice, so it costs four matrix products where

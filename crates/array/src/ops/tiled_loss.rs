@@ -23,6 +23,8 @@ use crate::{
 
 /// The logits in a tile: enough to pay for packing the rows again, and few enough to stay in cache.
 const TILE: usize = 1 << 19;
+/// The same on a GPU, which a smaller tile would not fill.
+const GPU_TILE: usize = 1 << 22;
 /// A tile's width is a multiple of this, so that its products stay efficient however many the rows.
 const TILE_UNIT: usize = 256;
 
@@ -175,7 +177,12 @@ impl<'s, T: Float> Tiles<'s, T> {
     /// The classes of each tile. No tile is empty.
     fn ranges(&self) -> impl Iterator<Item = Range<usize>> + use<T> {
         let classes = if self.rows() == 0 { 0 } else { self.classes };
-        let width = (TILE / TILE_UNIT / self.rows().max(1)).max(1) * TILE_UNIT;
+        let tile = if self.context.device.is_cpu() {
+            TILE
+        } else {
+            GPU_TILE
+        };
+        let width = (tile / TILE_UNIT / self.rows().max(1)).max(1) * TILE_UNIT;
         ((0..classes).step_by(width)).map(move |first| first..classes.min(first + width))
     }
 
