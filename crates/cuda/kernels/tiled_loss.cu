@@ -60,7 +60,7 @@ KERNEL(loss_fold)(Lanes rows, u64 first, const u32* labels, const T* weights, bo
 }
 
 // Ends the fold of rows that were cut. Its rows are those of `parts`.
-KERNEL(loss_fold_parts)(Lanes rows, u64 first, bool smoothed, const Sums* parts, Total* totals) {
+KERNEL(loss_merge)(Lanes rows, u64 first, bool smoothed, const Sums* parts, Total* totals) {
   PartTeam team(rows);
   Sums sums = {T(-infinity())};
   FOR_SHARE(i, team, team.end) sums = Sums::add(sums, parts[team.at(i)]);

@@ -41,7 +41,7 @@ impl CudaKernel for LossTileCall<'_> {
             reduce_parts(cuda, Reduce::Max, dtype, rows, logits, maxima)?;
             fold(maxima, parts)?;
             let parameters = parameters![of_parts, first, smoothed, parts, totals];
-            cuda.launch("loss_fold_parts", dtype, of_parts.grid(), parameters)
+            cuda.launch("loss_merge", dtype, of_parts.grid(), parameters)
         })
     }
 }
