@@ -188,8 +188,9 @@ unsafe fn add_rows<S: FloatSimd, B: Element, const RUNS: usize>(
     let rows = band.rows.min(MAX_ROWS);
     for row in 0..rows {
         for run in 0..RUNS {
+            // A plain read becomes an AVX-512 gather, which Bochs refuses with some registers.
             // SAFETY: the band has this place in depth.
-            factors[row][run] = unsafe { *band.a.at(row, first + run * apart) };
+            factors[row][run] = unsafe { band.a.at(row, first + run * apart).read_volatile() };
         }
     }
     let (step, width) = (band.b.row.wrapping_mul(apart), 2 * S::LANES);
