@@ -53,9 +53,9 @@ def build(folder: Path, rustflags: str, *arguments: str) -> str:
 
 
 def crate_version(name: str) -> str:
-    """The version of a Rust peer."""
+    """The version of a Rust peer. Another peer may bring an older one along."""
     packages = tomllib.loads((PEERS / "Cargo.lock").read_text())["package"]
-    return next(package["version"] for package in packages if package["name"] == name)
+    return [package["version"] for package in packages if package["name"] == name][-1]
 
 
 class Libraries:
