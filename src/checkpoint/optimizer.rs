@@ -15,7 +15,7 @@ use crate::{
 const PREFIX: &str = "optimizer.";
 
 /// What a checkpoint needs to know of a parameter.
-struct Entry {
+struct ParamEntry {
     /// How the names of its arrays start.
     stem: String,
     shape: Vec<usize>,
@@ -28,7 +28,7 @@ pub(super) fn arrays<T: Float>(
     state: &OptimizerState<T>,
 ) -> Result<Vec<(String, AnyArray<'static>)>> {
     let mut arrays = Vec::new();
-    for (at, Entry { stem, .. }) in entries(model, state)?.iter().enumerate() {
+    for (at, ParamEntry { stem, .. }) in entries(model, state)?.iter().enumerate() {
         let steps = Array::full([], state.params[at].0 as i64)?;
         arrays.push((format!("{stem}.step"), steps.into()));
         arrays.extend((state.arrays(at)).map(|(name, array)| (format!("{stem}.{name}"), array)));
@@ -97,7 +97,7 @@ fn expected<T: Float>(
     names: &OldNames,
     state: &OptimizerState<T>,
     at: usize,
-    entry: &Entry,
+    entry: &ParamEntry,
 ) -> Vec<ArrayForm> {
     let form = |(name, array): (String, AnyArray<'_>)| (name, array.dtype(), array.shape().into());
     let mut forms: Vec<ArrayForm> = state.arrays(at).map(form).collect();
@@ -185,7 +185,7 @@ pub(super) fn install<T: Float>(
 fn entries<T: Float>(
     model: &(impl Module<T> + ?Sized),
     state: &OptimizerState<T>,
-) -> Result<Vec<Entry>> {
+) -> Result<Vec<ParamEntry>> {
     const REMEDY: &str = "make the optimiser from the model that it updates";
     let mut entries = Vec::new();
     try_visit(model, |name, param| {
@@ -200,7 +200,7 @@ fn entries<T: Float>(
                 "checkpoint: `{name}` has shape {shape:?}, but its optimiser state {theirs:?}; {REMEDY}"
             );
         }
-        entries.push(Entry {
+        entries.push(ParamEntry {
             stem: format!("{PREFIX}{name}"),
             shape: shape.into(),
             device: param.device(),

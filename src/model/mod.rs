@@ -16,5 +16,5 @@ pub use module::Module;
 pub(crate) use module::{try_visit, try_visit_mut, try_visit_state};
 pub use name::Name;
 pub use param::Param;
-pub(crate) use param::{Role, Value};
+pub(crate) use param::{ParamRole, ParamValue};
 pub use state::State;

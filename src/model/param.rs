@@ -30,20 +30,20 @@ use crate::{
 #[doc(alias = "Parameter")]
 pub struct Param<T = f32> {
     id: u64,
-    value: Value<T>,
+    value: ParamValue<T>,
     /// What [`value`](Self::value) lends of a parameter in 16 bits: an `Array<'static, T>`. Naming
     /// that type would ask more of `T` for a parameter to be `Sync`.
     widened: OnceLock<Box<dyn Any + Send + Sync>>,
     /// Never set for a value in 16 bits.
     trainable: bool,
-    role: Role,
+    role: ParamRole,
     /// Keeps the bound of `Unpin`, which the box in `value` would lift.
     element: PhantomData<T>,
 }
 
 /// What a parameter is to its layer, for changes to a whole model, which shows only parameters.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
+pub(crate) enum ParamRole {
     Other,
     /// The layer can compute from 16 bits without a copy.
     WidenedByLayer,
@@ -52,13 +52,13 @@ pub(crate) enum Role {
 }
 
 /// A parameter's array, in the type in which it is stored.
-pub(crate) enum Value<T> {
+pub(crate) enum ParamValue<T> {
     Full(Box<ValueCell<T>>),
     F16(Array<'static, f16>),
     BF16(Array<'static, bf16>),
 }
 
-/// `with_value!(value, array => body)` compiles `body` for each type of a [`Value`]. After `mut`, it
+/// `with_value!(value, array => body)` compiles `body` for each type of a [`ParamValue`]. After `mut`, it
 /// can write to the array.
 macro_rules! with_value {
     (mut $value:expr, $array:ident => $body:expr) => {
@@ -69,12 +69,12 @@ macro_rules! with_value {
     };
     ($value:expr, $cell:ident => $full:expr, $array:ident => $body:expr) => {
         match $value {
-            Value::Full($cell) => {
+            ParamValue::Full($cell) => {
                 let $array = $full;
                 $body
             }
-            Value::F16($array) => $body,
-            Value::BF16($array) => $body,
+            ParamValue::F16($array) => $body,
+            ParamValue::BF16($array) => $body,
         }
     };
 }
@@ -82,17 +82,17 @@ macro_rules! with_value {
 impl<T: Float> Param<T> {
     /// A trainable parameter that starts at `value`.
     pub fn new(value: Array<'static, T>) -> Self {
-        Self::holding(Value::Full(ValueCell::new(value)), true)
+        Self::holding(ParamValue::Full(ValueCell::new(value)), true)
     }
 
-    fn holding(value: Value<T>, trainable: bool) -> Self {
+    fn holding(value: ParamValue<T>, trainable: bool) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             value,
             widened: OnceLock::new(),
             trainable,
-            role: Role::Other,
+            role: ParamRole::Other,
             element: PhantomData,
         }
     }
@@ -111,7 +111,7 @@ impl<T: Float> Param<T> {
     #[inline]
     pub fn value(&self) -> &Array<'_, T> {
         match &self.value {
-            Value::Full(value) => value,
+            ParamValue::Full(value) => value,
             _ => self.widened(),
         }
     }
@@ -139,9 +139,9 @@ impl<T: Float> Param<T> {
     /// The type in which the value is stored: `T`, unless [`freeze_as`](Self::freeze_as) chose another.
     pub fn dtype(&self) -> DType {
         match self.value {
-            Value::Full(_) => T::DTYPE,
-            Value::F16(_) => DType::F16,
-            Value::BF16(_) => DType::BF16,
+            ParamValue::Full(_) => T::DTYPE,
+            ParamValue::F16(_) => DType::F16,
+            ParamValue::BF16(_) => DType::BF16,
         }
     }
 
@@ -149,9 +149,9 @@ impl<T: Float> Param<T> {
     #[inline]
     pub fn shape(&self) -> &[usize] {
         match &self.value {
-            Value::Full(cell) => cell.shape(),
-            Value::F16(array) => array.shape(),
-            Value::BF16(array) => array.shape(),
+            ParamValue::Full(cell) => cell.shape(),
+            ParamValue::F16(array) => array.shape(),
+            ParamValue::BF16(array) => array.shape(),
         }
     }
 
@@ -179,9 +179,9 @@ impl<T: Float> Param<T> {
         check_storable::<T>(dtype)?;
         if dtype != self.dtype() {
             self.value = match dtype {
-                DType::F16 => Value::F16(self.converted()?),
-                DType::BF16 => Value::BF16(self.converted()?),
-                _ => Value::Full(ValueCell::new(self.converted()?)),
+                DType::F16 => ParamValue::F16(self.converted()?),
+                DType::BF16 => ParamValue::BF16(self.converted()?),
+                _ => ParamValue::Full(ValueCell::new(self.converted()?)),
             };
         }
         (self.widened, self.trainable) = (OnceLock::new(), false);
@@ -200,7 +200,7 @@ impl<T: Float> Param<T> {
     #[track_caller]
     pub fn assign<'t>(&mut self, from: impl Operand<'t, T>) -> Result<()> {
         match &mut self.value {
-            Value::Full(value) => value.assign(from),
+            ParamValue::Full(value) => value.assign(from),
             _ => self.update_widened(|value| value.assign(from)),
         }
     }
@@ -210,7 +210,7 @@ impl<T: Float> Param<T> {
         &mut self,
         change: impl FnOnce(&mut Array<'static, T>) -> Result<()>,
     ) -> Result<()> {
-        if let Value::Full(value) = &mut self.value {
+        if let ParamValue::Full(value) = &mut self.value {
             return change(value);
         }
         let mut wide = self.converted::<T>()?;
@@ -226,7 +226,7 @@ impl<T: Float> Param<T> {
     pub fn view_mut(&mut self) -> Result<ViewMut<'_, T>> {
         let dtype = self.dtype();
         match &mut self.value {
-            Value::Full(value) => value.view_mut(),
+            ParamValue::Full(value) => value.view_mut(),
             _ => bail!(
                 Argument,
                 "view_mut: the parameter is stored as {dtype}; use `assign`, or `freeze_as(DType::F32)` first"
@@ -249,11 +249,11 @@ impl<T: Float> Param<T> {
     /// The value, whose shape must stay as it is. One in 16 bits is widened for good.
     #[inline]
     pub(crate) fn value_mut(&mut self) -> &mut Array<'static, T> {
-        if !matches!(self.value, Value::Full(_)) {
-            *self.any_value_mut() = Value::Full(ValueCell::new(self.widen()));
+        if !matches!(self.value, ParamValue::Full(_)) {
+            *self.any_value_mut() = ParamValue::Full(ValueCell::new(self.widen()));
         }
         match &mut self.value {
-            Value::Full(value) => value,
+            ParamValue::Full(value) => value,
             _ => unreachable!("it was just widened"),
         }
     }
@@ -262,7 +262,7 @@ impl<T: Float> Param<T> {
     #[inline]
     pub(crate) fn within<'s>(&self, scope: &'s Scope, order: impl FnOnce() -> u64) -> Array<'s, T> {
         match &self.value {
-            Value::Full(cell) => cell.within(scope, order),
+            ParamValue::Full(cell) => cell.within(scope, order),
             _ => self.widened().within(scope),
         }
     }
@@ -271,24 +271,24 @@ impl<T: Float> Param<T> {
     #[inline]
     pub(crate) fn cell(&self) -> &ValueCell<T> {
         match &self.value {
-            Value::Full(cell) => cell,
+            ParamValue::Full(cell) => cell,
             _ => unreachable!("a value in 16 bits is frozen"),
         }
     }
 
     /// If it is trainable, lets `pass` update the parameter while a graph borrows it.
     pub(crate) fn enrol(&mut self, pass: u64, index: usize) {
-        if let (Value::Full(cell), true) = (&mut self.value, self.trainable) {
+        if let (ParamValue::Full(cell), true) = (&mut self.value, self.trainable) {
             cell.enrol(pass, index);
         }
     }
 
-    pub(crate) fn any_value(&self) -> &Value<T> {
+    pub(crate) fn any_value(&self) -> &ParamValue<T> {
         &self.value
     }
 
     /// The value, whose shape and type must stay as they are.
-    pub(crate) fn any_value_mut(&mut self) -> &mut Value<T> {
+    pub(crate) fn any_value_mut(&mut self) -> &mut ParamValue<T> {
         self.widened.take();
         &mut self.value
     }
@@ -300,18 +300,18 @@ impl<T: Float> Param<T> {
         });
     }
 
-    pub(crate) fn role(&self) -> Role {
+    pub(crate) fn role(&self) -> ParamRole {
         self.role
     }
 
-    pub(crate) fn in_role(self, role: Role) -> Self {
+    pub(crate) fn in_role(self, role: ParamRole) -> Self {
         Self { role, ..self }
     }
 
     /// As [`freeze_as`](Self::freeze_as), but the type changes only if the layer can make use of it.
     pub(crate) fn freeze_in_model(&mut self, dtype: DType) -> Result<()> {
         check_storable::<T>(dtype)?;
-        let changes = self.role == Role::WidenedByLayer || dtype == T::DTYPE;
+        let changes = self.role == ParamRole::WidenedByLayer || dtype == T::DTYPE;
         self.freeze_as(if changes { dtype } else { self.dtype() })
     }
 
@@ -338,9 +338,9 @@ fn check_storable<T: Float>(dtype: DType) -> Result<()> {
 impl<T: Float> Clone for Param<T> {
     fn clone(&self) -> Self {
         let value = match &self.value {
-            Value::Full(cell) => Value::Full(ValueCell::new(cell.share())),
-            Value::F16(array) => Value::F16(array.clone()),
-            Value::BF16(array) => Value::BF16(array.clone()),
+            ParamValue::Full(cell) => ParamValue::Full(ValueCell::new(cell.share())),
+            ParamValue::F16(array) => ParamValue::F16(array.clone()),
+            ParamValue::BF16(array) => ParamValue::BF16(array.clone()),
         };
         Self {
             role: self.role,
@@ -353,8 +353,8 @@ impl<T: Float> fmt::Debug for Param<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Param(shape={:?}", self.shape())?;
         match self.value {
-            Value::Full(_) if self.trainable => f.write_str(")"),
-            Value::Full(_) => f.write_str(", frozen)"),
+            ParamValue::Full(_) if self.trainable => f.write_str(")"),
+            ParamValue::Full(_) => f.write_str(", frozen)"),
             _ => write!(f, ", frozen as {})", self.dtype()),
         }
     }

@@ -148,12 +148,12 @@ fn blend_array<T: Float>(
 }
 
 #[derive(Clone, Copy)]
-enum Part<'a, T> {
+enum ModelPart<'a, T> {
     Param(&'a Param<T>),
     State(&'a State<T>),
 }
 
-impl<T: Float> Part<'_, T> {
+impl<T: Float> ModelPart<'_, T> {
     fn value(self) -> AnyArray<'static> {
         match self {
             Self::Param(param) => param.stored(),
@@ -170,7 +170,7 @@ impl<T: Float> Part<'_, T> {
 }
 
 /// All that two parts must have in common, beside their name.
-impl<T: Float> fmt::Display for Part<'_, T> {
+impl<T: Float> fmt::Display for ModelPart<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Param(param) => write!(
@@ -190,18 +190,18 @@ impl<T: Float> fmt::Display for Part<'_, T> {
 /// Shows `f` the parameters and then the state, numbered from 0, and counts them.
 fn visit_parts<T: Float>(
     model: &(impl Module<T> + ?Sized),
-    mut f: impl FnMut(usize, Name<'_>, Part<'_, T>),
+    mut f: impl FnMut(usize, Name<'_>, ModelPart<'_, T>),
 ) -> usize {
     let mut count = 0;
-    let mut show = |name: Name<'_>, part: Part<'_, T>| {
+    let mut show = |name: Name<'_>, part: ModelPart<'_, T>| {
         f(count, name, part);
         count += 1;
     };
     model.visit(Name::ROOT, &mut |name, param| {
-        show(name, Part::Param(param))
+        show(name, ModelPart::Param(param))
     });
     model.visit_state(Name::ROOT, &mut |name, state| {
-        show(name, Part::State(state))
+        show(name, ModelPart::State(state))
     });
     count
 }

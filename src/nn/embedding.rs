@@ -2,7 +2,7 @@ use super::Init;
 use crate::{
     Array, Float, Result,
     autograd::{LayerSpan, Param, Tape, Var},
-    model::{Role, Value},
+    model::{ParamRole, ParamValue},
 };
 
 /// A table with a trainable vector for each id.
@@ -25,7 +25,7 @@ impl<T: Float> Embedding<T> {
     /// A table with the given values.
     pub fn from_param(weight: Param<T>) -> Self {
         Self {
-            weight: weight.in_role(Role::WidenedByLayer),
+            weight: weight.in_role(ParamRole::WidenedByLayer),
         }
     }
 
@@ -34,9 +34,9 @@ impl<T: Float> Embedding<T> {
     pub fn forward<'s>(&'s self, tape: Tape<'s>, ids: &Array<'s, u32>) -> Result<Var<'s, T>> {
         let (_span, scope) = (LayerSpan::of(self, tape.scope()), tape.scope());
         let rows = match self.weight.any_value() {
-            Value::Full(_) => return tape.param(&self.weight).take(0, ids),
-            Value::F16(table) => table.within(scope).take(0, ids)?.cast()?,
-            Value::BF16(table) => table.within(scope).take(0, ids)?.cast()?,
+            ParamValue::Full(_) => return tape.param(&self.weight).take(0, ids),
+            ParamValue::F16(table) => table.within(scope).take(0, ids)?.cast()?,
+            ParamValue::BF16(table) => table.within(scope).take(0, ids)?.cast()?,
         };
         Ok(tape.input(&rows))
     }

@@ -4,7 +4,7 @@ use super::{Init, Layer, lora::Lora};
 use crate::{
     Float, Result,
     autograd::{LayerSpan, Param, Var},
-    model::{Module, Name, Role},
+    model::{Module, Name, ParamRole},
 };
 
 /// `x · weightᵀ + bias` over the last axis, with PyTorch's names, orientation and initialisation.
@@ -42,7 +42,7 @@ impl<T: Float> Linear<T> {
     /// A layer with the given values.
     pub fn from_params(weight: Param<T>, bias: Option<Param<T>>) -> Self {
         Self {
-            weight: weight.in_role(Role::WidenedByLayer),
+            weight: weight.in_role(ParamRole::WidenedByLayer),
             bias,
             transposed: false,
             lora: None,

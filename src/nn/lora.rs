@@ -8,7 +8,7 @@ use super::Init;
 use crate::{
     Array, Float, Result,
     autograd::{Param, Var},
-    model::{Module, Name, Role},
+    model::{Module, Name, ParamRole},
 };
 
 /// Adds `scale · up · down` to a weight of `[outputs, inputs]`.
@@ -36,8 +36,10 @@ impl<T: Float> Lora<T> {
             );
         }
         Ok(Self {
-            down: init.fan_in([rank, inputs], inputs)?.in_role(Role::Adapter),
-            up: init.full([outputs, rank], 0.0)?.in_role(Role::Adapter),
+            down: init
+                .fan_in([rank, inputs], inputs)?
+                .in_role(ParamRole::Adapter),
+            up: init.full([outputs, rank], 0.0)?.in_role(ParamRole::Adapter),
             scale: T::from_f64(alpha / rank as f64),
         })
     }
@@ -123,7 +125,7 @@ impl<M: ?Sized> Deref for Adapters<'_, M> {
 impl<T: Float, M: Module<T> + ?Sized> Module<T> for Adapters<'_, M> {
     fn visit(&self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &Param<T>)) {
         self.0.visit(at, &mut |name, param| {
-            if param.role() == Role::Adapter {
+            if param.role() == ParamRole::Adapter {
                 f(name, param);
             }
         });
@@ -131,7 +133,7 @@ impl<T: Float, M: Module<T> + ?Sized> Module<T> for Adapters<'_, M> {
 
     fn visit_mut(&mut self, at: Name<'_>, f: &mut dyn FnMut(Name<'_>, &mut Param<T>)) {
         self.0.visit_mut(at, &mut |name, param| {
-            if param.role() == Role::Adapter {
+            if param.role() == ParamRole::Adapter {
                 f(name, param);
             }
         });

@@ -4,7 +4,7 @@ use super::bucket::BucketCursor;
 use crate::{
     Array, DType, Device, Float, Result,
     autograd::Grads,
-    model::Value,
+    model::ParamValue,
     nn::{Module, Name, try_visit, try_visit_mut, try_visit_state},
 };
 
@@ -24,18 +24,18 @@ impl<T: Float, M: Module<T> + ?Sized> Payload<T> for Weights<'_, M> {
     fn pack(&mut self, cursor: &mut BucketCursor<&mut [T]>) -> Result<()> {
         let weight = if self.leads { T::ONE } else { T::ZERO };
         try_visit(self.model, |_, param| match param.any_value() {
-            Value::Full(x) => cursor.put(x, weight),
-            Value::F16(x) => cursor.put_widened(x, self.leads),
-            Value::BF16(x) => cursor.put_widened(x, self.leads),
+            ParamValue::Full(x) => cursor.put(x, weight),
+            ParamValue::F16(x) => cursor.put_widened(x, self.leads),
+            ParamValue::BF16(x) => cursor.put_widened(x, self.leads),
         })?;
         pack_state(self.model, self.leads, cursor)
     }
 
     fn unpack(&mut self, cursor: &mut BucketCursor<&[T]>) -> Result<()> {
         try_visit_mut(self.model, |_, param| match param.any_value_mut() {
-            Value::Full(x) => cursor.take(x),
-            Value::F16(x) => cursor.take_narrowed(x),
-            Value::BF16(x) => cursor.take_narrowed(x),
+            ParamValue::Full(x) => cursor.take(x),
+            ParamValue::F16(x) => cursor.take_narrowed(x),
+            ParamValue::BF16(x) => cursor.take_narrowed(x),
         })?;
         unpack_state(self.model, cursor)
     }

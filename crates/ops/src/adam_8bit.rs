@@ -46,7 +46,7 @@ impl AdamStep {
 }
 
 kernel_table! {
-    struct Kernels<T, S> {
+    struct Adam8BitKernels<T, S> {
         update: fn(&AdamStep, &mut [T], &[T], [CodedMoment<'_, T>; 2]) = adam_8bit_kernel::<S>,
     }
 }
@@ -62,7 +62,7 @@ pub fn adam_8bit<T: Float>(
     grad: &[T],
     moments: [CodedMoment<'_, T>; 2],
 ) {
-    let (kernel, len) = (Kernels::<T>::active().update, param.len());
+    let (kernel, len) = (Adam8BitKernels::<T>::active().update, param.len());
     let blocks = len.div_ceil(MOMENT_BLOCK);
     let fits = |it: &CodedMoment<'_, T>| (it.codes.len(), it.scales.len()) == (len, blocks);
     assert!(

@@ -5,14 +5,14 @@ use std::marker::PhantomData;
 use ndspace_array::raw::{self, Binary, LinearLoss};
 
 use super::{
-    loss::{CrossEntropyOptions, Settings, save},
+    loss::{CrossEntropyOptions, LossSettings, save},
     per_element,
 };
 use crate::{
     Array, Element, Float, Result,
     autograd::{Backward, Extra, Forward, Op, Param, Var},
     bf16, f16,
-    model::Value,
+    model::ParamValue,
 };
 
 const WEIGHT: usize = 1;
@@ -21,7 +21,7 @@ const BIAS: usize = 2;
 /// Of the head's input. The extra inputs are the weight, stored as `W`, any bias, and the targets.
 struct LinearCrossEntropy<W> {
     stored: PhantomData<W>,
-    settings: Settings,
+    settings: LossSettings,
     classes: usize,
     has_bias: bool,
     /// Whether the weight or the bias trains. Only then are the logits made a second time.
@@ -116,9 +116,9 @@ impl<'s, T: Float> Var<'s, T> {
     ) -> Result<Self> {
         let (tape, head) = (self.tape(), (weight, bias));
         match weight.any_value() {
-            Value::Full(_) => apply::<T, T>(self, head, &tape.param(weight), labels, options),
-            Value::F16(stored) => apply::<T, f16>(self, head, stored, labels, options),
-            Value::BF16(stored) => apply::<T, bf16>(self, head, stored, labels, options),
+            ParamValue::Full(_) => apply::<T, T>(self, head, &tape.param(weight), labels, options),
+            ParamValue::F16(stored) => apply::<T, f16>(self, head, stored, labels, options),
+            ParamValue::BF16(stored) => apply::<T, bf16>(self, head, stored, labels, options),
         }
     }
 }

@@ -96,7 +96,7 @@ impl<T: Float> Op<1, T> for CrossEntropy {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct CrossEntropyOptions<'s, T: Float = f32> {
-    pub(super) settings: Settings,
+    pub(super) settings: LossSettings,
     class_weights: Option<Array<'s, T>>,
 }
 
@@ -136,12 +136,12 @@ impl<'s, T: Float> CrossEntropyOptions<'s, T> {
 
 /// The options that an op can hold. The labels and any class weights are its last extra inputs.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Settings {
+pub(super) struct LossSettings {
     ignored: Option<u32>,
     smoothing: f64,
 }
 
-impl Settings {
+impl LossSettings {
     /// Reads the labels from the input `at`, and any class weights from the next.
     pub(super) fn targets<'s, T: Float>(
         self,
@@ -192,7 +192,7 @@ pub(super) fn save<'s, T: Float>(
 }
 
 /// Of logits. It saves them, and writes their gradient over them.
-struct CrossEntropyWith(Settings);
+struct CrossEntropyWith(LossSettings);
 
 impl<T: Float> Op<1, T> for CrossEntropyWith {
     fn forward<'s>(

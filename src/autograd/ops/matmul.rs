@@ -8,7 +8,7 @@ use super::per_element;
 use crate::{
     Array, Element, Float, Result,
     autograd::{Backward, Forward, Op, Var},
-    model::{Param, Value},
+    model::{Param, ParamValue},
 };
 
 struct Matmul;
@@ -156,9 +156,11 @@ impl<'s, T: Float> Var<'s, T> {
         let tape = self.tape();
         let bias = bias.map(|bias| tape.param(bias));
         match weight.any_value() {
-            Value::Full(_) => LinearOp { transposed }.of(self, &tape.param(weight), bias.as_ref()),
-            Value::F16(weight) => self.linear_widened(weight, transposed, bias.as_ref()),
-            Value::BF16(weight) => self.linear_widened(weight, transposed, bias.as_ref()),
+            ParamValue::Full(_) => {
+                LinearOp { transposed }.of(self, &tape.param(weight), bias.as_ref())
+            }
+            ParamValue::F16(weight) => self.linear_widened(weight, transposed, bias.as_ref()),
+            ParamValue::BF16(weight) => self.linear_widened(weight, transposed, bias.as_ref()),
         }
     }
 

@@ -30,7 +30,7 @@ const _: () = assert!(size_of::<Header>() <= 48);
 pub(crate) struct HeaderFlags {
     /// An `Option<u32>` would leave no room for the rest.
     device: u32,
-    place: Place,
+    place: BufferPlace,
     /// The bytes belong to the caller of `SharedBuffer::borrow`, and are only read.
     pub(crate) is_borrowed: bool,
     /// The buffer is a scope's, and its drop on the owning thread may take the fast path.
@@ -40,7 +40,7 @@ pub(crate) struct HeaderFlags {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum BufferPlace {
     /// [`Memory::host`], which saves asking the owner.
     Host,
     /// Other memory that the host can read.
@@ -55,9 +55,9 @@ impl HeaderFlags {
         Self {
             device: device.unwrap_or(0),
             place: match device {
-                Some(_) => Place::Device,
-                None if memory == Memory::host() => Place::Host,
-                None => Place::HostReadable,
+                Some(_) => BufferPlace::Device,
+                None if memory == Memory::host() => BufferPlace::Host,
+                None => BufferPlace::HostReadable,
             },
             is_borrowed: false,
             may_park: false,
@@ -67,12 +67,12 @@ impl HeaderFlags {
 
     #[inline]
     pub(crate) fn is_host(self) -> bool {
-        self.place == Place::Host
+        self.place == BufferPlace::Host
     }
 
     #[inline]
     pub(crate) fn device(self) -> Option<u32> {
-        (self.place == Place::Device).then_some(self.device)
+        (self.place == BufferPlace::Device).then_some(self.device)
     }
 }
 

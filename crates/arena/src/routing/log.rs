@@ -15,7 +15,7 @@ pub(super) struct Extent {
     pub(super) size: usize,
 }
 
-pub(super) enum Event {
+pub(super) enum RoutedEvent {
     Take(Extent),
     Free(Extent),
     /// This many bytes went to the inner allocator.
@@ -27,7 +27,7 @@ pub(crate) struct Log {
     /// The call of `route`. An allocator is not told its own caller.
     pub(super) caller: &'static Location<'static>,
     live_at_start: usize,
-    events: Vec<(Event, &'static Location<'static>)>,
+    events: Vec<(RoutedEvent, &'static Location<'static>)>,
     is_cut: bool,
 }
 
@@ -41,7 +41,7 @@ impl Log {
         }
     }
 
-    pub(super) fn push(&mut self, event: Event) {
+    pub(super) fn push(&mut self, event: RoutedEvent) {
         self.is_cut |= self.events.len() > MOST_EVENTS || self.events.try_reserve(1).is_err();
         if !self.is_cut {
             self.events.push((event, self.caller));
@@ -67,15 +67,15 @@ impl Log {
         }
         for (event, caller) in self.events {
             match event {
-                Event::Take(extent) => {
+                RoutedEvent::Take(extent) => {
                     live += extent.size;
                     take(recorder, "route", extent, caller, live);
                 }
-                Event::Free(extent) => {
+                RoutedEvent::Free(extent) => {
                     live -= extent.size;
                     recorder.free(extent.address, live);
                 }
-                Event::Fallback(bytes) => {
+                RoutedEvent::Fallback(bytes) => {
                     recorder.fall_back(&request("route", &[bytes], caller), live);
                 }
             }
@@ -87,8 +87,8 @@ impl Log {
         let (mut taken, mut carried) = (HashSet::new(), Vec::new());
         for (event, _) in &self.events {
             match *event {
-                Event::Take(extent) => drop(taken.insert(extent.address)),
-                Event::Free(extent) if !taken.remove(&extent.address) => carried.push(extent),
+                RoutedEvent::Take(extent) => drop(taken.insert(extent.address)),
+                RoutedEvent::Free(extent) if !taken.remove(&extent.address) => carried.push(extent),
                 _ => {}
             }
         }

@@ -8,9 +8,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::UNIT;
-use super::log::{Event, Extent, Log};
+use super::log::{Extent, Log, RoutedEvent};
 use super::router::Router;
-use super::segment::{Residence, Segment};
+use super::segment::{Residence, RoutedSegment};
 use super::survivors::Survivors;
 use crate::Stats;
 use crate::blocks::pages::{self, CAN_DISCARD, HUGE_PAGE};
@@ -38,7 +38,7 @@ pub(crate) struct Bounds {
     pub(crate) residence: Residence,
 }
 
-pub(super) struct Grant {
+pub(super) struct RoutedGrant {
     pub(super) start: NonNull<u8>,
     /// The bytes from the start on that may not be zero.
     pub(super) used_before: usize,
@@ -47,7 +47,7 @@ pub(super) struct Grant {
 
 #[derive(Default)]
 pub(super) struct RoutedMemory {
-    segments: Vec<Segment>,
+    segments: Vec<RoutedSegment>,
     pub(super) bounds: Bounds,
     /// The workspace's, until that is gone.
     pub(super) counters: Option<Arc<SharedCounters>>,
@@ -84,21 +84,26 @@ impl RoutedMemory {
         }
     }
 
-    pub(super) fn allocate(&mut self, layout: Layout, owner: *const Router) -> Option<Grant> {
+    pub(super) fn allocate(&mut self, layout: Layout, owner: *const Router) -> Option<RoutedGrant> {
         let size = layout.size();
         let can_grow = self.bounds.least < self.bounds.most;
         let is_state = can_grow && self.survivors.is_next_small_state(size);
         let apart = is_state.then(|| self.place(layout, true, owner)).flatten();
         let Some(grant) = apart.or_else(|| self.place(layout, false, owner)) else {
             self.stats.heap_fallbacks += 1;
-            self.record(Event::Fallback(size));
+            self.record(RoutedEvent::Fallback(size));
             return None;
         };
         self.survivors.note_birth(grant.start.addr().get(), size);
         Some(grant)
     }
 
-    fn place(&mut self, layout: Layout, is_state: bool, owner: *const Router) -> Option<Grant> {
+    fn place(
+        &mut self,
+        layout: Layout,
+        is_state: bool,
+        owner: *const Router,
+    ) -> Option<RoutedGrant> {
         let (size, align) = (layout.size().next_multiple_of(UNIT), layout.align());
         if size > self.bounds.most.saturating_sub(self.stats.live_bytes) {
             return None;
@@ -119,7 +124,7 @@ impl RoutedMemory {
     }
 
     /// Changes the size of the allocation at `address`, if that needs no move.
-    pub(super) fn resize(&mut self, address: usize, old: usize, new: usize) -> Option<Grant> {
+    pub(super) fn resize(&mut self, address: usize, old: usize, new: usize) -> Option<RoutedGrant> {
         let (index, old) = self.find(address, old);
         let new = old.start..old.start.checked_add(new.next_multiple_of(UNIT))?;
         let mut took_pages = false;
@@ -198,7 +203,7 @@ impl RoutedMemory {
     }
 
     pub(super) fn prefault_free_pages(&mut self) {
-        (self.segments.iter_mut()).for_each(Segment::prefault_free_pages);
+        (self.segments.iter_mut()).for_each(RoutedSegment::prefault_free_pages);
     }
 
     /// Returns to the system the pages that no allocation uses, but for the first `kept` bytes.
@@ -217,7 +222,7 @@ impl RoutedMemory {
     }
 
     pub(super) fn table_bytes(&self) -> usize {
-        self.segments.iter().map(Segment::table_bytes).sum()
+        self.segments.iter().map(RoutedSegment::table_bytes).sum()
     }
 
     fn best_fit(&self, size: usize, align: usize, is_state: bool) -> Option<(usize, usize)> {
@@ -242,7 +247,7 @@ impl RoutedMemory {
         self.segments.try_reserve(1).ok()?;
         let room_for = |bytes: usize| bytes.saturating_mul(if CAN_DISCARD { 4 } else { 1 });
         let len = room_for(least).max(SEGMENT.min(room_for(self.bounds.most)));
-        let map = |len| Segment::new(len, self.bounds.residence, owner);
+        let map = |len| RoutedSegment::new(len, self.bounds.residence, owner);
         let mut segment = map(len).or_else(|| map(least))?;
         segment.is_for_state = is_for_state;
         self.segments.push(segment);
@@ -294,7 +299,7 @@ impl RoutedMemory {
 
     /// Tells the workspace's counters of the pages that were taken or returned.
     fn settle(&mut self) {
-        let held = self.segments.iter().map(Segment::held_bytes).sum();
+        let held = self.segments.iter().map(RoutedSegment::held_bytes).sum();
         let before = mem::replace(&mut self.stats.capacity, held);
         let Some(counters) = &self.counters else {
             return;
@@ -306,9 +311,9 @@ impl RoutedMemory {
         }
     }
 
-    fn grant(&mut self, index: usize, range: Range<usize>, took_pages: bool) -> Grant {
+    fn grant(&mut self, index: usize, range: Range<usize>, took_pages: bool) -> RoutedGrant {
         let (extent, size) = (self.extent(index, &range), range.len());
-        self.record(Event::Take(extent));
+        self.record(RoutedEvent::Take(extent));
         let (stats, cycle) = (&mut self.stats, &mut self.cycle);
         stats.live_bytes += size;
         self.most_live = self.most_live.max(stats.live_bytes);
@@ -326,7 +331,7 @@ impl RoutedMemory {
         let used_before = segment.untouched.saturating_sub(range.start).min(size);
         segment.recent_top = segment.recent_top.max(range.end);
         segment.untouched = segment.untouched.max(range.end);
-        Grant {
+        RoutedGrant {
             start: segment.at(range.start),
             used_before,
             took_pages,
@@ -335,10 +340,10 @@ impl RoutedMemory {
 
     fn count_free(&mut self, index: usize, range: &Range<usize>) {
         self.stats.live_bytes -= range.len();
-        self.record(Event::Free(self.extent(index, range)));
+        self.record(RoutedEvent::Free(self.extent(index, range)));
     }
 
-    fn record(&mut self, event: Event) {
+    fn record(&mut self, event: RoutedEvent) {
         if let Some(log) = &mut self.log {
             log.push(event);
         }

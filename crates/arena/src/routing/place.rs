@@ -73,13 +73,13 @@ impl Tracer {
     }
 }
 
-struct Frame<'a> {
+struct CallFrame<'a> {
     function: &'a str,
     /// With its line and column.
     file: Option<&'a str>,
 }
 
-impl Frame<'_> {
+impl CallFrame<'_> {
     fn is_in(&self, crates: &[&str]) -> bool {
         let path = self.function.trim_start_matches(['<', '&']);
         crates.iter().any(|name| path.starts_with(name))
@@ -101,7 +101,7 @@ impl Frame<'_> {
     }
 }
 
-impl fmt::Display for Frame<'_> {
+impl fmt::Display for CallFrame<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.function)?;
         self.file.map_or(Ok(()), |file| write!(f, " at {file}"))
@@ -111,14 +111,14 @@ impl fmt::Display for Frame<'_> {
 /// The calls of a printed backtrace between the allocator and the function `outermost`, without
 /// those of `std`. Stable Rust gives the frames only as text.
 pub(super) fn describe(trace: &str, outermost: &str) -> String {
-    let mut frames: Vec<Frame<'_>> = Vec::new();
+    let mut frames: Vec<CallFrame<'_>> = Vec::new();
     for line in trace.lines().map(str::trim) {
         let numbered = line
             .split_once(": ")
             .filter(|it| it.0.parse::<u32>().is_ok());
         match (line.strip_prefix("at "), frames.last_mut()) {
             (Some(file), Some(frame)) => frame.file = Some(file),
-            _ => frames.push(Frame {
+            _ => frames.push(CallFrame {
                 function: numbered.map_or(line, |it| it.1),
                 file: None,
             }),
@@ -126,7 +126,7 @@ pub(super) fn describe(trace: &str, outermost: &str) -> String {
     }
     let end = frames.iter().position(|it| it.function.contains(outermost));
     let frames = &frames[..end.unwrap_or(frames.len())];
-    let start = frames.iter().rposition(Frame::is_the_allocator);
+    let start = frames.iter().rposition(CallFrame::is_the_allocator);
     let calls = frames[start.map_or(0, |index| index + 1)..].iter();
     let mut text = "in these calls, the innermost first:".to_owned();
     for frame in calls.filter(|frame| !frame.is_std()) {

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::log::Log;
-use super::memory::{Bounds, Grant, RoutedMemory};
+use super::memory::{Bounds, RoutedGrant, RoutedMemory};
 use super::this_thread::Pause;
 use crate::Stats;
 use crate::debug::POISON;
@@ -35,7 +35,11 @@ impl Router {
         work(&mut self.memory.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(super) fn allocate(self: Arc<Self>, layout: Layout, is_zeroed: bool) -> Option<Grant> {
+    pub(super) fn allocate(
+        self: Arc<Self>,
+        layout: Layout,
+        is_zeroed: bool,
+    ) -> Option<RoutedGrant> {
         let grant = self.with(|memory| memory.allocate(layout, Arc::as_ptr(&self)))?;
         // SAFETY: the bytes have just been granted, and nobody else has them.
         unsafe {
@@ -56,7 +60,12 @@ impl Router {
     ///
     /// `address` is that of a live allocation of this router with `old` bytes. After a success, it
     /// is used as one of `new` bytes.
-    pub(super) unsafe fn resize(&self, address: usize, old: usize, new: usize) -> Option<Grant> {
+    pub(super) unsafe fn resize(
+        &self,
+        address: usize,
+        old: usize,
+        new: usize,
+    ) -> Option<RoutedGrant> {
         self.with(|memory| memory.resize(address, old, new))
     }
 

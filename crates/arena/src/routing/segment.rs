@@ -24,7 +24,7 @@ pub(crate) enum Residence {
     Locked,
 }
 
-pub(super) struct Segment {
+pub(super) struct RoutedSegment {
     /// It drops before the mapping, whose addresses another allocator may get next.
     _ownership: Ownership,
     map: MmapRaw,
@@ -47,7 +47,7 @@ pub(super) struct Segment {
     pub(super) is_for_state: bool,
 }
 
-impl Segment {
+impl RoutedSegment {
     pub(super) fn new(len: usize, residence: Residence, owner: *const Router) -> Option<Self> {
         let len = len.checked_next_multiple_of(GRANULE)?;
         let map = MmapOptions::new().len(len.checked_add(GRANULE)?).map_anon();

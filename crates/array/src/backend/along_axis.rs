@@ -63,18 +63,18 @@ fn gather<B: Element>(
         if inner == 1 {
             return pairs.for_each(|(out, &index)| pick(out, index as usize));
         }
-        let mut lanes = Lanes { inner, next: 0 };
+        let mut lanes = LaneCursor { inner, next: 0 };
         pairs.for_each(|(out, &index)| pick(out, lanes.position(index)));
     });
 }
 
 /// Goes round the lanes of a block, as its indices do.
-struct Lanes {
+struct LaneCursor {
     inner: usize,
     next: usize,
 }
 
-impl Lanes {
+impl LaneCursor {
     /// Where `index` lies in the next lane. It is past the block if the index is out of range.
     #[inline(always)]
     fn position(&mut self, index: u32) -> usize {
@@ -129,7 +129,7 @@ fn scatter<T: Summand>(
         if inner == 1 {
             return pairs.for_each(|(&index, &x)| add(index as usize, x));
         }
-        let mut lanes = Lanes { inner, next: 0 };
+        let mut lanes = LaneCursor { inner, next: 0 };
         pairs.for_each(|(&index, &x)| add(lanes.position(index), x));
     });
 }

@@ -31,10 +31,10 @@ impl CpuKernel for FuseCall<'_> {
 impl FuseCall<'_> {
     fn run_as<T: Float>(self) {
         let (shape, len) = (self.out.layout.shape(), self.out.len());
-        let mut sources = [Source::Number(T::ONE); MAX_PROGRAM_INPUTS];
+        let mut sources = [FusedSource::Number(T::ONE); MAX_PROGRAM_INPUTS];
         for (n, view) in self.inputs.iter().enumerate() {
             if self.program.reads(n) && len > 0 {
-                sources[n] = Source::of(view, len);
+                sources[n] = FusedSource::of(view, len);
             }
         }
         let sources = &sources[..self.inputs.len()];
@@ -50,11 +50,11 @@ impl FuseCall<'_> {
 
     /// Tiles read short runs faster than a cursor does, and a transposed input several times as
     /// fast, but take only one thread.
-    fn suits_tiles<T: Float>(&self, sources: &[Source<'_, T>]) -> bool {
+    fn suits_tiles<T: Float>(&self, sources: &[FusedSource<'_, T>]) -> bool {
         let (mut arrays, mut gain) = (0, 0);
         for source in sources {
-            arrays += usize::from(!matches!(source, Source::Number(_)));
-            if let Source::Strided(_, layout) = source {
+            arrays += usize::from(!matches!(source, FusedSource::Number(_)));
+            if let FusedSource::Strided(_, layout) = source {
                 let runs = Runs::new(self.out.layout.shape(), [Some(layout)]);
                 let is_scattered = runs.run_len() < Tile::LEN || !matches!(runs.steps(), [0 | 1]);
                 gain = gain.max(if layout.is_transposed() {
@@ -68,11 +68,11 @@ impl FuseCall<'_> {
     }
 
     #[inline(never)]
-    fn run_in_tiles<T: Float>(self, sources: &[Source<'_, T>]) {
+    fn run_in_tiles<T: Float>(self, sources: &[FusedSource<'_, T>]) {
         let mut pieces = [Src::Dst; MAX_PROGRAM_INPUTS];
         let (mut arrays, mut places, mut count) = ([Input::Output; MAX_INPUTS], [0; MAX_INPUTS], 0);
         for (n, source) in sources.iter().enumerate() {
-            if let Source::Number(value) = *source {
+            if let FusedSource::Number(value) = *source {
                 pieces[n] = Src::Scalar(value);
             } else {
                 (arrays[count], places[count], count) = (Input::View(self.inputs[n]), n, count + 1);
@@ -105,14 +105,14 @@ impl FuseCall<'_> {
 
 /// How an input gives its values in the order of the output.
 #[derive(Clone, Copy)]
-enum Source<'a, T> {
+enum FusedSource<'a, T> {
     Number(T),
     Contiguous(&'a [T]),
     /// The whole buffer, and where the elements lie in it.
     Strided(&'a [T], &'a Layout),
 }
 
-impl<'a, T: Float> Source<'a, T> {
+impl<'a, T: Float> FusedSource<'a, T> {
     /// For an output of `len` elements, which is not empty.
     fn of(view: &PlainView<'a>, len: usize) -> Self {
         let (buffer, layout) = (view.buffer.values(), view.layout);
@@ -139,7 +139,7 @@ impl<'a, T: Float> Source<'a, T> {
 
 /// Hands `evaluate` the inputs for `range` of an output of `shape`.
 fn feed<T: Float>(
-    sources: &[Source<'_, T>],
+    sources: &[FusedSource<'_, T>],
     shape: &Shape,
     range: Range<usize>,
     evaluate: &mut Evaluate<'_, T>,
@@ -157,7 +157,7 @@ fn feed<T: Float>(
 /// As [`feed`], a tile at a time. A tile spans runs, so that short ones do not shorten the kernel's.
 #[inline(never)]
 fn feed_tiles<T: Float>(
-    sources: &[Source<'_, T>],
+    sources: &[FusedSource<'_, T>],
     shape: &Shape,
     range: Range<usize>,
     evaluate: &mut Evaluate<'_, T>,
@@ -165,7 +165,7 @@ fn feed_tiles<T: Float>(
     let mut rooms = [TileRoom::uninit(); MAX_PROGRAM_INPUTS];
     let mut inputs = sources.iter().zip(&mut rooms);
     let mut cursors: [_; MAX_PROGRAM_INPUTS] = array::from_fn(|_| match inputs.next()? {
-        (&Source::Strided(buffer, layout), room) => {
+        (&FusedSource::Strided(buffer, layout), room) => {
             let runs = Runs::new(shape, [Some(layout)]).starting_at(range.start);
             Some(StridedCursor::new(buffer, runs, room))
         }

@@ -10,7 +10,7 @@ use ndspace_ops::{Element, Positions, Src, copy_strided, pack_strided};
 
 use super::{Input, Output, PlainView};
 use crate::{
-    geometry::{Block, MAX_RANK, Runs, StridedRun, Tiles},
+    geometry::{MAX_RANK, Runs, StridedBlock, StridedRun, Tiles},
     storage::{Elements, ElementsMut, Tile},
 };
 
@@ -285,7 +285,7 @@ impl TiledWork<'_> {
 fn write_runs(
     inputs: &RunInputs<'_>,
     mut out: ElementsMut<'_>,
-    target: &Block,
+    target: &StridedBlock,
     kernel: &mut RunKernel<'_>,
 ) {
     let len = target.lens[0];
@@ -329,7 +329,7 @@ pub(super) fn copy(from: Input<'_>, Output { buffer, layout }: Output<'_>) {
     let source = from.buffer().expect("only formulas work in place");
     let runs = Runs::new(layout.shape(), [from.layout(), Some(layout)]);
     let (lens, [from_at, to_at]) = runs.whole();
-    let block = |positions| Block { lens, positions };
+    let block = |positions| StridedBlock { lens, positions };
     match layout.range() {
         Some(range) if range.is_empty() => {}
         Some(range) => pack(source, &block(from_at), buffer.into_part(range)),
@@ -353,7 +353,7 @@ impl<'a> TileReader<'a> {
     pub(super) fn read<'r>(
         &'r mut self,
         from: Elements<'r>,
-        block: &Block,
+        block: &StridedBlock,
         repeats: Repeats,
     ) -> Elements<'r> {
         let start = block.positions.start;
@@ -372,13 +372,13 @@ impl<'a> TileReader<'a> {
 }
 
 /// Copies a block to all of `to`, in row-major order.
-pub(super) fn pack(from: Elements<'_>, block: &Block, to: ElementsMut<'_>) {
-    let (from, to, Block { lens, positions }) = (from.as_bits(), to.into_bits(), block);
+pub(super) fn pack(from: Elements<'_>, block: &StridedBlock, to: ElementsMut<'_>) {
+    let (from, to, StridedBlock { lens, positions }) = (from.as_bits(), to.into_bits(), block);
     with_bits!(from.dtype(), B => to.write(|to| pack_strided::<B>(lens, from.values(), positions, to)));
 }
 
 /// Undoes [`pack`].
-fn unpack(from: Elements<'_>, to: ElementsMut<'_>, block: &Block) {
+fn unpack(from: Elements<'_>, to: ElementsMut<'_>, block: &StridedBlock) {
     let mut strides = [1; MAX_RANK];
     for axis in 1..MAX_RANK {
         strides[axis] = strides[axis - 1] * block.lens[axis - 1] as isize;
@@ -386,7 +386,7 @@ fn unpack(from: Elements<'_>, to: ElementsMut<'_>, block: &Block) {
     copy_block(from, &Positions { start: 0, strides }, to, block);
 }
 
-fn copy_block(from: Elements<'_>, from_at: &Positions, to: ElementsMut<'_>, block: &Block) {
-    let (from, to, Block { lens, positions }) = (from.as_bits(), to.into_bits(), block);
+fn copy_block(from: Elements<'_>, from_at: &Positions, to: ElementsMut<'_>, block: &StridedBlock) {
+    let (from, to, StridedBlock { lens, positions }) = (from.as_bits(), to.into_bits(), block);
     with_bits!(from.dtype(), B => copy_strided::<B>(lens, from.values(), from_at, to.values(), positions));
 }

@@ -12,7 +12,7 @@ use super::{
     strided::{Repeats, TILE_BYTES, TileReader, TileSpace},
 };
 use crate::{
-    geometry::{Block, MAX_RANK},
+    geometry::{MAX_RANK, StridedBlock},
     storage::{Elements, ElementsMut, Tile},
 };
 
@@ -38,7 +38,7 @@ pub(super) fn reduce_view(
     [_, len, inner]: [usize; 3],
     out: ElementsMut<'_>,
 ) {
-    let (block, mut reduced, mut size) = (Block::of(x.layout), 0..0, 1);
+    let (block, mut reduced, mut size) = (StridedBlock::of(x.layout), 0..0, 1);
     for (axis, dim) in block.lens.iter().enumerate() {
         size *= dim;
         if size <= inner {
@@ -60,12 +60,12 @@ pub(super) fn reduce_view(
 struct ViewReduction<'a> {
     buffer: Elements<'a>,
     reader: TileReader<'a>,
-    /// Axes of a [`Block`].
+    /// Axes of a [`StridedBlock`].
     reduced: Range<usize>,
 }
 
 impl ViewReduction<'_> {
-    fn run(&mut self, how: Reduce, block: &Block, mut out: ElementsMut<'_>) {
+    fn run(&mut self, how: Reduce, block: &StridedBlock, mut out: ElementsMut<'_>) {
         let Range { start, end } = self.reduced;
         let dims = [end..MAX_RANK, start..end, 0..start].map(|axes| block.len_of(axes));
         let (size, [outer, _, inner]) = (out.dtype().size(), dims);
@@ -107,7 +107,7 @@ impl ViewReduction<'_> {
 
     /// The positions that one matrix spans, and the number and the stride of its rows, if those are
     /// contiguous and evenly spaced.
-    fn spaced_rows(&self, block: &Block) -> Option<(Range<usize>, [usize; 2])> {
+    fn spaced_rows(&self, block: &StridedBlock) -> Option<(Range<usize>, [usize; 2])> {
         let (axis, rows) = (
             block.outermost_below(MAX_RANK),
             block.len_of(self.reduced.clone()),
@@ -120,7 +120,13 @@ impl ViewReduction<'_> {
 
     /// Cuts a reduced axis into at most `parts`.
     #[inline(never)]
-    fn fold_parts(&mut self, how: Reduce, block: &Block, parts: usize, out: ElementsMut<'_>) {
+    fn fold_parts(
+        &mut self,
+        how: Reduce,
+        block: &StridedBlock,
+        parts: usize,
+        out: ElementsMut<'_>,
+    ) {
         let (axis, inner) = (block.outermost_below(MAX_RANK), out.len());
         let (len, room) = (block.lens[axis], &mut Partials::uninit());
         let (parts, mut partials) = (parts.min(len), Tile::new(room));
@@ -135,7 +141,7 @@ impl ViewReduction<'_> {
 
     /// A rounded sum can miss the mean of equal values, or overflow, so those get their value itself.
     #[inline(never)]
-    fn mean<T: Float>(&mut self, block: &Block, out: ElementsMut<'_>) {
+    fn mean<T: Float>(&mut self, block: &StridedBlock, out: ElementsMut<'_>) {
         let (inner, count) = (out.len(), block.len_of(self.reduced.clone()));
         let mut first = *block;
         first.lens[self.reduced.clone()].fill(1);
@@ -171,7 +177,7 @@ impl ViewReduction<'_> {
     }
 
     /// Puts two results of `len` elements end to end.
-    fn load_both(&mut self, tile: &mut Tile<'_>, len: usize, [a, b]: [(Reduce, &Block); 2]) {
+    fn load_both(&mut self, tile: &mut Tile<'_>, len: usize, [a, b]: [(Reduce, &StridedBlock); 2]) {
         tile.load(self.buffer.dtype(), 2 * len, |mut room| {
             self.run(a.0, a.1, room.part(0..len));
             self.run(b.0, b.1, room.part(len..2 * len));

@@ -12,4 +12,4 @@ pub(crate) use axes::AxisSet;
 pub(crate) use layout::Layout;
 pub(crate) use runs::{Runs, StridedRun};
 pub use shape::{MAX_RANK, Shape};
-pub(crate) use tiles::{Block, Tiles};
+pub(crate) use tiles::{StridedBlock, Tiles};

@@ -1,6 +1,6 @@
 use ndspace_ops::Positions;
 
-use super::{Block, Layout, MAX_RANK, Shape};
+use super::{Layout, MAX_RANK, Shape, StridedBlock};
 
 /// Evenly spaced positions in one buffer.
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +101,7 @@ impl<const N: usize> Runs<N> {
     }
 
     /// The next few runs as one block of at most `most` elements, if two or more fit.
-    pub(crate) fn advance_block(&mut self, most: usize) -> Option<[Block; N]> {
+    pub(crate) fn advance_block(&mut self, most: usize) -> Option<[StridedBlock; N]> {
         if self.done || self.index[0] > 0 || most / 2 < self.dims[0] {
             return None;
         }
@@ -113,7 +113,7 @@ impl<const N: usize> Runs<N> {
         }
         self.move_along(1, lens[1] as isize - 1);
         self.advance();
-        Some(positions.map(|positions| Block { lens, positions }))
+        Some(positions.map(|positions| StridedBlock { lens, positions }))
     }
 
     /// Skips the first `count` elements, of more than that, before the walk has begun.

@@ -20,7 +20,7 @@ pub(crate) struct Tiles<const N: usize> {
 
 /// One tile of one layout.
 #[derive(Clone, Copy)]
-pub(crate) struct Block {
+pub(crate) struct StridedBlock {
     /// The innermost first.
     pub(crate) lens: [usize; MAX_RANK],
     pub(crate) positions: Positions,
@@ -62,14 +62,14 @@ impl<const N: usize> Tiles<N> {
 
     /// The current tile of layout `n`.
     #[inline]
-    pub(crate) fn block(&self, n: usize) -> Block {
+    pub(crate) fn block(&self, n: usize) -> StridedBlock {
         let (mut lens, mut positions) = (self.extents, self.origins[n]);
         for (axis, len) in lens.iter_mut().enumerate() {
             *len = (self.dims[axis] - self.index[axis]).min(*len);
             let skipped = self.index[axis] as isize * positions.strides[axis];
             positions.start = positions.start.wrapping_add_signed(skipped);
         }
-        Block { lens, positions }
+        StridedBlock { lens, positions }
     }
 
     #[inline]
@@ -123,7 +123,7 @@ fn grow(extents: &mut [usize; MAX_RANK], dims: &[usize; MAX_RANK], room: usize) 
     }
 }
 
-impl Block {
+impl StridedBlock {
     /// All of a layout, with no axes merged.
     pub(crate) fn of(layout: &Layout) -> Self {
         let (mut lens, mut strides) = ([1; MAX_RANK], [0; MAX_RANK]);

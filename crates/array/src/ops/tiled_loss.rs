@@ -96,7 +96,7 @@ impl<'s, T: Float> Targets<'s, T> {
     }
 
     #[track_caller]
-    fn tiles_of_logits(&self, logits: &Array<'s, T>) -> Result<Tiles<'s, T>> {
+    fn tiles_of_logits(&self, logits: &Array<'s, T>) -> Result<LogitTiles<'s, T>> {
         match logits.shape() {
             [rows @ .., classes] if rows == self.labels.shape() => {
                 self.tiles(OpContext::of("cross_entropy", logits), *classes)
@@ -110,7 +110,7 @@ impl<'s, T: Float> Targets<'s, T> {
         }
     }
 
-    fn tiles(&self, context: OpContext<'s>, classes: usize) -> Result<Tiles<'s, T>> {
+    fn tiles(&self, context: OpContext<'s>, classes: usize) -> Result<LogitTiles<'s, T>> {
         let (op, smoothing, mut context) = (context.op, self.smoothing, context.and(&self.labels)?);
         if !(0.0..=1.0).contains(&smoothing) {
             bail!(
@@ -136,7 +136,7 @@ impl<'s, T: Float> Targets<'s, T> {
             class_weights,
             ..*self
         };
-        Ok(Tiles {
+        Ok(LogitTiles {
             context,
             targets,
             classes,
@@ -156,14 +156,14 @@ fn flat<'s, T: Element>(context: &OpContext<'s>, x: &Array<'s, T>) -> Result<Arr
 }
 
 /// One pass over the logits.
-struct Tiles<'s, T: Float> {
+struct LogitTiles<'s, T: Float> {
     context: OpContext<'s>,
     /// With arrays that are contiguous vectors.
     targets: Targets<'s, T>,
     classes: usize,
 }
 
-impl<'s, T: Float> Tiles<'s, T> {
+impl<'s, T: Float> LogitTiles<'s, T> {
     fn rows(&self) -> usize {
         self.targets.labels.len()
     }
@@ -250,7 +250,7 @@ impl<'s, T: Float> Tiles<'s, T> {
 
 /// The cross-entropy of `x · weightᵀ + bias`. A weight in 16 bits is widened inside the products.
 pub struct LinearLoss<'s, T: Float, W: Element> {
-    tiles: Tiles<'s, T>,
+    tiles: LogitTiles<'s, T>,
     /// Shaped `[rows, width]`.
     x: Array<'s, T>,
     weight: Array<'s, W>,

@@ -45,7 +45,7 @@ pub struct FusedProgram {
 
 /// What the compiler knows of an entry.
 #[derive(Clone, Copy)]
-struct Usage {
+struct ProgramUsage {
     /// The entry that computes its value.
     source: u16,
     /// The last entry that reads it, or 0 if none does.
@@ -61,7 +61,7 @@ impl FusedProgram {
     pub fn compile(&mut self, entries: &[Entry], inputs: usize) {
         assert!(self.instructions.is_empty() && inputs <= MAX_PROGRAM_INPUTS);
         let mut usages = ArrayVec::<_, MAX_ENTRIES>::new();
-        let unused = Usage {
+        let unused = ProgramUsage {
             source: 0,
             last_reader: 0,
             place: ACCUMULATOR,
@@ -78,7 +78,7 @@ impl FusedProgram {
     }
 
     /// Gives the numbers and the inputs their places.
-    fn place_leaves(&mut self, entries: &[Entry], usages: &mut [Usage]) {
+    fn place_leaves(&mut self, entries: &[Entry], usages: &mut [ProgramUsage]) {
         for (entry, usage) in entries.iter().zip(&mut *usages) {
             if let (&Entry::Number(number), 1..) = (entry, usage.last_reader) {
                 usage.place = self.numbers.len() as u16;
@@ -94,7 +94,7 @@ impl FusedProgram {
         self.places = self.numbers.len() + self.inputs;
     }
 
-    fn emit(&mut self, entries: &[Entry], usages: &mut [Usage]) {
+    fn emit(&mut self, entries: &[Entry], usages: &mut [ProgramUsage]) {
         let temporaries = self.places as u16..ACCUMULATOR;
         let mut free = ArrayVec::<u16, MAX_PLACES>::new();
         // The entry whose value is in the accumulator.
@@ -177,7 +177,7 @@ impl FusedProgram {
 }
 
 /// Notes each entry's source and last reader, and gives the source of the result.
-fn find_readers(entries: &[Entry], usages: &mut [Usage]) -> usize {
+fn find_readers(entries: &[Entry], usages: &mut [ProgramUsage]) -> usize {
     for (at, entry) in entries.iter().enumerate() {
         usages[at].source = match entry {
             Entry::Apply(Operation::StopGradient | Operation::WithSlope, [value, ..]) => {

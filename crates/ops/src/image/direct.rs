@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lanes::carve;
 use super::plan::{ConvPlan, blocks};
-use super::product::{BLOCK, Lattice, Offsets, TiledProduct};
+use super::product::{BLOCK, Offsets, PixelLattice, TiledProduct};
 use super::{ImageKernels, Out, count};
 use crate::simd::MAX_LANES;
 use crate::{Dst, Float};
@@ -44,7 +44,7 @@ impl<'a, T: Float> DirectJob<'a, T> {
         let (ConvPlan { stage, places, .. }, window) = (self.plan, self.plan.conv.window);
         let windows = stage.windows(*places, window.stride);
         let taps = stage.taps(window.kernel, window.dilation);
-        [windows, taps, Lattice::line(1)].map(Offsets::new)
+        [windows, taps, PixelLattice::line(1)].map(Offsets::new)
     }
 
     /// `y[window, output] = bias[output] + Σ x[window + tap] · weights[tap, output]`
@@ -158,7 +158,7 @@ impl<'a, T: Float> DirectJob<'a, T> {
         let (conv, window, canvas) = (plan.conv, plan.conv.window, plan.canvas);
         let [mut sources, mut outputs, mut windows, mut taps] = [
             plan.stage.windows(plan.places, [1, 1]),
-            Lattice::line(plan.stage.steps[1]),
+            PixelLattice::line(plan.stage.steps[1]),
             canvas.windows(plan.places, window.stride),
             canvas.taps(window.kernel, window.dilation),
         ]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lanes::Planes;
-use super::product::{BLOCK, Lattice};
+use super::product::{BLOCK, PixelLattice};
 use super::{ConvPass, Convolution, ImageKernels, Window, count};
 use crate::Float;
 use crate::simd::LINE_BYTES;
@@ -73,18 +73,18 @@ impl PaddedLayout {
     }
 
     /// The first pixel of each of `places`, image by image.
-    pub(super) fn windows(&self, places: [usize; 2], stride: [usize; 2]) -> Lattice {
+    pub(super) fn windows(&self, places: [usize; 2], stride: [usize; 2]) -> PixelLattice {
         self.lattice(self.steps[0], places, stride)
     }
 
     /// The pixels of a window, channel by channel.
-    pub(super) fn taps(&self, kernel: [usize; 2], dilation: [usize; 2]) -> Lattice {
+    pub(super) fn taps(&self, kernel: [usize; 2], dilation: [usize; 2]) -> PixelLattice {
         self.lattice(self.steps[1], kernel, dilation)
     }
 
-    fn lattice(&self, outer: usize, inner: [usize; 2], [down, across]: [usize; 2]) -> Lattice {
+    fn lattice(&self, outer: usize, inner: [usize; 2], [down, across]: [usize; 2]) -> PixelLattice {
         let [.., row, cell] = self.steps;
-        Lattice {
+        PixelLattice {
             inner,
             steps: [outer, count(&[down, row]), count(&[across, cell])],
         }

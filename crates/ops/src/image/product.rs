@@ -16,13 +16,13 @@ pub(super) const BLOCK: usize = 240;
 
 /// Evenly spaced offsets along three axes, in row-major order.
 #[derive(Clone, Copy)]
-pub(super) struct Lattice {
+pub(super) struct PixelLattice {
     /// The lengths of the two inner axes.
     pub inner: [usize; 2],
     pub steps: [usize; 3],
 }
 
-impl Lattice {
+impl PixelLattice {
     pub(super) fn line(step: usize) -> Self {
         Self {
             inner: [1, usize::MAX],
@@ -33,7 +33,7 @@ impl Lattice {
 
 /// A table of up to [`BLOCK`] consecutive offsets of a lattice.
 pub(super) struct Offsets {
-    lattice: Lattice,
+    lattice: PixelLattice,
     range: Range<usize>,
     values: [usize; BLOCK],
     /// No offset in the table is larger.
@@ -41,7 +41,7 @@ pub(super) struct Offsets {
 }
 
 impl Offsets {
-    pub(super) fn new(lattice: Lattice) -> Self {
+    pub(super) fn new(lattice: PixelLattice) -> Self {
         Self {
             lattice,
             range: 0..0,
@@ -55,7 +55,7 @@ impl Offsets {
         if range == self.range {
             return self;
         }
-        let Lattice { inner, steps } = self.lattice;
+        let PixelLattice { inner, steps } = self.lattice;
         let (row, mut x) = (range.start / inner[1], range.start % inner[1]);
         let (mut z, mut y) = (row / inner[0], row % inner[0]);
         // Saturating, so that `largest` holds whatever the lattice is.

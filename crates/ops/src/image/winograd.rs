@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::lanes::{Planes, carve};
 use super::plan::blocks;
-use super::product::{BLOCK, Lattice, Offsets, TiledProduct};
+use super::product::{BLOCK, Offsets, PixelLattice, TiledProduct};
 use super::transform::{FromPoints, POINTS, TILE, TileGrid, ToPoints};
 use super::{Convolution, ImageKernels, Out, count};
 use crate::simd::MAX_LANES;
@@ -211,7 +211,7 @@ impl<'a, T: Float> WinogradJob<'a, T> {
         let (kernels, plan) = (self.kernels, self.plan);
         let (conv, steps, zeros) = (plan.conv, plan.steps, [T::ZERO; 4 * MAX_LANES]);
         let [mut tiles, mut channels, mut targets] =
-            [DEPTH, 1, 1].map(|step| Offsets::new(Lattice::line(step)));
+            [DEPTH, 1, 1].map(|step| Offsets::new(PixelLattice::line(step)));
         let mut held = None;
         for block in plan.blocks(self.batch) {
             self.transform_input(x, &block);
@@ -260,7 +260,8 @@ impl<'a, T: Float> WinogradJob<'a, T> {
     pub(super) fn weight_grad(&mut self, x: &[T], dy: &[T], dweights: &mut [T]) {
         let (kernels, plan) = (self.kernels, self.plan);
         let (conv, steps, zeros) = (plan.conv, plan.steps, [T::ZERO; 4 * MAX_LANES]);
-        let [mut tiles, mut channels] = [DEPTH, 1].map(|step| Offsets::new(Lattice::line(step)));
+        let [mut tiles, mut channels] =
+            [DEPTH, 1].map(|step| Offsets::new(PixelLattice::line(step)));
         for block in plan.blocks(self.batch) {
             self.transform_input(x, &block);
             for outputs in blocks(conv.outputs, plan.width) {

@@ -70,7 +70,7 @@ const fn max_depth<S: FloatSimd>() -> usize {
 }
 
 /// A copy of a block of `a`.
-struct Block<'a, T> {
+struct MarkedBlock<'a, T> {
     /// Its rows lie [`max_depth`] apart.
     values: *const T,
     /// For each row, a bit for each element that is not zero, the first one's lowest.
@@ -98,13 +98,13 @@ pub(super) unsafe fn run<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>) {
             unsafe {
                 pack_rows(cpu, part.a, size, Strided::new(values, [pitch, 1]));
                 mark(cpu, values, words);
-                panels(cpu, &part, &Block { values, words });
+                panels(cpu, &part, &MarkedBlock { values, words });
             }
         }
     }
 }
 
-/// Sets the word of each row of a [`Block`].
+/// Sets the word of each row of a [`MarkedBlock`].
 ///
 /// # Safety
 /// `values` is readable for that many rows of [`max_depth`].
@@ -127,7 +127,7 @@ unsafe fn mark<S: FloatSimd>(cpu: S, mut values: *const S::Scalar, words: &mut [
 /// # Safety
 /// As for [`run`], `block` holds the task's `a`, and its depth is at most [`max_depth`].
 #[inline(always)]
-unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, block: &Block<'_, S::Scalar>) {
+unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, block: &MarkedBlock<'_, S::Scalar>) {
     let mut col = 0;
     while col < task.cols {
         let left = (task.cols - col).div_ceil(S::LANES);
@@ -154,7 +154,7 @@ unsafe fn panels<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>, block: &Block<'_,
 unsafe fn panel<S: FloatSimd, const VECTORS: usize>(
     cpu: S,
     task: &Task<S::Scalar>,
-    block: &Block<'_, S::Scalar>,
+    block: &MarkedBlock<'_, S::Scalar>,
 ) {
     let mut copy = MaybeUninit::<Aligned<PANEL_BYTES>>::uninit();
     let copy = copy.as_mut_ptr().cast::<[Vector<S>; VECTORS]>();

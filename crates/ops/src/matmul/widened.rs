@@ -12,12 +12,12 @@ use crate::simd::FloatSimd;
 use crate::{Dst, Element};
 
 #[allow(clippy::type_complexity)]
-struct Kernels<T, B: 'static> {
+struct WidenedKernels<T, B: 'static> {
     scratch: fn(&Matrix<'_, T>, &Matrix<'_, B>) -> usize,
     matmul: fn(&Matrix<'_, T>, &Matrix<'_, B>, &Epilogue<'_, T>, Dst<'_, T>, Out<'_, T>),
 }
 
-impl<B: Element> Kernels<f32, B> {
+impl<B: Element> WidenedKernels<f32, B> {
     const fn of<S: FloatSimd<Scalar = f32>>() -> Self {
         Self {
             scratch: scratch_kernel::<S, B>,
@@ -27,24 +27,24 @@ impl<B: Element> Kernels<f32, B> {
 
     #[inline]
     fn active() -> &'static Self {
-        let Table(first, second) = active_table!(Table<f32>);
+        let WidenedTable(first, second) = active_table!(WidenedTable<f32>);
         let both: [&'static dyn Any; 2] = [first, second];
         (both.into_iter().find_map(<dyn Any>::downcast_ref)).expect("`b` holds f16 or bf16")
     }
 }
 
-struct Table<T>(Kernels<T, f16>, Kernels<T, bf16>);
+struct WidenedTable<T>(WidenedKernels<T, f16>, WidenedKernels<T, bf16>);
 
-impl Table<f32> {
+impl WidenedTable<f32> {
     const fn of<S: FloatSimd<Scalar = f32>>() -> Self {
-        Self(Kernels::of::<S>(), Kernels::of::<S>())
+        Self(WidenedKernels::of::<S>(), WidenedKernels::of::<S>())
     }
 }
 
 /// As [`matmul_scratch`](super::matmul_scratch), for [`matmul_widened`].
 #[inline]
 pub fn matmul_widened_scratch<B: Element>(a: &Matrix<'_, f32>, b: &Matrix<'_, B>) -> usize {
-    (Kernels::active().scratch)(a, b)
+    (WidenedKernels::active().scratch)(a, b)
 }
 
 /// As [`matmul`](super::matmul), for a `b` of `f16` or `bf16`. All arithmetic is in `f32`.
@@ -59,7 +59,7 @@ pub fn matmul_widened<'o, B: Element>(
     mut out: Dst<'o, f32>,
     scratch: &mut [MaybeUninit<f32>],
 ) -> &'o mut [f32] {
-    (Kernels::active().matmul)(&a, &b, &epilogue, out.reborrow(), scratch);
+    (WidenedKernels::active().matmul)(&a, &b, &epilogue, out.reborrow(), scratch);
     // SAFETY: the kernel has written every element, or panicked.
     unsafe { out.assume_init() }
 }

@@ -34,7 +34,7 @@ pub fn softmax_columns<'o, T: Float>(
 
 /// Some columns of one matrix.
 #[derive(Clone, Copy)]
-struct Band {
+struct ColumnBand {
     start: usize,
     /// Where the matrix ends, which may be within the band's last row.
     end: usize,
@@ -42,7 +42,7 @@ struct Band {
     stride: usize,
 }
 
-impl Band {
+impl ColumnBand {
     /// Shows `visit` each vector of each row: its place in the row, its position, and how many
     /// elements the row has from there on.
     #[inline(always)]
@@ -98,7 +98,7 @@ fn columns_kernel<S: FloatSimd>(
         let lanes = |place: usize| place..place + S::LANES;
         let (mut matrix, mut column) = (0, 0);
         while matrix < outer {
-            let band = Band {
+            let band = ColumnBand {
                 start: matrix * len * inner + column,
                 end: (matrix + 1) * len * inner,
                 width: BAND.min(inner - column) * group,

@@ -10,7 +10,7 @@ mod table;
 mod take;
 mod transpose;
 
-use table::Table;
+use table::OffsetTable;
 pub use take::take_rows;
 use transpose::{Large, Transpose};
 
@@ -152,14 +152,14 @@ unsafe fn copy(
     {
         // SAFETY: these are the same bytes.
         return unsafe { transpose.copy(from, to, large) };
-    } else if let listed @ 1.. = Table::axes_for(axes) {
-        table = Some(Table::new(&axes[..listed]));
+    } else if let listed @ 1.. = OffsetTable::axes_for(axes) {
+        table = Some(OffsetTable::new(&axes[..listed]));
         // One axis stays, to stand for the table as a plane's columns.
         axes = &mut axes[listed - 1..];
         axes[0].len = 1;
     }
     choose_rows(axes);
-    let blocks = Blocks {
+    let blocks = BlockCopy {
         size,
         plane: plane::for_size(size),
         large,
@@ -240,19 +240,19 @@ fn choose_rows(axes: &mut [Axis]) {
 }
 
 /// Cuts a copy into planes. Its methods need every position of `axes` to be valid on both sides.
-struct Blocks<'a> {
+struct BlockCopy<'a> {
     size: usize,
     plane: plane::Kernel,
     large: Large,
     /// If there is one, each position stands for all of its offsets.
-    table: Option<&'a Table>,
+    table: Option<&'a OffsetTable>,
 }
 
-impl Blocks<'_> {
+impl BlockCopy<'_> {
     /// Halves the axis that spans the most memory on the side where it spans less. So a block has
     /// long runs on both sides.
     unsafe fn halve(&self, from: *const u8, to: *mut u8, axes: &mut [Axis]) {
-        let each = self.size * self.table.map_or(1, Table::len);
+        let each = self.size * self.table.map_or(1, OffsetTable::len);
         if bytes(each, axes) <= BLOCK_BYTES {
             // SAFETY: the terms are the same.
             return unsafe {

@@ -8,9 +8,9 @@ use super::Axis;
 const MOST_OFFSETS: usize = 64;
 
 /// The offsets of a few elements on each side.
-pub(super) struct Table(ArrayVec<[isize; 2], MOST_OFFSETS>);
+pub(super) struct OffsetTable(ArrayVec<[isize; 2], MOST_OFFSETS>);
 
-impl Table {
+impl OffsetTable {
     /// How many of the first `axes` a table should take the place of. It leaves at least one.
     pub(super) fn axes_for(axes: &[Axis]) -> usize {
         let (mut count, mut len) = (0, 1);

@@ -35,7 +35,7 @@ struct Squares {
 }
 
 type CopyPlane = unsafe fn(*const u8, *mut u8, &Plane<'_>);
-type CopyMatrix = unsafe fn(*const u8, *mut u8, &Matrix);
+type CopyMatrix = unsafe fn(*const u8, *mut u8, &PlainMatrix);
 
 kernel_table! {
     struct Transposes<T, S> {
@@ -73,13 +73,13 @@ impl Squares {
 
 /// Some axes of a copy by their numbers, the innermost first.
 #[derive(Clone, Copy)]
-struct Group {
+struct AxisGroup {
     members: [usize; RANK],
     rank: usize,
     len: usize,
 }
 
-impl Group {
+impl AxisGroup {
     const EMPTY: Self = Self {
         members: [0; RANK],
         rank: 0,
@@ -112,9 +112,9 @@ pub(super) struct Transpose<'a> {
     size: usize,
     axes: &'a [Axis],
     squares: Squares,
-    columns: Group,
-    rows: Group,
-    others: Group,
+    columns: AxisGroup,
+    rows: AxisGroup,
+    others: AxisGroup,
 }
 
 impl<'a> Transpose<'a> {
@@ -129,7 +129,7 @@ impl<'a> Transpose<'a> {
         if axes[0].len <= 4 && (from, to) == (1, axes[0].len as isize) && len >= WANTED {
             return None;
         }
-        let ([mut columns, mut rows, mut others], mut free) = ([Group::EMPTY; 3], u8::MAX);
+        let ([mut columns, mut rows, mut others], mut free) = ([AxisGroup::EMPTY; 3], u8::MAX);
         // Both may want the same axis, so the shorter chooses first.
         while columns.len <= rows.len && columns.grow(axes, &mut free, |axis| axis.to)
             || rows.grow(axes, &mut free, |axis| axis.from)
@@ -161,7 +161,7 @@ impl<'a> Transpose<'a> {
                 self.axes[self.rows.members[0]],
             ];
             return self.for_each_batch(from, to, others, &|from, to, batch| {
-                let matrix = Matrix {
+                let matrix = PlainMatrix {
                     columns,
                     rows,
                     batch,
@@ -173,8 +173,8 @@ impl<'a> Transpose<'a> {
         }
         let (size, side) = (self.size as isize, self.squares.side);
         let [sources, targets] = &mut [[0; LISTED]; 2];
-        let columns = Listing::new(self.axes, &self.columns, sources, |axis| axis.from * size);
-        let rows = Listing::new(self.axes, &self.rows, targets, |axis| axis.to * size);
+        let columns = OffsetList::new(self.axes, &self.columns, sources, |axis| axis.from * size);
+        let rows = OffsetList::new(self.axes, &self.rows, targets, |axis| axis.to * size);
         let fetches = large.source && self.columns.len > STREAMS;
         let strip = match rows.offsets[1] % 1024 {
             // Rows that lie a large power of two apart share few of the cache's sets.
@@ -232,7 +232,7 @@ impl<'a> Transpose<'a> {
 
 /// The offsets in bytes of a group, for the first steps along its outermost axis. Any other steps
 /// have the same, from another start.
-struct Listing<'a> {
+struct OffsetList<'a> {
     offsets: &'a [isize; LISTED],
     listed_steps: usize,
     steps: usize,
@@ -242,12 +242,12 @@ struct Listing<'a> {
     stride: isize,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> OffsetList<'a> {
     /// `offsets` starts with 0.
     #[inline(always)]
     fn new(
         axes: &[Axis],
-        group: &Group,
+        group: &AxisGroup,
         offsets: &'a mut [isize; LISTED],
         stride_of: impl Fn(&Axis) -> isize,
     ) -> Self {
@@ -403,7 +403,7 @@ unsafe fn in_vectors<S: Simd>(from: *const u8, to: *mut u8, plane: &Plane<'_>) {
 }
 
 /// A plane whose columns and rows are one axis each.
-struct Matrix {
+struct PlainMatrix {
     columns: Axis,
     rows: Axis,
     batch: Axis,
@@ -411,10 +411,10 @@ struct Matrix {
     is_large: bool,
 }
 
-unsafe fn matrix_in_vectors<S: Simd>(from: *const u8, to: *mut u8, matrix: &Matrix) {
+unsafe fn matrix_in_vectors<S: Simd>(from: *const u8, to: *mut u8, matrix: &PlainMatrix) {
     let (cpu, from, to) = (S::new(), from.cast::<S::Scalar>(), to.cast::<S::Scalar>());
     enter!(S, cpu, {
-        let Matrix {
+        let PlainMatrix {
             columns,
             rows,
             batch,

@@ -98,7 +98,7 @@ fn heads_first(layout: &Layout) -> Layout {
 /// `Heads` in `attention.cu`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Geometry {
+struct AttentionGeometry {
     of_queries: Walk,
     of_keys: Walk,
     queries: usize,
@@ -113,7 +113,7 @@ struct Geometry {
     out_rows: [isize; 3],
 }
 
-impl Geometry {
+impl AttentionGeometry {
     /// `outs` are those of the result or `dq`, of `dk` and of `dv`. Their columns are adjacent.
     fn new(heads: &Heads<'_>, dy: Option<&Layout>, outs: [Option<&Layout>; 3]) -> Self {
         let [q, k, v] = heads.qkv.map(|x| x.layout);
@@ -188,7 +188,7 @@ fn forward(
     out: Address,
     scratch: ScratchView<'_>,
 ) -> Result<()> {
-    let all = Geometry::new(heads, None, [Some(layout), None, None]);
+    let all = AttentionGeometry::new(heads, None, [Some(layout), None, None]);
     let ([q, k, v], keep, dtype) = (heads.qkv, heads.keep, heads.qkv[0].dtype());
     let DepthSplit { parts, share, len } = key_split(heads);
     let partials = scratch.0.map(target);
@@ -223,7 +223,7 @@ fn backward(
     grads: [Address; 3],
     scratch: ScratchView<'_>,
 ) -> Result<()> {
-    let geometry = Geometry::new(heads, Some(dy.layout), layouts.map(Some));
+    let geometry = AttentionGeometry::new(heads, Some(dy.layout), layouts.map(Some));
     let ([q, k, v], keep, dtype) = (heads.qkv, heads.keep, dy.dtype());
     let (all, scale) = (Parameter::of(&geometry), geometry.scale(dtype));
     let ([count, key_count], summaries) = (heads.counts(), scratch.0.map(target));

@@ -8,20 +8,20 @@ use ndspace_ops::{Entry, EntryId, Expression, Float, MAX_FUSED_INPUTS, MAX_FUSED
 use super::Term;
 
 /// A term's methods cannot fail, so this keeps what went wrong until the closure has returned.
-pub(super) struct Recorder<'e> {
+pub(super) struct TermRecorder<'e> {
     expression: &'e mut Expression,
     steps: usize,
     error: Option<Error>,
 }
 
-/// What terms see of a [`Recorder`]. It hides the borrow of the expression.
-pub(super) trait Record {
+/// What terms see of a [`TermRecorder`]. It hides the borrow of the expression.
+pub(super) trait TermRecord {
     /// Adds an operation, or a number unless it is there.
     fn add(&self, entry: Entry) -> EntryId;
     fn fail(&self, error: Error);
 }
 
-impl Record for RefCell<Recorder<'_>> {
+impl TermRecord for RefCell<TermRecorder<'_>> {
     fn add(&self, entry: Entry) -> EntryId {
         let recorder = &mut *self.borrow_mut();
         if let Entry::Number(number) = entry
@@ -53,7 +53,7 @@ pub fn trace<T: Float, const N: usize>(
         );
     }
     let inputs: [_; N] = array::from_fn(|input| room.push(Entry::Input(input as u8)));
-    let recorder = RefCell::new(Recorder {
+    let recorder = RefCell::new(TermRecorder {
         expression: room,
         steps: 0,
         error: None,
@@ -62,7 +62,7 @@ pub fn trace<T: Float, const N: usize>(
     recorder.into_inner().finish(result)
 }
 
-impl<'e> Recorder<'e> {
+impl<'e> TermRecorder<'e> {
     fn finish(self, result: EntryId) -> Result<&'e [Entry]> {
         if let Some(error) = self.error {
             return Err(error);

@@ -4,7 +4,7 @@ use std::{fmt, marker::PhantomData, ops};
 
 use ndspace_ops::{Binary, Entry, EntryId, Float, Operation, Unary, for_each_unary};
 
-use super::recorder::Record;
+use super::recorder::TermRecord;
 
 /// One element's value within [`Array::fuse`](crate::Array::fuse).
 ///
@@ -26,7 +26,7 @@ use super::recorder::Record;
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct Term<'e, T: Float = f32> {
-    pub(super) recorder: &'e dyn Record,
+    pub(super) recorder: &'e dyn TermRecord,
     pub(super) id: EntryId,
     /// It is invariant in `'e`, so that the terms of two expressions cannot be mixed.
     marker: PhantomData<fn(&'e T) -> &'e T>,
@@ -63,7 +63,7 @@ impl<'e, T: Float> IntoTerm<'e, T> for T {
 }
 
 impl<'e, T: Float> Term<'e, T> {
-    pub(super) fn new(recorder: &'e dyn Record, id: EntryId) -> Self {
+    pub(super) fn new(recorder: &'e dyn TermRecord, id: EntryId) -> Self {
         Self {
             recorder,
             id,
