@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod plane;
+mod squares;
 mod table;
 mod take;
 mod transpose;
