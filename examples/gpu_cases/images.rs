@@ -60,7 +60,22 @@ pub fn convolution<T: Float>(run: &mut Run) -> Result<()> {
         ([2, 0, 4, 4], [3, 0, 3, 3], plain),
         ([2, 2, 4, 4], [0, 2, 3, 3], plain),
     ];
-    for (x, weight, options) in cases {
+    convolve_each::<T>(run, &cases)?;
+    let inputs = [
+        awkward::<T>(run, [1, 2, 6, 5])?,
+        run.random([3, 2, 2, 2], 1.0)?,
+    ];
+    differentiate(run, "conv2d of NaN", inputs, 64.0, |[x, weight]| {
+        x.swap_axes(2, 3)?.conv2d(weight, None, plain.padding(1))
+    })
+}
+
+/// Each case has the shapes of an input and of a weight.
+fn convolve_each<T: Float>(
+    run: &mut Run,
+    cases: &[([usize; 4], [usize; 4], ConvOptions)],
+) -> Result<()> {
+    for &(x, weight, options) in cases {
         let inputs = [
             run.random::<T>(x, 1.0)?,
             run.random(weight, 1.0)?,
@@ -70,13 +85,7 @@ pub fn convolution<T: Float>(run: &mut Run) -> Result<()> {
             x.conv2d(weight, Some(bias), options)
         })?;
     }
-    let inputs = [
-        awkward::<T>(run, [1, 2, 6, 5])?,
-        run.random([3, 2, 2, 2], 1.0)?,
-    ];
-    differentiate(run, "conv2d of NaN", inputs, 64.0, |[x, weight]| {
-        x.swap_axes(2, 3)?.conv2d(weight, None, plain.padding(1))
-    })
+    Ok(())
 }
 
 /// Shapes that cross the edges of the kernel's tiles, and strides that divide the input's gradient.
@@ -107,17 +116,7 @@ pub fn tiles<T: Float>(run: &mut Run) -> Result<()> {
             plain.stride([usize::MAX, 7]).padding([1, 3]),
         ),
     ];
-    for (x, weight, options) in cases {
-        let inputs = [
-            run.random::<T>(x, 1.0)?,
-            run.random(weight, 1.0)?,
-            run.random([weight[0]], 1.0)?,
-        ];
-        differentiate(run, "conv2d", inputs, 256.0, |[x, weight, bias]| {
-            x.conv2d(weight, Some(bias), options)
-        })?;
-    }
-    Ok(())
+    convolve_each::<T>(run, &cases)
 }
 
 pub fn pooling<T: Float>(run: &mut Run) -> Result<()> {
