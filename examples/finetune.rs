@@ -4,6 +4,9 @@
 //! cargo run --release --example finetune -- --weights DIR --text FILE --budget 48MiB --save tuned
 //! cargo run --release --example gpt2 -- --weights tuned --prompt "The sea"
 //! ```
+//!
+//! An id outside the vocabulary, less data than one batch, and a `--save` that would replace a
+//! model that no run saved are errors before the first step.
 
 #[path = "shared/exit.rs"]
 mod exit;

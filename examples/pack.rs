@@ -3,6 +3,17 @@
 //! ```text
 //! cargo run --release --example pack -- FILE.csv
 //! ```
+//!
+//! | Input | Rule |
+//! |---|---|
+//! | Header | Required. Columns may come in any order and case. Others are named on standard error and left out |
+//! | Rows | At most 100,000. Titles above the header, blank rows, `#` comments and repeated headers are skipped |
+//! | Form | Commas, semicolons, tabs, bars or spaces; UTF-8, UTF-16 or Latin-1; any line ends |
+//! | `id` | Unique text, written back as it came but for spaces around it |
+//! | Numbers | Whole and not negative: `1024`, `1024.0`, `1 024` or `1.024e3`. `1.000` is ambiguous and refused, as is an exponent from `1e11` up, which spreadsheets round |
+//! | Lifetime | `upper` must be above `lower` |
+//!
+//! A row that breaks a rule, or totals those above it, stops the run with its line number.
 
 #[path = "shared/exit.rs"]
 mod exit;

@@ -4,6 +4,21 @@
 //! cargo run --release --example train
 //! cargo run --release --example train -- --help
 //! ```
+//!
+//! # Saving and resuming
+//!
+//! | Case | What `train` does |
+//! |---|---|
+//! | Other columns, classes or image sizes | It stops, and gives the first difference |
+//! | A column that holds what another held, or whose mean moved by more than a deviation, or whose deviation changed tenfold | It stops, and names the column |
+//! | Other rows, or a table with another `--seed` | It warns that test rows may have been trained on. A table is standardised by its new training rows |
+//! | A checkpoint without notes on its table | It warns that it cannot compare them |
+//! | `--save` or `--report` names the data, a folder, or a file in a folder that cannot be written; `--report` names a checkpoint | It stops before training |
+//! | `--save` names an existing file other than that of `--resume` | It prints a note, and replaces the file |
+//! | After an epoch, a weight, a moment or the loss on one batch is not finite | It stops, and keeps the last checkpoint |
+//!
+//! The notes are `data.columns`, `data.classes`, `data.shape` and `data.scaling`, as JSON, and
+//! `data.digest`, a hash of the values.
 
 #[path = "shared/exit.rs"]
 mod exit;

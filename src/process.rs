@@ -17,6 +17,8 @@ use crate::{
 
 /// Tells a [`Recording`] what else the process holds, and what the model's layers are called.
 ///
+/// Other workspaces, such as a loader's, and memory outside arrays are not counted.
+///
 /// It shares the buffers that it has counted, so use it up before the next step, or that will copy them.
 ///
 /// ```
@@ -53,6 +55,11 @@ impl Process {
     }
 
     /// Adds a model's parameters and state. Each buffer that its layers made then shows their path.
+    ///
+    /// Built-in layers with parameters have a path however they are called. So has any layer in a
+    /// `Sequential` that holds parameters, and a layer of your own with parameters if you call it by
+    /// `through`. Any other op goes by the layer around it, and a gradient by the layer whose
+    /// backward rule made it.
     pub fn model<T: Float>(mut self, model: &(impl Module<T> + ?Sized)) -> Self {
         let mut bytes = 0;
         model.visit(Name::ROOT, &mut |name, param| {

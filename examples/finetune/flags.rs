@@ -24,7 +24,7 @@ pub struct Flags {
     /// A Hugging Face folder with config.json and safetensors weights, such as distilbert/distilgpt2
     #[arg(long, value_name = "DIR", required_unless_present = "resume")]
     weights: Option<PathBuf>,
-    /// Text, which is cut into rows of 128 tokens; the folder also needs vocab.json and merges.txt
+    /// Text in UTF-8, UTF-16 or Latin-1, which is cut into rows of 128 tokens, or of the model's context if that is shorter; the folder also needs vocab.json and merges.txt
     #[arg(long, value_name = "FILE", group = "data")]
     pub text: Option<PathBuf>,
     /// Integer rows of context + 1 ids, which are taken in order
@@ -42,7 +42,7 @@ pub struct Flags {
     /// AdamW's decay, of everything that trains
     #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = not_negative)]
     pub weight_decay: f64,
-    /// Dropout on the embeddings and on each block's two branches
+    /// Dropout on the embeddings and on each block's two branches, but not on attention's weights
     #[arg(long, value_name = "RATE", default_value = "0", value_parser = probability)]
     pub dropout: f64,
     /// Fit a step in this much memory, such as 48MiB, by recomputing; results do not depend on it. The model and the optimiser are beside it
@@ -51,7 +51,7 @@ pub struct Flags {
     /// How Adam's moments are stored
     #[arg(long, value_name = "TYPE", default_value = "f32", ignore_case = true)]
     pub moments: Moments,
-    /// Freeze the model, and train adapters of this rank on every linear layer
+    /// Freeze the model, and train adapters of this rank on every linear layer, with alpha equal to the rank
     #[arg(long, value_name = "RANK", value_parser = count)]
     lora: Option<usize>,
     /// How the matrices that --lora freezes are stored
@@ -63,7 +63,7 @@ pub struct Flags {
     /// Go on from a saved folder, whose settings become the defaults
     #[arg(long, value_name = "DIR")]
     pub resume: Option<PathBuf>,
-    /// Print one JSON object per step, and the rest on standard error
+    /// Print one JSON object per step, with `step`, `loss` and `seconds`, and the rest on standard error
     #[arg(long)]
     pub json: bool,
 }

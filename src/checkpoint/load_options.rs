@@ -23,6 +23,7 @@ use crate::{
 ///
 /// A name in the file goes through every [`strip_prefix`](Self::strip_prefix) and
 /// [`rename`](Self::rename), in the order of the calls, and is then compared with the model's.
+/// Two parameters that get one array share its memory until one is written to.
 ///
 /// ```
 /// use ndspace::{checkpoint::LoadOptions, files::Safetensors, prelude::*};

@@ -3,6 +3,7 @@
 /// [`BatchNorm`](crate::nn::BatchNorm) and [`Dropout`](crate::nn::Dropout) each have one, and
 /// [`Module::set_mode`](super::Module::set_mode) sets all those in a part of a model. A mode does not
 /// decide what gets a gradient: the tape and [`freeze`](super::Module::freeze) do. Files do not record it.
+/// [`Var::dropout`](crate::autograd::Var::dropout) has none, and always follows its tape.
 ///
 /// ```
 /// # use ndspace::prelude::*;

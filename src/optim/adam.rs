@@ -45,6 +45,7 @@ impl<T: Float> Adam<T> {
     /// An optimiser for `model`, with betas 0.9 and 0.999, epsilon 1e-8 and no weight decay.
     ///
     /// Only trainable parameters get moments. One that is unfrozen later gets them at the next step.
+    /// One that is frozen later keeps them if it has been updated.
     pub fn new(model: &(impl Module<T> + ?Sized), lr: f64) -> Result<Self> {
         Self::with_moments(model, lr, Moments::Full)
     }

@@ -15,6 +15,9 @@ pub enum Moments {
     Full,
     /// In a byte each, with a scale for every 256 elements, which is about a quarter of `f32`'s
     /// memory. A parameter of fewer than 4,096 elements keeps full moments.
+    ///
+    /// A gradient that is not finite spoils all the elements that share its scale. The rounding
+    /// follows from the step's number, so a run repeats.
     EightBit,
 }
 

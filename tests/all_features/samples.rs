@@ -16,12 +16,6 @@ struct Files;
 #[doc = include_str!("../../docs/fuse.md")]
 struct Fuse;
 
-#[doc = include_str!("../../docs/arrays.md")]
-struct Arrays;
-
-#[doc = include_str!("../../docs/half.md")]
-struct Half;
-
 #[doc = include_str!("../../docs/training.md")]
 struct Training;
 

@@ -164,7 +164,7 @@ fn every_op_on_16_million_elements_fills_the_chip_in_any_shape() {
 
 #[test]
 fn a_step_of_the_mlp_takes_few_launches() {
-    // `docs/devices.md` has these figures.
+    // `CONTRIBUTING.md` has these figures.
     for (process, most) in [(simulated().dry(), 18), (with_cublas().dry(), 20)] {
         process.run(|| {
             let device = &Device::cuda(0)?;

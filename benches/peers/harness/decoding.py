@@ -44,7 +44,7 @@ def output(*command: object) -> str:
 def require_llama() -> None:
     """Exits unless llama.cpp's programs are there."""
     if not (shutil.which("llama-bench") and shutil.which("llama-simple")):
-        sys.exit("this section needs llama-bench and llama-simple on the PATH; conda-forge has them as llama.cpp")
+        sys.exit("this section needs llama-bench and llama-simple on the PATH, built for this processor")
 
 
 def write_gguf(weights: Path, stored: str, file: Path) -> Path:
@@ -118,7 +118,7 @@ class Llama:
 
     file: Path
     flash_attention: bool = False
-    build: int = 0
+    commit: str = ""
 
     def text(self, prompt: str, tokens: int) -> str:
         """The prompt and its greedy continuation."""
@@ -128,5 +128,5 @@ class Llama:
         """The seconds of `steps` tokens, at the mean rate of one text."""
         flags = f"-p 0 -n {TOKENS} -t 1 -r 1 -ngl 0 -fa {self.flash_attention:d} -o json".split()
         [result] = json.loads(output("llama-bench", "-m", self.file, *flags))
-        self.build = result["build_number"]
+        self.commit = result["build_commit"]
         return steps / result["avg_ts"], 0

@@ -36,4 +36,4 @@ def describe() -> str:
 def link(description: str) -> str:
     """The processor in a phrase of `describe`, as a link to where the manual says the rest."""
     name = re.sub(r".* cores of an |\(R\)| Processor.*| \(family.*| with .*", "", description)
-    return f"[{name}](performance.md#machines)"
+    return f"[{name}](performance.md#machine)"

@@ -147,7 +147,7 @@ def half(libraries: Libraries, folder: Path) -> Rows:
     for stored, file in theirs.items():
         sides |= {f"llama.cpp {stored}, {flash}": decoding.Llama(file, flash) for flash in [False, True]}
     times = fastest_variants(take_turns(sides, 5, fixed_steps=1))
-    libraries.versions.add(f"llama.cpp b{exact.build}")
+    libraries.versions.add(f"llama.cpp {exact.commit}")
     yield "distilgpt2", times
 
 

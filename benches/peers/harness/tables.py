@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from statistics import geometric_mean
 
-from . import machine
 from .cells import duration, factor, size, table
 from .results import Figures, Run
 from .sections import FORMS, FUSED_FUNCTIONS, LARGE_SHAPE, LIVE_BUFFERS, operations
@@ -131,10 +130,10 @@ def sweep(figures: Figures) -> str:
     return table(["Op", "Cases", "Worst", "Geometric mean", "Best"], rows)
 
 
-def cases(figures: Figures) -> str:
-    """Every case of the sweep."""
-    worst_first = {work: figures[work] for work in sweep_ratios(figures)}
-    return against(worst_first, "Case", {work: work for work in figures}, {"PyTorch": "PyTorch takes"})
+def losses(figures: Figures) -> str:
+    """The cases of the sweep in which PyTorch is faster."""
+    worst_first = {work: figures[work] for work, ratio in sweep_ratios(figures).items() if ratio < 1}
+    return against(worst_first, "Case", {work: work for work in worst_first}, {"PyTorch": "PyTorch takes"})
 
 
 def fused(figures: Figures) -> str:
@@ -198,14 +197,12 @@ def headline(native: Run) -> str:
 
 
 def machines(native: Run, avx2: Run) -> str:
-    """Where the sections ran, and with which peers."""
+    """The machine and the peers. If the sections ran on several machines, it says which ran where."""
     sections = native | {f"{name} held to AVX2": section for name, section in avx2.items()}
     places: dict[str, list[str]] = {}
     for name, section in sections.items():
         places.setdefault(section["machine"], []).append(name)
-    lines = [
-        f"- Sections measured on the {machine.link(place)}: {', '.join(names)}." for place, names in places.items()
-    ]
+    lines = [f"- {place}{'' if len(places) == 1 else ': ' + ', '.join(names)}." for place, names in places.items()]
     versions = {version for section in sections.values() for version in section["versions"]}
     lines.append(f"- Peers: {', '.join(sorted(versions, key=str.lower))}.")
     return "\n".join(lines)
@@ -215,6 +212,6 @@ def machines(native: Run, avx2: Run) -> str:
 TABLES: dict[str, list[Callable[[Figures], str]]] = {
     "steps": [steps, gains],
     "memory": [memory, resident],
-    "sweep": [sweep, cases],
+    "sweep": [sweep, losses],
     **{write.__name__: [write] for write in [gpt2, half, matmul, few_rows, elementwise, fused, allocation, threads]},
 }

@@ -122,8 +122,19 @@ impl Config {
     ///
     /// The first cycle's sizes and lifetimes are packed into a plan, which later cycles replay. They
     /// may ask for less. One that does anything else goes on with the online placer from there, and
-    /// gets a plan of its own if it spills. [`Workspace::plans`](crate::Workspace::plans) tells how
-    /// that goes.
+    /// gets a plan of its own if it spills. [`Workspace::plans`](crate::Workspace::plans) tells how that goes.
+    ///
+    /// - The same cycles give the same offsets on every machine, unless
+    ///   [`packing_effort`](Self::packing_effort) is a time. The largest cycle never needs more
+    ///   than the online placer would.
+    /// - Cycles that begin alike share the offsets of that beginning, so two of nearly equal size
+    ///   that then part ways can need more than either alone. A new plan can move the others, after
+    ///   which a cycle without one may spill once more.
+    /// - A workspace keeps 8 plans and packs 16 times. With 8, a new plan is still made if it can
+    ///   replace one of them.
+    /// - A cycle that was refused a request is not planned. Under [`Spill::External`] or
+    ///   [`max_size`](Self::max_size), a later plan that the block could never hold is dropped, and
+    ///   its cycle spills. The debug modes that leave no block leave no plan.
     pub fn planned() -> Self {
         Self {
             is_planned: true,
@@ -191,9 +202,13 @@ impl Config {
     /// Caps the block and the spills together, at every moment. A request past that is an error.
     ///
     /// Where the unused block stands in the way of a spill, it is given up until the cycle ends.
+    /// On Linux, a host block of 128 KiB or more can also give up its end, above the highest live
+    /// array. A named file is never given up, and neither are the holes between live arrays.
+    ///
     /// Under [`Spill::Reallocate`], a refusal makes the block grow to the limit, so a retry has all
     /// of it. [Bookkeeping](crate::Stats::bookkeeping_bytes), the autograd graph included, and heap
-    /// arrays are not capped.
+    /// arrays are not capped. Running out of memory for bookkeeping is an error of kind
+    /// [`OutOfMemory`](ErrorKind::OutOfMemory).
     pub fn limit(self, bytes: usize) -> Self {
         Self {
             limit: Some(bytes),
@@ -251,6 +266,9 @@ impl Config {
     ///
     /// All that a process locks must fit `RLIMIT_MEMLOCK`, or taking the block is an error. Spills
     /// and bookkeeping are not locked.
+    ///
+    /// A learned block is taken when a cycle ends. If it cannot be locked then, the workspace logs a
+    /// warning and goes on without it, and [`freeze`](crate::Workspace::freeze) returns the error.
     #[doc(alias = "mlock")]
     pub fn lock_in_memory(self) -> Self {
         Self {

@@ -38,9 +38,9 @@ pub struct Stats {
     /// of the placer and the plans. It is kept for the next cycle until the workspace shrinks, and
     /// [`limit`](crate::Config::limit) does not cap it.
     pub bookkeeping_bytes: usize,
-    /// The pages of large freed spills, which are kept for the next ones. They are at most 64 MiB,
-    /// stay within the [`limit`](crate::Config::limit) together with `held_bytes`, and are
-    /// returned after a cycle that does not spill.
+    /// The pages of large freed spills, which this workspace keeps for its next ones. They are at
+    /// most 64 MiB, stay within the [`limit`](crate::Config::limit) together with `held_bytes`,
+    /// give way to any request, and are returned after a cycle that does not spill.
     pub cached_bytes: usize,
     /// The bytes of the arrays that were computed again to meet the
     /// [`budget`](crate::Config::budget), in the open cycle or else in the last one.

@@ -149,9 +149,13 @@ impl Workspace {
     /// buffers that were alive at once, or for [`reserve_buffers`](Config::reserve_buffers). On Linux
     /// it also maps the program's code.
     ///
-    /// After that, a request that does not fit and a heap fallback are errors, which were made ahead.
-    /// [`learn`](Self::learn) and [`trim`](Self::trim) fail. A debug mode that leaves the workspace
-    /// no block also leaves it unfrozen.
+    /// After that, a request that does not fit and a heap fallback are errors, which were made
+    /// ahead. Neither making nor dropping one allocates. Up to eight that are alive at once have the
+    /// op, the shape, the line and the sizes; further ones only name the workspace.
+    ///
+    /// A cycle that differs from its plans is placed online. [`learn`](Self::learn) and
+    /// [`trim`](Self::trim) fail. A debug mode that leaves the workspace no block also leaves it
+    /// unfrozen.
     ///
     /// ```
     /// # use ndspace_arena::*;
@@ -192,6 +196,13 @@ impl fmt::Debug for Workspace {
 /// A guard that keeps a cycle open and its workspace alive. Arrays made in it borrow it.
 ///
 /// Guards may close in any order. The cycle ends when its last guard drops, by a panic too.
+///
+/// Tasks that take turns on one thread can each open a guard before the last has closed, so that
+/// the cycle never ends. The workspace still learns: after every eighth guard that closes, a block
+/// that has proved too small grows, if the config allows growth and the limit has room for both
+/// blocks. The old block is freed with its last array. Shrinking, making a plan and reclaiming
+/// forgotten arrays wait for the end of the cycle, when the block gets the size that it would have
+/// had with a single guard.
 ///
 /// ```
 /// # use ndspace_arena::*;

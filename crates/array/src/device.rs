@@ -156,7 +156,13 @@ impl Device {
     }
 
     /// The cuBLAS that computes this device's matrix products: its path, or only its name if the
-    /// system's loader found it. The variable `NDSPACE_CUBLAS` can name the file or its directory.
+    /// system's loader found it. The variable `NDSPACE_CUBLAS` can name the file or its directory, by a path
+    /// with a `/`.
+    ///
+    /// Otherwise the library path is tried, and then the `nvidia-cublas` wheels in `PYTHONPATH`, the
+    /// active virtual or conda environment, `~/.local`, and beside each `python3` on the `PATH`. A
+    /// version that is too new for the driver or the GPU is passed over. The choice holds until the
+    /// process ends.
     ///
     /// # Errors
     /// If none is in use. The error names each library that was tried, and why it failed.
@@ -171,7 +177,7 @@ impl Device {
     /// Lets cuBLAS compute later `f32` products on tensor cores, with factors rounded to TF32's ten
     /// bits of mantissa. It is off at first, and holds for every user of this GPU in the process.
     ///
-    /// It changes nothing on the CPU, without cuBLAS, or below compute capability 8.0.
+    /// Sums stay in `f32`. It changes nothing for `f64`, on the CPU, without cuBLAS, or below compute capability 8.0.
     #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
     pub fn set_tf32(&self, allowed: bool) {
         #[cfg(feature = "cuda")]

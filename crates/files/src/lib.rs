@@ -22,7 +22,9 @@
 //! # Saving
 //!
 //! Every save is atomic and durable. If it fails or the process dies, the old file stays whole.
-//! Once it returns, the new file is on the disk.
+//! Once it returns, the new file is on the disk. A save goes through a symbolic link, also to a
+//! file that does not exist yet. Where a network share refuses macOS's full flush, a plain `fsync`
+//! takes its place.
 
 mod atomic;
 mod csv;

@@ -91,7 +91,19 @@ impl<T: Float> Var<'_, T> {
     /// The convolution of images, shaped `[batch, inputs, height, width]`, with a `weight` shaped
     /// `[outputs, inputs / groups, height, width]`. As in PyTorch, the kernel is not flipped.
     ///
-    /// On the CPU its working space is about one image and a copy of the weight.
+    /// On the CPU, the shapes and the element type choose how it and each of its gradients are computed.
+    /// The batch has no part in the choice, and the scratch stops growing with it after a few images.
+    ///
+    /// | Convolution | Method | Scratch from the workspace |
+    /// |---|---|---|
+    /// | 1×1 with no stride, padding or groups, on 48 pixels or more | A matrix product for each image | About 256 KiB at most |
+    /// | From 32 channels or more to a few, such as colours, and the input's gradient of the reverse | A matrix product for each band of rows | A band of 512 pixels for each tap, and that of the product |
+    /// | 3×3 in `f32` with no stride, dilation or groups, 32 channels or more on both sides, and outputs from about 6×6 to 960 wide | Winograd's F(4×4, 3×3), with a quarter of the multiplications | 1.6 MiB for 64 input channels and 5 MiB for 512; more beyond a width of 224 |
+    /// | Depthwise in `f32`, with no stride, on rows of two vectors or more or with few channels; not the weights' gradient | Plane by plane, with pixels in the vector lanes | One plane |
+    /// | Any other | Direct sums, with a vector lane for each output channel, or for each group if groups are narrow | About one image and at most one copy of the weights |
+    ///
+    /// Winograd's error is relative to the largest values in a tile of 4×4 outputs, and a NaN or an
+    /// infinity can spread to all of the tiles that read it.
     #[track_caller]
     pub fn conv2d(&self, weight: &Self, bias: Option<&Self>, options: ConvOptions) -> Result<Self> {
         match bias {
@@ -102,6 +114,8 @@ impl<T: Float> Var<'_, T> {
 
     /// The largest value in each window of images, shaped `[batch, channels, height, width]`.
     /// NaN wins, and the first of equal values gets the gradient.
+    ///
+    /// It saves one byte for each result, or four if the window has more than 256 cells.
     #[track_caller]
     pub fn max_pool2d(&self, window: impl Into<PoolOptions>) -> Result<Self> {
         MaxPool(window.into()).apply([self])

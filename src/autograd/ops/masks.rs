@@ -1,4 +1,7 @@
 //! Saves the outcome of a comparison as bits.
+//!
+//! `maximum` and `minimum` keep three bits an element, and `clamp`, `max_axis` and `min_axis` one.
+//! A small array keeps a byte for each bit instead, and a small `relu` its result.
 
 use ndspace_array::raw::{self, Shape};
 

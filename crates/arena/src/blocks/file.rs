@@ -40,7 +40,7 @@ impl Config {
     /// Keeps a block of fixed size at the start of the file at `path`, which stays afterwards.
     ///
     /// A missing file is created and a short one extended; none is shortened or cleared. The file
-    /// is locked, so a second workspace on it is an error.
+    /// is locked, so a second workspace on it is an error. A forked child shares the block.
     ///
     /// # Safety
     ///

@@ -13,6 +13,40 @@ use crate::blocks::host::{self, ExactHost};
 ///
 /// No method is called while a workspace is borrowed, so each may log or use workspaces.
 ///
+/// ```
+/// use ndspace_arena::{BlockSource, Config, Error, ErrorKind, Memory, Result, Workspace};
+/// use std::{alloc, alloc::Layout, fmt, ptr::NonNull};
+///
+/// struct PageAligned;
+///
+/// fn layout(bytes: usize) -> Option<Layout> {
+///     Layout::from_size_align(bytes, 4096).ok()
+/// }
+///
+/// // SAFETY: each block is a heap allocation of its own, with the alignment stated.
+/// unsafe impl BlockSource for PageAligned {
+///     fn alignment(&self) -> usize { 4096 }
+///
+///     fn allocate(&self, bytes: usize) -> Result<NonNull<u8>> {
+///         let start = layout(bytes).and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
+///         start.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "no pages are left"))
+///     }
+///
+///     unsafe fn release(&self, start: NonNull<u8>, bytes: usize) {
+///         unsafe { alloc::dealloc(start.as_ptr(), layout(bytes).unwrap()) }
+///     }
+/// }
+///
+/// impl fmt::Display for PageAligned {
+///     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result { f.write_str("aligned pages") }
+/// }
+///
+/// let scope = Workspace::new(&Config::strict(1 << 20).on(Memory::new(&PageAligned)))?.enter();
+/// let (first, second) = (scope.scratch(10, 0u8)?, scope.scratch(10, 0u8)?);
+/// assert_eq!((first.as_ptr().addr() % 4096, second.as_ptr().addr() % 4096), (0, 0));
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Safety
 ///
 /// - `device` and `alignment` always give the same answers, and the alignment is a power of two

@@ -11,8 +11,24 @@
 //! # Ok::<(), ndspace_arena::Error>(())
 //! ```
 //!
-//! It first sets aside what needs no search, then packs the rest greedily, and then searches for
-//! lower packings until it reaches the floor or has spent its [`Effort`].
+//! # How it works
+//!
+//! The problem is NP-hard. Grounded packings, bounds for each section of time, dominance and splitting at
+//! gaps in time are ideas from MiniMalloc (M. Moffitt, ASPLOS 2023).
+//!
+//! 1. **Split.** A buffer that outlives everything it meets goes to the bottom, and the rest falls apart
+//!    at gaps in time. Purely nested lifetimes need nothing more.
+//! 2. **Greedy passes** fill the lowest stretch of the skyline, by length, by time, and by two blends of
+//!    length and size.
+//! 3. **Short searches** then try for lower heights, in whichever part reaches highest. Half of the work
+//!    goes to restarts from nothing. The other half goes to repairs, which lift out what lies around a
+//!    peak and pack it again.
+//!
+//! A search builds from the ground up, and branches where a valley of the skyline has the least slack
+//! and the fewest buffers that fit. It backs out when the buffers that are left cannot fill a valley
+//! without wasting more than the slack allows, and jumps over the choices that had no part in that.
+//! Most searches first merge buffers that form a rectangle, which makes hard problems far smaller.
+//! The others are complete, so they can prove a height impossible.
 
 mod greedy;
 mod improve;

@@ -29,6 +29,8 @@ use crate::Result;
 /// workspace stays warm for the next request of about its size, until another needs its memory.
 /// Requests are served in order of arrival, so small ones cannot starve a large one.
 ///
+/// [`Workspace::report`](crate::Workspace::report) lists its workspaces under the name `pool`.
+///
 /// The pool is `Send` and `Sync`, and a clone is another handle to it. As with
 /// [`Config::limit`](crate::Config::limit), bookkeeping and heap arrays are not capped.
 ///

@@ -48,7 +48,8 @@ impl Recording {
     /// time. Chain with the `into_` methods or `then`, or `drop` them, and they no longer add to it.
     ///
     /// What the graph holds or the backward pass makes is left out, and so is a group under 1% of
-    /// the peak. A use on another thread is not seen.
+    /// the peak. A use on another thread is not seen, and a slice from `as_slice`
+    /// counts as used when it is taken.
     pub fn idle_at_peak(&self) -> Vec<ArrayGroup> {
         self.groups(self.idle_rows())
     }

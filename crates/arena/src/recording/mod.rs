@@ -36,6 +36,12 @@ use crate::eviction::trace::Trace;
 
 /// Every buffer of one cycle: where it lay, when, and which line made it.
 ///
+/// An array that a built-in layer makes has the line that called the layer, and a gradient has the
+/// line of `backward`. An array that is dropped on another thread ends when its workspace next looks.
+///
+/// An allocation in a [route](crate::Workspace::route) has its bytes for a shape, and the line of
+/// `route`. One that an earlier cycle made and this one freed is drawn as *carried over*.
+///
 /// ```
 /// # use ndspace_arena::{Config, Workspace};
 /// let workspace = Workspace::named("step", &Config::strict(1 << 20))?;

@@ -71,6 +71,19 @@ impl Workspace {
     /// allocator, and counts as a [heap fallback](crate::Stats::heap_fallbacks). So does everything,
     /// if the workspace has a budget or is not in the host's ordinary memory.
     ///
+    /// | Setting | In a route |
+    /// |---|---|
+    /// | `learning`, `planned` | The memory grows on demand. There are no plans |
+    /// | `strict(n)`, `max_size(n)`, `limit(n)` | At most `n` bytes are routed. A `limit` caps routes and scopes together, which take the pages from each other |
+    /// | `trim`, `shrink_after` | Unused pages go back, down to the initial size. On other systems than Linux, only a mapping that is wholly free does |
+    /// | `prefault`, `lock_in_memory` | They apply to routed pages. A lock that the system refuses is a heap fallback |
+    /// | `freeze` | The memory never grows again. What does not fit, and what is small, still reaches the heap |
+    /// | A pool's workspace | Call `scope.workspace().route`. What outlives the loan no longer counts against the pool |
+    /// | `bypass`, and the `bypass` and `spill` debug modes | Nothing is routed or counted |
+    ///
+    /// [`stats`](Self::stats) shows the sums of routes and scopes. An allocation that outlives its
+    /// workspace counts nowhere. One that is reallocated moves to where a new one would go.
+    ///
     /// # Panics
     ///
     /// If the program's global allocator is not a [`Routed`]. [`Routed::is_installed`] tells.

@@ -33,6 +33,7 @@ comparisons! {
 
 impl<'s, T: Element> Array<'s, T> {
     /// The elements as another type, converted as by `as`. Anything but zero is `true`.
+    /// A cast to `f16` or `bf16` goes by way of `f32`, and rounds to the nearest, with ties to even.
     #[doc(alias("astype", "to_dtype"))]
     #[track_caller]
     pub fn cast<U: Element>(&self) -> Result<Array<'s, U>> {

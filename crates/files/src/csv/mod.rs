@@ -24,8 +24,29 @@ const MAX_BYTES: u64 = 2 << 30;
 
 /// How to read a table of numbers with one column of labels.
 ///
-/// The encoding, delimiter, decimal mark, header and any title above it are found from the file.
-/// What stays ambiguous is an error that gives the line, the column and the cause.
+/// | Found from the file | Forms |
+/// |---|---|
+/// | Encoding | UTF-8, UTF-16 and Latin-1 (Windows-1252), with or without a BOM; any line ends |
+/// | Delimiter | Comma, semicolon, tab, bar or spaces |
+/// | Header | Present or not, and repeated or not |
+/// | Numbers | Decimal point or comma, quotes, thousands marks, currency signs, `12%`, `(5)`, `true` |
+/// | Rows left out | Titles, empty rows, `#` comments, and notes below an empty row |
+/// | Columns left out | An unnamed first column, which is pandas' index, and those without any number. [`Table::left_out`] names the latter |
+///
+/// The rest is an error with its line, column and cause:
+///
+/// | Cause | Remedy |
+/// |---|---|
+/// | `1,200`, or `1.200` between semicolons, where no other cell shows the decimal mark | [`decimal`](Self::decimal) |
+/// | Text among a column's numbers | Correct it, or [`ignore`](Self::ignore) the column |
+/// | A missing value, a row of units or totals, a row that is too long | Edit the row |
+/// | A first row of `0,1,2` and so on, as pandas writes for columns without names | Give the columns names |
+/// | A title that holds numbers, such as scikit-learn's `150,4,setosa,…`, directly above data without a header | Remove the row |
+/// | Labels that differ only in case, spacing or markup | Spell them alike |
+///
+/// `1`, `1.0` and `01` are one class, and so are the composed and decomposed forms of an accent. Whole
+/// numbers keep all their digits. A text label such as `NA` counts as a class, and so does each value of a
+/// label that looks continuous. [`Table::warnings`] tells of both.
 ///
 /// ```
 /// # mod ndspace { pub use ndspace_files as files; }

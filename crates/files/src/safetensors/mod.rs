@@ -83,6 +83,8 @@ impl Safetensors {
     ///
     /// A name that ends in `.index.json` is an index of shards, which are all opened and checked.
     /// A folder stands for its `model.safetensors`, or else its `model.safetensors.index.json`.
+    /// A shard that is missing, or that the index places outside its folder, is an error. Symbolic
+    /// links are followed.
     pub fn open(file: impl Into<Source>) -> Result<Self> {
         let source = file.into();
         match source.on_disk() {

@@ -2,6 +2,16 @@
 //!
 //! Each module here holds the [`CudaKernel`]s of the calls of that name in the parent module.
 //! One of a few lines may stay beside its call. `lanes` shares out the work along an axis.
+//!
+//! | Op | Runs as |
+//! |---|---|
+//! | A matrix product | One call of cuBLAS, after a launch that copies any bias |
+//! | One that cuBLAS cannot read, one with a 16-bit weight, a small one with a bias, or a batch of many short calls | Our tiled kernel, which adds the bias on the way |
+//! | Convolution and its gradients | The same tiled product, which gathers pixels as it reads them. Groups of one or two channels take a plain loop |
+//! | Attention | Fused kernels that skip the tiles that a causal mask hides. A head that is wider than 64 computes its scores once for every 64 columns |
+//! | Element-wise ops, copies and `fuse` | A thread takes four neighbouring elements, with 16-byte accesses where they are adjacent and aligned |
+//! | Reductions, softmax, cross-entropy, norms and `cumsum` | Lanes that are few and long are cut into parts, so 16 million elements take at least 256 blocks in any shape |
+//! | Optimisers and `clip_norm` | Up to 32 small tensors share a launch, except with 8-bit moments or in `backward_step` |
 
 /// The parameters of a launch. An operand becomes its address, which is null for `None`.
 macro_rules! parameters {

@@ -37,6 +37,10 @@ impl<'s, T: Float> Array<'s, T> {
     /// # Ok::<(), Error>(())
     /// ```
     ///
+    /// On the CPU, the values between operations stay in registers and in under 512 KiB of stack. On a
+    /// GPU, an expression or a gradient of over 256 steps, or over 32 values at once, takes scratch
+    /// from the workspace: 256 KiB for each such value in `f32`, or less for a small array.
+    ///
     /// It takes 1 to 8 inputs, and any other number does not compile.
     ///
     /// ```compile_fail,E0080
