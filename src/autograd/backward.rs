@@ -179,14 +179,14 @@ impl<'s, T: Float> Backward<'_, 's, T> {
         self.sums.add(self.inputs.source(input), grad, self.scope)
     }
 
-    /// As [`give`](Self::give), for a bias that was added to each row. On a GPU, a parameter's first
-    /// gradient goes straight to its place, which saves a launch.
+    /// As [`give`](Self::give), for a bias that was added to each row. A parameter's first gradient
+    /// takes a shorter way, which on a GPU saves a launch.
     #[inline]
     #[track_caller]
     pub(super) fn give_row_sum(&mut self, input: usize, dy: Array<'s, T>) -> Result<()> {
         match (self.inputs.source(input), &mut self.sums.params) {
             (Producer::Param(param), Some(ParamSums::Grads(grads)))
-                if !dy.device().is_cpu() && grads.get(param).is_none() =>
+                if grads.get(param).is_none() =>
             {
                 raw::sum_rows_into(grads.slot(param)?.0, &dy)
             }

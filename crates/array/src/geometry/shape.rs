@@ -33,12 +33,6 @@ impl PartialEq for Shape {
 }
 
 impl Shape {
-    /// The shape of a single number.
-    pub const SCALAR: Self = Self {
-        dims: [1; MAX_RANK],
-        tag: 0,
-    };
-
     /// `dims` has 1 past `rank`, and a product that fits.
     #[inline]
     pub(super) fn of(dims: [usize; MAX_RANK], rank: usize) -> Self {

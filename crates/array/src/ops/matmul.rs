@@ -8,7 +8,7 @@ use ndspace_ops::{DType, Element, Float, Reduce};
 use super::reduce::sum_to;
 use crate::{
     Array,
-    backend::{PlainView, matmul::MatmulCall, reduce::ReduceCall},
+    backend::{Output, PlainView, matmul::MatmulCall, reduce::ReduceCall},
     bail,
     context::OpContext,
     geometry::{Layout, Shape},
@@ -156,15 +156,18 @@ pub fn sum_rows_into<T: Float>(out: &mut Array<'_, T>, dy: &Array<'_, T>) -> Res
             out.shape()
         );
     }
-    if dy.is_on_host() || dy.is_empty() {
+    // The CPU keeps the order of `sum_to`, which may add more axes one after another.
+    if dy.is_empty() || (dy.is_on_host() && dy.ndim() != 2) {
         return out.assign(&sum_to(dy.clone(), out.dims())?);
     }
-    context.run(ReduceCall {
-        how: Reduce::Sum,
-        x: dy.dense(&context)?.as_view(),
-        dims: [1, dy.len() / out.len(), out.len()],
-        out: out.dense_output(context.op)?,
-    })
+    let (x, dims) = (dy.dense(&context)?, [1, dy.len() / out.len(), out.len()]);
+    let (how, x) = (Reduce::Sum, x.as_view());
+    let sum = |out: Output<'_>| context.run(ReduceCall { how, x, dims, out });
+    if dy.is_on_host() {
+        // Its kernels reduce only into new memory.
+        return out.assign(&context.compute(out.dims(), sum)?);
+    }
+    sum(out.dense_output(context.op)?)
 }
 
 /// The shape of the product, if both are matrices that fit and that a kernel can read as they lie.

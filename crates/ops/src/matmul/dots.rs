@@ -16,8 +16,16 @@ pub(super) unsafe fn run<S: FloatSimd>(cpu: S, task: &Task<S::Scalar>) {
         let apart = task.rows / GROUP;
         // SAFETY: the caller vouches for the task, and every group lies within it.
         unsafe {
-            for row in 0..apart {
-                group::<S, GROUP>(cpu, &task, row, apart);
+            if task.cols == 1 {
+                // Known to the compiler, this spares each group the setting up of a loop.
+                let task = Task { cols: 1, ..task };
+                for row in 0..apart {
+                    group::<S, GROUP>(cpu, &task, row, apart);
+                }
+            } else {
+                for row in 0..apart {
+                    group::<S, GROUP>(cpu, &task, row, apart);
+                }
             }
             for row in apart * GROUP..task.rows {
                 group::<S, 1>(cpu, &task, row, 0);
@@ -58,15 +66,9 @@ unsafe fn group<S: FloatSimd, const ROWS: usize>(
                 }
             },
         );
-        for (row, sum) in sums.into_iter().enumerate() {
-            let total = sum
-                .across(
-                    #[inline(always)]
-                    |a, b| a + b,
-                )
-                .first();
-            // SAFETY: the task is valid and has this element.
-            unsafe { task.put(first + row * apart, col, total) };
-        }
+        let totals = Vector::totals(cpu, [sums]);
+        let column = std::array::from_fn::<_, ROWS, _>(|row| totals[row]);
+        // SAFETY: the task is valid and has these elements.
+        unsafe { task.put_column([first, apart], col, column) };
     }
 }

@@ -99,6 +99,9 @@ pub struct Epilogue<'a, T> {
 /// It is 0 for small and thin products, and never much more than 256 KiB.
 #[inline]
 pub fn matmul_scratch<T: Float>(a: &Matrix<'_, T>, b: &Matrix<'_, T>) -> usize {
+    if plan::fits_the_stack::<T>(a.rows.max(b.cols), a.cols) {
+        return 0;
+    }
     (T::float_kernels().matmul_scratch)(a, b)
 }
 
@@ -259,17 +262,34 @@ impl<T: Float, B: Element> Task<T, B> {
     /// # Safety
     /// The task is valid and has such an element.
     #[inline(always)]
-    unsafe fn put(&self, row: usize, col: usize, mut value: T) {
-        let out = self.out.at(row, col).cast_mut();
+    unsafe fn put(&self, row: usize, col: usize, value: T) {
+        // SAFETY: the caller vouches for the element.
+        unsafe { self.put_column([row, 0], col, [value]) }
+    }
+
+    /// As [`put`](Self::put), for rows from `first` on and so far `apart`. It tests the epilogue once.
+    ///
+    /// # Safety
+    /// The task is valid and has these elements.
+    #[inline(always)]
+    unsafe fn put_column<const ROWS: usize>(
+        &self,
+        [first, apart]: [usize; 2],
+        col: usize,
+        mut values: [T; ROWS],
+    ) {
         // SAFETY: by the task's validity.
         unsafe {
-            if self.biased {
-                value = value + *self.bias.at(row, col);
+            for (is_added, from) in [(self.biased, self.bias), (self.accumulate, self.out)] {
+                if is_added {
+                    for (row, value) in values.iter_mut().enumerate() {
+                        *value = *value + *from.at(first + row * apart, col);
+                    }
+                }
             }
-            if self.accumulate {
-                value = value + *out;
+            for (row, value) in values.into_iter().enumerate() {
+                *self.out.at(first + row * apart, col).cast_mut() = value;
             }
-            *out = value;
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::few_rows::MAX_ROWS;
 use super::tile::TILE_ROWS;
-use crate::simd::{FloatScalar, FloatSimd};
+use crate::simd::{FloatScalar, FloatSimd, MAX_LANES};
 
 /// The length of a row in a strip of `a`, so that the strip stays in the first-level cache.
 const DEPTH_BYTES: usize = 2 << 10;
@@ -98,6 +98,14 @@ impl Blocks {
             0
         }
     }
+}
+
+/// Whether no plan needs scratch for a product of this depth, and of no longer a side. It spares
+/// small products the making of a plan to find that out.
+#[inline(always)]
+pub(super) fn fits_the_stack<T>(side: usize, depth: usize) -> bool {
+    let packed = side.saturating_add(MAX_LANES).saturating_mul(depth);
+    packed <= STACK_BYTES / size_of::<T>()
 }
 
 impl MatmulPlan {
