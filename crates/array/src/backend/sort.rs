@@ -153,6 +153,9 @@ fn first_in_order<T: Number, R: Ranked>(row: &[T], flip: i64, room: &mut [R], ou
     if k <= FEW && k < row.len() {
         return first_few(row, flip, &mut room[..k], out);
     }
+    if size_of::<T>() == 1 && held == row.len() && held >= LONG_ROW {
+        return sort_bytes(row, flip, out);
+    }
     for (at, (slot, &x)) in room.iter_mut().zip(row).enumerate() {
         *slot = R::new(rank(x) ^ flip, at);
     }
@@ -194,6 +197,19 @@ fn first_few<T: Number, R: Ranked>(row: &[T], flip: i64, best: &mut [R], out: &m
     }
     for (out, entry) in out.iter_mut().zip(best) {
         *out = entry.position();
+    }
+}
+
+/// A counting sort that reads the bytes where they lie.
+fn sort_bytes<T: Number>(row: &[T], flip: i64, out: &mut [u32]) {
+    let (digit, counts) = (|x: T| usize::from((rank(x) ^ flip) as u8), &mut [0; 256]);
+    let next = starts(row, digit, counts);
+    for (at, &x) in row.iter().enumerate() {
+        let to = &mut next[digit(x)];
+        if let Some(out) = out.get_mut(*to as usize) {
+            *out = at as u32;
+        }
+        *to += 1;
     }
 }
 
@@ -239,7 +255,7 @@ fn sort_by_counting<R: Ranked>(row: &mut [R], out: &mut [u32]) -> bool {
 
 /// Where the entries of each digit begin, once they are sorted.
 #[inline(always)]
-fn starts<'c, R: Ranked>(
+fn starts<'c, R: Copy>(
     row: &[R],
     digit: impl Fn(R) -> usize,
     counts: &'c mut [u32],

@@ -9,6 +9,10 @@ use crate::operand::assume_init;
 use crate::simd::{FloatSimd, Scalar, Simd, Vector, enter};
 use crate::{Element, Real};
 
+/// Up to this length, a row is searched faster element by element than in vectors.
+/// Each of its elements has a bit in a `u32`.
+pub(super) const SHORT_ROW: usize = 32;
+
 type ColumnSearch<T> = fn(Extreme, &[T], usize, &mut [MaybeUninit<u32>]);
 
 pub(crate) fn arg_reduce_kernel<S: FloatSimd>(
@@ -20,6 +24,9 @@ pub(crate) fn arg_reduce_kernel<S: FloatSimd>(
     check_arg_dims(op, x.len(), dims, out.len());
     if out.is_empty() {
         return;
+    }
+    if inner == 1 && len <= SHORT_ROW {
+        return search_short_rows(op, x, len, out);
     }
     let cpu = S::new();
     if inner == 1 {
@@ -109,6 +116,29 @@ fn beats<T: Scalar>(op: Extreme, value: T, best: T) -> bool {
         Extreme::Min => value < best,
     };
     better | (value.is_nan() & !best.is_nan())
+}
+
+/// Marks the places of a row's extreme in bits, since a branch on them cannot be predicted.
+#[inline(never)]
+pub(super) fn search_short_rows<T: Scalar>(
+    op: Extreme,
+    x: &[T],
+    len: usize,
+    out: &mut [MaybeUninit<u32>],
+) {
+    for (row, out) in x.chunks_exact(len).zip(out) {
+        let rest = row[1..].iter().copied();
+        let best = match op {
+            Extreme::Max => rest.fold(row[0], |best, x| if x > best { x } else { best }),
+            Extreme::Min => rest.fold(row[0], |best, x| if x < best { x } else { best }),
+        };
+        let (mut equal, mut nan) = (0u32, 0u32);
+        for &value in row.iter().rev() {
+            equal = 2 * equal + u32::from(value == best);
+            nan = 2 * nan + u32::from(value.is_nan());
+        }
+        out.write(if nan == 0 { equal } else { nan }.trailing_zeros());
+    }
 }
 
 /// Finds the first block that holds the extreme, at vector speed, and then its place there.

@@ -4,7 +4,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::arg::{check_arg_dims, search_columns, search_matrices};
+use super::arg::{SHORT_ROW, check_arg_dims, search_columns, search_matrices, search_short_rows};
 use super::columns::BAND;
 use super::{Extreme, Reduce, fill_if_empty};
 use crate::simd::{Scalar, vectorised};
@@ -173,6 +173,9 @@ pub(crate) fn arg_reduce_kernel<T: Scalar>(
     }
     if inner > 1 {
         return search_matrices(op, x, dims, out, search_columns);
+    }
+    if len <= SHORT_ROW {
+        return search_short_rows(op, x, len, out);
     }
     let fold = if op == Extreme::Max {
         Reduce::Max
