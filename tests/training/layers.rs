@@ -285,3 +285,23 @@ fn bad_shapes_and_settings_are_errors() {
         &["conv1d", "[1, 2]"],
     );
 }
+
+#[test]
+fn a_layers_settings_take_effect() -> Result<()> {
+    use ndspace::nn::{Conv1d, ConvTranspose2d, GroupNorm, RmsNorm};
+
+    let (init, options) = (&mut Init::new(0, &Device::cpu()), ConvOptions::new());
+    let conv = Conv1d::new(2, 3, 5, options, init)?.without_bias();
+    let transposed = ConvTranspose2d::new(2, 3, 2, options, init)?.without_bias();
+    assert_eq!((conv.param_count(), transposed.param_count()), (30, 24));
+
+    // The mean is 0 and the mean square 9, so both divide by the root of 9 + 16.
+    let rms: Box<dyn Layer> = Box::new(RmsNorm::new(2, init)?.eps(16.0));
+    let group: Box<dyn Layer> = Box::new(GroupNorm::new(1, 2, init)?.eps(16.0));
+    let (scope, want) = (scope(), Array::from_slice([1, 2], &[0.6, -0.6])?);
+    for norm in [&rms, &group] {
+        let x = Tape::eval(&scope).input(&Array::from_slice([1, 2], &[3.0, -3.0])?);
+        assert!(x.through(norm)?.value().all_close(&want, 1e-6, 0.0)?);
+    }
+    Ok(())
+}

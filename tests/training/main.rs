@@ -3,6 +3,7 @@
 mod arrays;
 mod autograd;
 mod backward_step;
+mod bad_input;
 mod budgets;
 #[path = "../common/errors.rs"]
 mod errors;

@@ -138,3 +138,12 @@ fn a_rule_cannot_change_the_shape_of_a_gradient() -> Result<()> {
     assert_eq!(grads.get(&param).unwrap().to_vec()?, [1.0; 3]);
     Ok(())
 }
+
+#[test]
+fn a_rule_cannot_read_more_than_was_saved() -> Result<()> {
+    let scope = scope();
+    let x = Tape::eval(&scope).watch(&Array::ones([])?);
+    let greedy = Faulty(|_, pass| pass.saved::<f32>().map(drop)).apply([&x])?;
+    assert_fails(greedy.gradients([&x]), ErrorKind::Gradient, &["saved"]);
+    Ok(())
+}

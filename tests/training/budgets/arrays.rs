@@ -21,3 +21,16 @@ fn ops_along_an_axis_get_the_same_bits_under_every_budget() -> Result<()> {
         x.topk(1, 3, SortOrder::Descending)?.0.sum()
     })
 }
+
+#[test]
+fn ops_that_save_a_mask_or_their_input_do_too() -> Result<()> {
+    let model = || Init::new(0, &Device::cpu()).normal([64, 64], 1.0);
+    sweep(&[1.3, 0.6], model, |param, tape, _| {
+        let mut x = tape.param(param);
+        for _ in 0..24 {
+            x = x.clamp(-0.9, 0.9)?.then(|x| x.pow(3.0))?;
+            x = Var::select(&x.greater(0.1)?, &x, &x.cos()?)?.into_sin()?;
+        }
+        x.sum()
+    })
+}

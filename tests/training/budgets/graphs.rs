@@ -214,3 +214,18 @@ fn random_graphs_get_the_same_bits_or_a_clean_refusal() {
     });
     assert!(recomputed.load(Relaxed) >= 12, "{recomputed:?}");
 }
+
+#[test]
+fn a_budget_holds_when_every_array_spills() -> Result<()> {
+    let model = || Init::new(0, &Device::cpu()).normal([16 * KIB], 1.0);
+    let under = |config: Config| {
+        run(&config, 2, &model, &|param, tape, _| {
+            (0..64).try_fold(tape.param(param), |x, _| x.sin())?.sum()
+        })
+    };
+    let config = Config::learning().budget(1024 * KIB);
+    let got = under(config.debug(DebugMode::SpillEverything))?;
+    assert!(got.bits == under(Config::learning())?.bits);
+    assert!(got.stats[1].peak_live_bytes <= 1024 * KIB);
+    Ok(())
+}

@@ -73,4 +73,6 @@ fn a_budget_that_contradicts_the_config_is_refused() {
             &["budget(4096)", cause],
         );
     }
+    let empty = Workspace::new(&Config::learning().budget(0));
+    assert_fails(empty, ErrorKind::Config, &["budget(0)", "nothing"]);
 }

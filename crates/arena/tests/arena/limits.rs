@@ -82,7 +82,8 @@ fn an_unused_block_gives_way_to_a_request() {
 fn the_unused_end_of_a_block_gives_way_too() {
     for config in [Config::learning(), Config::planned()] {
         let workspace = workspace(config.limit(16 * MIB));
-        for bytes in [9 * MIB, 9 * MIB, 10 * MIB, 10 * MIB] {
+        // The block of the first cycles and a spill of 11 MiB would pass the limit together.
+        for bytes in [9 * MIB, 9 * MIB, 11 * MIB, 11 * MIB] {
             let scope = workspace.enter();
             let small = stamped(&scope, 1000, 1);
             let large = stamped(&scope, bytes, 2);

@@ -38,6 +38,43 @@ fn shapes_axes_and_labels_are_named() -> Result<()> {
 }
 
 #[test]
+fn a_view_outside_its_array_is_refused() -> Result<()> {
+    let a = Array::<f32>::ones([2, 3])?;
+    fails(a.index(1, 3), Index, &["index 3", "axis 1", "[2, 3]"]);
+    fails(a.slice_step(0, .., 0), Argument, &["step is 0"]);
+    fails(a.insert_axis(3), Index, &["at most 2", "not 3"]);
+    fails(a.permute([1]), Index, &["[1]", "every axis", "[2, 3]"]);
+    fails(a.item(), Shape, &["[2, 3]", "6 elements"]);
+    fails(a.copy_to_slice(&mut [0.0; 5]), Shape, &["6", "slice 5"]);
+    Ok(())
+}
+
+#[test]
+fn operands_that_do_not_go_together_are_refused() -> Result<()> {
+    let ones = |shape: &[usize]| Array::<f32>::ones(shape).unwrap();
+    let (a, b, row) = (ones(&[2, 3]), ones(&[3, 2]), ones(&[3]));
+    let both = ["[2, 3]", "[3, 2]"];
+    fails(a.dot(&b), Shape, &both);
+    fails(a.count_equal(&b), Shape, &both);
+    fails(Array::stack(0, &[&a, &b]), Shape, &both);
+    fails(Array::concat(0, &[&a][..0]), Argument, &["no arrays"]);
+    fails(a.matmul(&ones(&[])), Shape, &["[]", "use `*`"]);
+    let batches = ones(&[4, 2, 3]).matmul(&ones(&[5, 3, 2]));
+    fails(batches, Shape, &["leading axes", "[4, 2, 3]", "[5, 3, 2]"]);
+    fails(a.layer_norm(&row, &row, -1.0), Argument, &["epsilon", "-1"]);
+    Ok(())
+}
+
+#[test]
+fn an_axis_too_long_for_its_indices_is_refused() -> Result<()> {
+    let long = Array::<u8>::zeros([1])?.broadcast_to([1 << 32])?;
+    fails(long.argmax(0), Shape, &["4294967296", "u32"]);
+    let order = ndspace_array::SortOrder::Ascending;
+    fails(long.topk(0, 1, order), Shape, &["4294967296", "u32"]);
+    Ok(())
+}
+
+#[test]
 fn impossible_sizes_leave_the_workspace_usable() -> Result<()> {
     let scope = Workspace::new(&Config::strict(1024).spill(Spill::Fail))?.enter();
     let zeros = |shape: &[usize]| Array::<f64>::zeros_in(shape, &scope);

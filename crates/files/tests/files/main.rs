@@ -3,6 +3,7 @@
 mod arrays;
 mod bad_input;
 mod csv;
+mod limits;
 mod mutations;
 mod readers;
 mod saving;
