@@ -7,6 +7,8 @@
 //!
 //! # Saving and resuming
 //!
+//! `--resume` compares the data with what the checkpoint notes of it.
+//!
 //! | Case | What `train` does |
 //! |---|---|
 //! | Other columns, classes or image sizes | It stops, and gives the first difference |

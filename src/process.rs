@@ -17,7 +17,8 @@ use crate::{
 
 /// Tells a [`Recording`] what else the process holds, and what the model's layers are called.
 ///
-/// Other workspaces, such as a loader's, and memory outside arrays are not counted.
+/// A buffer that several arrays share counts once. Other workspaces, such as a loader's, and memory
+/// outside arrays are not counted.
 ///
 /// It shares the buffers that it has counted, so use it up before the next step, or that will copy them.
 ///

@@ -9,7 +9,7 @@ use crate::{
     AnyArray, Array, DType, Device, Error, ErrorKind, Float, Result,
     files::{Safetensors, Stored},
     nn::{Module, try_visit},
-    optim::{ArrayForm, Optimizer, OptimizerState},
+    optim::{ArrayForm, Optimizer, OptimizerState, SAME_MODULE},
 };
 
 const PREFIX: &str = "optimizer.";
@@ -186,7 +186,6 @@ fn entries<T: Float>(
     model: &(impl Module<T> + ?Sized),
     state: &OptimizerState<T>,
 ) -> Result<Vec<ParamEntry>> {
-    const REMEDY: &str = "make the optimiser from the model that it updates";
     let mut entries = Vec::new();
     try_visit(model, |name, param| {
         let (at, shape) = (entries.len(), param.shape());
@@ -197,7 +196,7 @@ fn entries<T: Float>(
         if let Some(theirs) = theirs.find(|&theirs| theirs != shape) {
             bail!(
                 Shape,
-                "checkpoint: `{name}` has shape {shape:?}, but its optimiser state {theirs:?}; {REMEDY}"
+                "checkpoint: `{name}` has shape {shape:?}, but its optimiser state {theirs:?}; {SAME_MODULE}"
             );
         }
         entries.push(ParamEntry {
@@ -211,7 +210,7 @@ fn entries<T: Float>(
     if entries.len() != state.params.len() {
         bail!(
             Shape,
-            "checkpoint: the model has {} parameters, but the optimiser {}; {REMEDY}",
+            "checkpoint: the model has {} parameters, but the optimiser {}; {SAME_MODULE}",
             entries.len(),
             state.params.len()
         );

@@ -51,6 +51,10 @@ impl<T: Float> Init<T> {
         }
     }
 
+    pub(super) fn is_blank(&self) -> bool {
+        self.rng.is_none()
+    }
+
     /// Where the parameters go.
     pub fn device(&self) -> &Device {
         &self.device

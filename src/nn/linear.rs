@@ -59,11 +59,10 @@ impl<T: Float> Linear<T> {
     /// with `weight + alpha / rank · B · A`.
     ///
     /// As in PEFT, `A` is the parameter `lora_A.weight`, of `[rank, inputs]`, and `B` is
-    /// `lora_B.weight`, of `[outputs, rank]` and zero at first. `A` must start random, so `init`
-    /// must not be blank unless the adapter is then loaded. See also [`Adapters`](super::Adapters).
+    /// `lora_B.weight`, of `[outputs, rank]` and zero at first. See also [`Adapters`](super::Adapters).
     ///
     /// # Errors
-    /// If `rank` is 0, the layer has an adapter, or `init` is for another device.
+    /// If `rank` is 0, the layer has an adapter, or `init` is blank or for another device.
     pub fn add_lora(&mut self, rank: usize, alpha: f64, init: &mut Init<T>) -> Result<()> {
         if self.lora.is_some() {
             bail!(

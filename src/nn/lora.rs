@@ -35,6 +35,13 @@ impl<T: Float> Lora<T> {
                 "add_lora: the rank is {rank} and alpha {alpha}; give a positive rank and a finite alpha"
             );
         }
+        if init.is_blank() {
+            bail!(
+                Argument,
+                "add_lora: an adapter from a blank `Init` is all zeros, and would never train; \
+                 use `Init::new`, also if you then load it"
+            );
+        }
         Ok(Self {
             down: init
                 .fan_in([rank, inputs], inputs)?

@@ -119,6 +119,8 @@ impl<T: Float> Adam<T> {
     /// gave its parameter to [`Tape::param`](crate::autograd::Tape::param). Two kinds lie in buffers
     /// that the optimiser keeps instead: one larger than half of the workspace's
     /// [budget](crate::Config::budget), and one whose [`Param::value`] was read by `loss`.
+    /// Gradients of one length that do not overlap in time share such a buffer. To free a gradient
+    /// early, call `Tape::param` where the weight is used, as the layers do.
     ///
     /// No gradient outlives the call, so none can be accumulated, clipped by a joint norm, or
     /// averaged among replicas. The closure's second argument is `scope`; its type lets the closure

@@ -20,6 +20,7 @@ pub use moments::Moments;
 use ndspace_array::bail;
 pub use schedule::{Cosine, MultiStep, Schedule, WarmUp};
 pub use sgd::Sgd;
+pub(crate) use slots::SAME_MODULE;
 pub use state::OptimizerState;
 
 use crate::{Float, Result, autograd::Grads, nn::Module};

@@ -16,7 +16,8 @@ use crate::{
     nn::{Module, Name, try_visit, try_visit_mut},
 };
 
-const REMEDY: &str = "make the optimiser from the model that it updates";
+pub(crate) const SAME_MODULE: &str = "give the optimiser, its steps and its checkpoints the same module: \
+                                 all of a model, or the same part, such as its `Adapters`";
 
 /// Updates a value and its state by a gradient.
 pub(super) trait UpdateRule<T: Float>:
@@ -214,7 +215,7 @@ impl<T: Float> Slots<T> {
                 Some(slot) if slot.shape.iter().eq(param.shape()) => f(name, param, slot),
                 Some(slot) => bail!(
                     Shape,
-                    "{user}: `{name}` has shape {:?}, but its optimiser state {:?}; {REMEDY}",
+                    "{user}: `{name}` has shape {:?}, but its optimiser state {:?}; {SAME_MODULE}",
                     param.shape(),
                     slot.shape
                 ),
@@ -224,7 +225,7 @@ impl<T: Float> Slots<T> {
         if count != self.slots.len() {
             bail!(
                 Shape,
-                "{user}: the model has {count} parameters, but the optimiser {}; {REMEDY}",
+                "{user}: the model has {count} parameters, but the optimiser {}; {SAME_MODULE}",
                 self.slots.len()
             );
         }

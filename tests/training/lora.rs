@@ -186,6 +186,8 @@ fn bad_settings_change_nothing() -> Result<()> {
         ErrorKind::Argument,
         &["NaN"],
     );
+    let blank = layer.add_lora(1, 1.0, &mut Init::blank(&Device::cpu()));
+    assert_fails(blank, ErrorKind::Argument, &["blank", "`Init::new`"]);
     assert_fails(Adapters::of(&mut layer), ErrorKind::Argument, &["add_lora"]);
     assert!(layer.weight.is_trainable());
     layer.add_lora(1, 1.0, init)?;

@@ -137,7 +137,9 @@ fn a_budget_shows_with_what_it_recomputed() -> Result<()> {
     let free = step_of(&model, &Config::planned())?;
     let (curve, page) = (free.curve(), free.to_html());
     let floor = curve.last().unwrap().budget;
-    assert!(page.contains(&format!("The floor is <code>Config::budget({floor})")));
+    assert!(page.contains(&format!(
+        "floor is near <code>Config::planned().budget({floor})"
+    )));
     assert_eq!(page.matches("<circle").count(), curve.len());
 
     let budget = curve[0].budget / 2;

@@ -1,6 +1,6 @@
 //! The rules that keep safe code from a use-after-free, a stall or a wrong value.
 //!
-//! `docs/safety.md` lists them, with the tests elsewhere that also guard them.
+//! `docs/safety.md` lists them, and `CONTRIBUTING.md` the tests elsewhere that also guard them.
 
 use std::cell::Cell;
 use std::thread;

@@ -130,8 +130,8 @@ impl Config {
     /// - Cycles that begin alike share the offsets of that beginning, so two of nearly equal size
     ///   that then part ways can need more than either alone. A new plan can move the others, after
     ///   which a cycle without one may spill once more.
-    /// - A workspace keeps 8 plans and packs 16 times. With 8, a new plan is still made if it can
-    ///   replace one of them.
+    /// - Planning stops after 16 packings, when the plans together would pass 65,536 buffers, or
+    ///   when there are 8 and a new one can replace none. The block then grows as under `learning`.
     /// - A cycle that was refused a request is not planned. Under [`Spill::External`] or
     ///   [`max_size`](Self::max_size), a later plan that the block could never hold is dropped, and
     ///   its cycle spills. The debug modes that leave no block leave no plan.

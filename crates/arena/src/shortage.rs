@@ -105,6 +105,6 @@ pub(crate) fn error(
         );
     }
     message += ". Raise the budget, use smaller batches, or drop those arrays sooner; the curve of \
-                a recorded cycle shows the least budget that works";
+                a recorded cycle estimates the least budget that works";
     Error::new(ErrorKind::WorkspaceFull, message)
 }

@@ -105,7 +105,7 @@ impl Workspace {
     /// Records the next cycle to begin, for [`take_recording`](Self::take_recording).
     ///
     /// That cycle is placed as it would be otherwise, but it is slower and uses the heap. A
-    /// [frozen](Self::freeze) workspace records nothing.
+    /// [frozen](Self::freeze) workspace records nothing. In any other cycle, an op only tests a flag.
     pub fn record(&self) {
         self.0.record_next_cycle();
     }

@@ -79,7 +79,7 @@ impl Recording {
         };
         let cost = |point: &Tradeoff| {
             format!(
-                "`Config::budget({})` ({}) for about {:.0}% more work",
+                "`Config::planned().budget({})` ({}) for about {:.0}% more work",
                 point.budget,
                 Bytes(point.budget),
                 100.0 * point.extra_work
@@ -89,7 +89,10 @@ impl Recording {
         if let Some(half) = between.iter().find(|it| it.budget <= first.budget / 2) {
             advice += &format!(" It would fit {}.", cost(half));
         }
-        Some(format!("{advice} The floor is {}.", cost(floor)))
+        Some(format!(
+            "{advice} The floor is near {}; that is an estimate, so leave a margin.",
+            cost(floor)
+        ))
     }
 
     fn planned_height(&self) -> Option<usize> {

@@ -110,7 +110,9 @@ impl Watch {
         };
         let message = format!(
             "the loop is not steady: turn {turn} after a warm-up of {warm_up} {what}, {place}\n\
-             Make it in a scope or before the loop, or warm up for longer if it happens only once."
+             Make it in a scope or before the loop, or warm up for longer if it happens only once. \
+             A route leaves to the heap what is under 16 KiB, and what its workspace refuses, which \
+             `stats().heap_fallbacks` counts."
         );
         Err(Error::new(ErrorKind::HeapFallback, message))
     }

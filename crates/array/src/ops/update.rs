@@ -100,9 +100,6 @@ pub fn sgd<T: Float>(
 /// `grad *= factor`. On a GPU, small gradients in a row share a launch.
 #[track_caller]
 pub fn scale_gradient<T: Float>(grad: &mut Array<'_, T>, factor: T) -> Result<()> {
-    if grad.is_on_host() {
-        return super::elementwise::scale(grad, factor);
-    }
     let context = OpContext::of("scale", grad);
     let (x, factor) = (grad.dense_output(context.op)?, factor.to_f64());
     context.run(ScaleCall { x, factor })

@@ -158,6 +158,17 @@ fn random_shapes_and_layouts<T: Float>() {
     }
 }
 
+test_types!(shapes_at_which_scratch_begins: f32 f64);
+fn shapes_at_which_scratch_begins<T: Float>() {
+    let mut random = Random(14);
+    // The packed block of `b` leaves the stack at 32 KiB.
+    let depth = 256 / size_of::<T>();
+    for cols in (105..150).step_by(4) {
+        check::<T>(&mut random, [20, depth, cols], [ColumnMajor, ColumnMajor]);
+        check::<T>(&mut random, [cols, depth, cols], [ColumnMajor, RowMajor]);
+    }
+}
+
 test_types!(shapes_past_every_block_size: f32 f64);
 fn shapes_past_every_block_size<T: Float>() {
     let mut random = Random(13);
