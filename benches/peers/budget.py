@@ -126,6 +126,8 @@ def main() -> None:
     for model, rows in figures.items():
         machines.setdefault(rows[0]["machine"], []).append(MODELS[model][0].partition(", ")[0])
     places = "\n".join(f"- On the {machine.link(place)}: {', '.join(titles)}." for place, titles in machines.items())
+    if len(machines) == 1:
+        places = f"Measured on the {machine.link(*machines)}."
     text = f"\n\n{table(figures)}\n\n{places}\n\n"
     page.write_text(re.sub(r"(?s)(?<=<!-- budget\.py -->).*?(?=<!-- end -->)", lambda _: text, page.read_text()))
     draw(figures)

@@ -51,8 +51,8 @@ def memory(figures: Figures) -> str:
     (kept, dropped), (plain, recomputed) = (figures[f"recompute, {what}"].values() for what in ["bytes", "time"])
     return (
         f"{table([*header, *peers], rows)}\n\n"
-        f"With 24 blocks, the transformer needs {size(kept)}. With each block in `Recompute` it needs {size(dropped)},\n"
-        f"or {dropped / kept:.2f} of that, and takes {recomputed / plain:.2f}× the time."
+        f"With each of 24 blocks in `Recompute`, the transformer needs {dropped / kept:.2f} of its memory, and takes "
+        f"{recomputed / plain:.2f}× the time.\n[A budget](budget.md#figures) needs no such edit."
     )
 
 
@@ -171,8 +171,8 @@ def threads(figures: Figures) -> str:
     for work, times in figures.items():
         name = f"{MODEL_NAMES[work]} step" if work in MODEL_NAMES else "1024³ matmul"
         ratios = [("ndspace 1", "ndspace 2"), ("PyTorch 1", "PyTorch 2"), ("PyTorch 2", "ndspace 2")]
-        rows.append([name, duration(times["ndspace 1"]), *(factor(times[a] / times[b]) for a, b in ratios)])
-    return table(["Work", "One thread", "Two threads gain", "PyTorch gains", "On two, PyTorch takes"], rows)
+        rows.append([name, *(factor(times[a] / times[b]) for a, b in ratios)])
+    return table(["Work", "Two threads gain", "PyTorch gains", "On two, PyTorch takes"], rows)
 
 
 def targets(native: Run, avx2: Run) -> str:
