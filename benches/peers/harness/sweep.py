@@ -12,7 +12,7 @@ from .timing import check, take_turns
 
 OPS = runpy.run_path(str(PEERS / "python" / "sweep_ops.py"))["OPS"]
 # Kernels are tuned on seed 1, and this one is published.
-SEED = int(os.environ.get("SWEEP_SEED", "2"))
+SEED = int(os.environ.get("SWEEP_SEED", "7"))
 CASES_PER_OP = 7
 LEAST_SIZE, MOST_SIZE = 1 << 10, 1 << 22
 LAYOUTS = ["contiguous", "contiguous", "contiguous", "transposed", "permuted", "sliced", "stepped"]

@@ -132,7 +132,7 @@ def sweep(figures: Figures) -> str:
 
 def losses(figures: Figures) -> str:
     """The cases of the sweep in which PyTorch is faster."""
-    worst_first = {work: figures[work] for work, ratio in sweep_ratios(figures).items() if ratio < 1}
+    worst_first = {work: figures[work] for work, ratio in sweep_ratios(figures).items() if round(ratio, 2) < 1}
     return against(worst_first, "Case", {work: work for work in worst_first}, {"PyTorch": "PyTorch takes"})
 
 
