@@ -125,9 +125,10 @@ def main() -> None:
     machines: dict[str, list[str]] = {}
     for model, rows in figures.items():
         machines.setdefault(rows[0]["machine"], []).append(MODELS[model][0].partition(", ")[0])
-    places = "\n".join(f"- On the {machine.link(place)}: {', '.join(titles)}." for place, titles in machines.items())
     if len(machines) == 1:
         places = f"Measured on the {machine.link(*machines)}."
+    else:
+        places = "\n".join(f"- On the {machine.link(at)}: {', '.join(titles)}." for at, titles in machines.items())
     text = f"\n\n{table(figures)}\n\n{places}\n\n"
     page.write_text(re.sub(r"(?s)(?<=<!-- budget\.py -->).*?(?=<!-- end -->)", lambda _: text, page.read_text()))
     draw(figures)

@@ -138,7 +138,7 @@ fn a_budget_shows_with_what_it_recomputed() -> Result<()> {
     let (curve, page) = (free.curve(), free.to_html());
     let floor = curve.last().unwrap().budget;
     assert!(page.contains(&format!(
-        "floor is near <code>Config::planned().budget({floor})"
+        "The floor is near <code>Config::planned().budget({floor})"
     )));
     assert_eq!(page.matches("<circle").count(), curve.len());
 

@@ -11,7 +11,7 @@ from .libraries import PEERS, Libraries
 from .timing import check, take_turns
 
 OPS = runpy.run_path(str(PEERS / "python" / "sweep_ops.py"))["OPS"]
-# Kernels are tuned on seed 1, and this one is published.
+# Kernels are tuned on seeds 1 to 6, and this one is published.
 SEED = int(os.environ.get("SWEEP_SEED", "7"))
 CASES_PER_OP = 7
 LEAST_SIZE, MOST_SIZE = 1 << 10, 1 << 22

@@ -23,7 +23,7 @@ fn ops_along_an_axis_get_the_same_bits_under_every_budget() -> Result<()> {
 }
 
 #[test]
-fn ops_that_save_a_mask_or_their_input_do_too() -> Result<()> {
+fn ops_that_save_a_mask_or_their_input_get_the_same_bits() -> Result<()> {
     let model = || Init::new(0, &Device::cpu()).normal([64, 64], 1.0);
     sweep(&[1.3, 0.6], model, |param, tape, _| {
         let mut x = tape.param(param);

@@ -205,11 +205,7 @@ fn sort_bytes<T: Number>(row: &[T], flip: i64, out: &mut [u32]) {
     let (digit, counts) = (|x: T| usize::from((rank(x) ^ flip) as u8), &mut [0; 256]);
     let next = starts(row, digit, counts);
     for (at, &x) in row.iter().enumerate() {
-        let to = &mut next[digit(x)];
-        if let Some(out) = out.get_mut(*to as usize) {
-            *out = at as u32;
-        }
-        *to += 1;
+        place(at as u32, &mut next[digit(x)], out);
     }
 }
 
@@ -244,13 +240,18 @@ fn sort_by_counting<R: Ranked>(row: &mut [R], out: &mut [u32]) -> bool {
     let digit = |entry: R| key(entry) >> low_bits;
     let next = starts(row, digit, &mut counts[..1 << (bits - low_bits)]);
     for at in row.iter().map(|entry| entry.position()) {
-        let to = &mut next[digit(row[at as usize])];
-        if let Some(out) = out.get_mut(*to as usize) {
-            *out = at;
-        }
-        *to += 1;
+        place(at, &mut next[digit(row[at as usize])], out);
     }
     true
+}
+
+/// Gives position `at` the next place of its digit, unless that lies past the `k` that are wanted.
+#[inline(always)]
+fn place(at: u32, next: &mut u32, out: &mut [u32]) {
+    if let Some(out) = out.get_mut(*next as usize) {
+        *out = at;
+    }
+    *next += 1;
 }
 
 /// Where the entries of each digit begin, once they are sorted.

@@ -74,6 +74,6 @@ fn an_archive_is_told_from_an_array_and_lists_its_names() -> Result<()> {
     let (archive, cpu) = (npz(&npy(1, "'|u1'", "()", &[7]), Stored), &Device::cpu());
     assert_refused("use `Npz`", || read_npy::<u8>(source(&archive), cpu));
     let missing = Npz::open(source(&archive))?.read::<u8>("y", cpu);
-    assert_names(missing, &["the.file", "named \"y\"", "x"]);
+    assert_names(missing, &["the.file", "named \"y\"", "\"x\""]);
     Ok(())
 }
